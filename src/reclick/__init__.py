@@ -1,0 +1,37 @@
+"""Train click-through-rate models that keep improving after the first epoch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from reclick.errors import InputError, ReclickError, ReclickWarning, TrainingError
+
+if TYPE_CHECKING:
+    from reclick.api import Model, inspect, load, train
+    from reclick.data.simulate import simulate
+
+__all__ = [
+    "InputError",
+    "Model",
+    "ReclickError",
+    "ReclickWarning",
+    "TrainingError",
+    "inspect",
+    "load",
+    "simulate",
+    "train",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # PyTorch takes seconds to import, and `reclick --help` should not wait for it.
+    if name in __all__:
+        return getattr(
+            import_module("reclick.data.simulate" if name == "simulate" else "reclick.api"), name
+        )
+    if name == "__version__":
+        return import_module("importlib.metadata").version("reclick")
+    raise AttributeError(f"module 'reclick' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from reclick.cli import main
+
+main()

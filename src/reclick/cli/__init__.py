@@ -1,0 +1,63 @@
+"""The command line. Each command imports what is heavy only when it runs."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+import reclick
+from reclick.cli import demo, evaluate, inspect, predict, simulate, train
+from reclick.errors import ReclickError, ReclickWarning
+
+_USER_MISTAKE = 2
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+app = App(
+    name="reclick",
+    help="Train click-through-rate models that keep improving after the first epoch.",
+    version=lambda: reclick.__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+for _order, _command in enumerate(
+    [demo.demo, inspect.inspect, train.train, evaluate.evaluate, predict.predict, simulate.simulate]
+):
+    app.command(_command, sort_key=_order)
+
+
+def main() -> NoReturn:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and give its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ReclickWarning)
+            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}", "yellow")
+            app(list(arguments), exit_on_error=False, print_error=False)
+    except ReclickError as error:
+        _tell(f"Error: {error}", "red")
+        return _USER_MISTAKE
+    except CycloptsError as error:
+        _tell(f"Error: {' '.join(str(error).split())} See --help.", "red")
+        return _USER_MISTAKE
+    except KeyboardInterrupt:
+        _tell("Stopped. Nothing was written.", "yellow")
+        return _INTERRUPTED
+    except BrokenPipeError:
+        # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return 0
+
+
+def _tell(message: str, style: str) -> None:
+    from reclick.display.text import console, say
+
+    say(console(stderr=True), message, style)

@@ -1,0 +1,113 @@
+"""The flags that several commands share."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from reclick.errors import InputError
+
+_DATA, _TRAINING, _OTHER = (Group.create_ordered(name) for name in ("Data", "Training", "Settings"))
+
+Data = Annotated[
+    list[str],
+    Parameter(help="CSV, TSV or Parquet files, folders or globs; gzip too.", consume_multiple=True),
+]
+ModelFolder = Annotated[Path, Parameter(help="The folder that `reclick train` wrote.")]
+Json = Annotated[bool, Parameter(help="Print one JSON object; everything else goes to stderr.")]
+Events = Annotated[str | None, Parameter(help="Newer events to add to the stored histories.")]
+NewerTables = Annotated[list[str] | None, Parameter(help="A newer user or item table. Repeatable.")]
+Device = Annotated[str, Parameter(help="cpu (the default), cuda, cuda:N or auto.")]
+
+
+@Parameter(name="*", group=_DATA)
+@dataclass(kw_only=True)
+class DataFlags:
+    valid: str | None = None
+    """Validation rows. With these and no --test, no test rows are taken."""
+    test: str | None = None
+    """Test rows, scored once at the end."""
+    label: str | None = None
+    """The label column."""
+    user: str | None = None
+    """The column of user IDs."""
+    item: str | None = None
+    """The column of item IDs."""
+    time: str | None = None
+    """The time column."""
+    weight: str | None = None
+    """The column of row weights."""
+    ignore: list[str] | None = None
+    """Columns to leave out, with commas between. Repeatable."""
+    join: list[str] | None = None
+    """A table with one row for each user or item. Repeatable."""
+    history: int | None = None
+    """How many of the newest events a history keeps; 0 for none."""
+
+    def keywords(self) -> dict[str, Any]:
+        return asdict(self) | {"ignore": ",".join(self.ignore) if self.ignore else None}
+
+
+@Parameter(name="*", group=_TRAINING)
+@dataclass(kw_only=True)
+class TrainingFlags:
+    model: str | None = None
+    """dnn (the default), din or deepfm."""
+    loss: str | None = None
+    """bce."""
+    schedule: str | None = None
+    """meda (the default: fresh embeddings each epoch) or direct."""
+    epochs: int | None = None
+    """Run exactly this many. Without it, training stops by itself."""
+    batch_size: int | None = None
+    """Rows in a step. By default it follows from the number of rows."""
+    dim: int | None = None
+    """The width of an embedding; 16 by default."""
+    seed: int | None = None
+    """The same seed gives the same model."""
+    device: str | None = None
+    """cpu (the default), cuda, cuda:N or auto."""
+    metric: str | None = None
+    """The validation metric that picks the best pass; auc by default."""
+    keep: str | None = None
+    """best (the default) or last: the pass that is saved."""
+    preset: str | None = None
+    """paper: start from the papers' settings."""
+
+    def keywords(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@Parameter(name="*", group=_OTHER)
+@dataclass(kw_only=True)
+class SettingFlags:
+    set: list[str] | None = None
+    """Any setting, as key=value. Repeatable. docs/settings.md lists them."""
+    config: Path | None = None
+    """A TOML file of settings. --set and flags override it."""
+
+    def keywords(self) -> dict[str, Any]:
+        return {"settings": dict(map(_assignment, self.set or [])), "config": self.config}
+
+
+def keywords(*flags: DataFlags | TrainingFlags | SettingFlags | None) -> dict[str, Any]:
+    """The flags as the Python API takes them."""
+    return {key: value for group in flags if group for key, value in group.keywords().items()}
+
+
+def print_json(content: Any) -> None:
+    print(json.dumps(content, allow_nan=False))
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set {text} gives no value. Write it as --set {key}=VALUE.")
+    if value == "null" or value.startswith(("[", "{")):
+        try:
+            return key, json.loads(value)
+        except ValueError:
+            return key, value.strip("[]")
+    return key, value

@@ -1,0 +1,40 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from reclick.cli.options import (
+    Data,
+    DataFlags,
+    Json,
+    SettingFlags,
+    TrainingFlags,
+    keywords,
+    print_json,
+)
+
+
+def train(
+    data: Data,
+    /,
+    *,
+    out: Annotated[Path, Parameter(help="The model folder to write.")],
+    json: Json = False,
+    columns: DataFlags | None = None,
+    training: TrainingFlags | None = None,
+    settings: SettingFlags | None = None,
+) -> None:
+    """Train a model and save it."""
+    from reclick import api
+    from reclick.display.closing import show_closing
+    from reclick.display.run import RunDisplay
+    from reclick.display.text import console
+    from reclick.model.folder import check_target
+
+    check_target(out.expanduser())
+    screen = console(stderr=json)
+    model = api.train(data, progress=RunDisplay(screen), **keywords(columns, training, settings))
+    model.save(out)
+    show_closing(screen, model.summary, out)
+    if json:
+        print_json(model.summary)

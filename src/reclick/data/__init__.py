@@ -1,0 +1,1 @@
+"""From a file to batches: read, infer the schema, split, encode, sample. No PyTorch here."""

@@ -1,0 +1,56 @@
+"""Giving each column of a table the one type that its role has everywhere downstream."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from reclick.data import lists, values
+from reclick.data.schema import Column
+from reclick.data.table import Table
+from reclick.errors import InputError
+
+
+@contextmanager
+def locating(table: Table, name: str) -> Iterator[None]:
+    """Turn a bad value of a column into an error that names the file, the row and the column."""
+    try:
+        yield
+    except values.BadValueError as error:
+        raise InputError(f"{table.where(error.row)}: column {name!r} {error}") from None
+
+
+def conform(
+    table: Table, columns: Iterable[Column], time_format: str | None = None
+) -> pl.DataFrame:
+    """Those of `columns` that `table` has, typed, under the names that the schema gives them."""
+    typed = []
+    for column in columns:
+        name = table.find(column.name)
+        if name is not None and column.role != "ignored" and not column.built:
+            with locating(table, name):
+                typed.append(_typed(table.frame[name], column, time_format).alias(column.name))
+    return pl.DataFrame(typed, height=table.frame.height)
+
+
+def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
+    match column.role:
+        case "label":
+            return values.as_labels(raw)
+        case "weight":
+            return values.as_weights(raw)
+        case "time":
+            return values.as_times(raw, time_format)
+        case "number":
+            return values.as_numbers(raw)
+        case "list":
+            return lists.as_lists(raw, column.separator)
+        case "vector":
+            return lists.as_vectors(raw, column.width, column.separator)
+        case _:
+            return values.as_ids(raw)
+
+
+def require_filled(table: Table, typed: pl.Series, why: str) -> None:
+    with locating(table, typed.name):
+        values.reject(typed, typed.is_null(), f"but {why}. Fill it in, or remove the row.")

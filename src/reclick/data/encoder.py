@@ -1,0 +1,184 @@
+"""Vocabularies and number transforms, fitted on training rows alone."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field, PositiveInt
+
+from reclick.config import Config
+from reclick.data import lists
+from reclick.data.ragged import Slices
+from reclick.data.schema import Column, Schema
+from reclick.data.table import stack
+from reclick.data.values import as_ids, index_of, parse_numbers
+
+UNKNOWN = 0
+"""The row of every table that stands for an ID that is missing, or was not seen in training."""
+
+Encoded: TypeAlias = NDArray[Any] | Slices
+"""int32 IDs of shape (rows,), float32 values of shape (rows, width), or lists of IDs."""
+
+_LARGEST = 1e300
+_MOST_DEVIATIONS = 6.0
+
+
+class EncodingSettings(Config):
+    numbers: Literal["buckets", "scaled"] = "buckets"
+    """`buckets` embeds each number's quantile; `scaled` feeds it in as a standardised value."""
+    buckets: int = Field(32, ge=2)
+    """The most buckets that a number gets."""
+    min_count: PositiveInt = 1
+    """An ID seen fewer times than this in training counts as unknown."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The IDs of one table, as columns `id` and `count`. The ID at place i has row i + 1."""
+
+    frame: pl.DataFrame
+
+    @classmethod
+    def fit(cls, parts: list[pl.Series], min_count: int) -> "Vocabulary":
+        counted = as_ids(stack(parts)).drop_nulls().alias("id").value_counts()
+        kept = counted.filter(pl.col("count") >= min_count).cast({"count": pl.Int64})
+        # Frequent first, so that the rows that most batches touch lie together in memory.
+        return cls(kept.sort("count", "id", descending=[True, False]))
+
+    @property
+    def size(self) -> int:
+        return self.frame.height + 1
+
+    def encode(self, values: pl.Series) -> NDArray[np.int32]:
+        return (index_of(as_ids(values), self.frame["id"]) + 1).astype(np.int32)
+
+
+class Buckets(Config):
+    """Row i + 1 holds the numbers above edge i - 1, up to and including edge i."""
+
+    edges: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, values: pl.Series, most: int) -> "Buckets":
+        numbers = np.clip(values.drop_nulls().to_numpy(), -_LARGEST, _LARGEST)
+        edges = np.unique(numbers)
+        if len(edges) > most:
+            largest = edges[-1]
+            # A value that fills many quantiles, such as 0, must not take the others' buckets.
+            _, first, counts = np.unique(numbers := np.sort(numbers), True, return_counts=True)
+            capped = np.cumsum(np.minimum(counts, len(numbers) / most))
+            edges = numbers[first[np.searchsorted(capped, capped[-1] * np.arange(1, most) / most)]]
+            edges = np.unique(np.append(edges, largest))
+        return cls(edges=tuple(edges[:-1].tolist()))
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) + 2
+
+    def encode(self, values: pl.Series) -> NDArray[np.int32]:
+        numbers = values.to_numpy()
+        rows = np.searchsorted(np.array(self.edges), numbers) + 1
+        return np.where(np.isnan(numbers), UNKNOWN, rows).astype(np.int32)
+
+
+class Scaler(Config):
+    """A signed logarithm, standardised and clipped. A last input marks the missing rows."""
+
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, values: pl.Series) -> "Scaler":
+        logs = np.ma.masked_invalid(_signed_log(values))
+        mean, deviation = logs.mean(axis=0).filled(0.0), logs.std(axis=0).filled(0.0)
+        deviation = np.where(deviation > 1e-12, deviation, 1.0)
+        return cls(mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()))
+
+    @property
+    def width(self) -> int:
+        return len(self.mean) + 1
+
+    def encode(self, values: pl.Series) -> NDArray[np.float32]:
+        scaled = (_signed_log(values) - self.mean) / self.deviation
+        missing = np.isnan(scaled).all(axis=1, keepdims=True)
+        scaled = np.clip(np.nan_to_num(scaled), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        return np.hstack([scaled, missing]).astype(np.float32)
+
+
+def _signed_log(values: pl.Series) -> NDArray[np.float64]:
+    width = values.dtype.size if isinstance(values.dtype, pl.Array) else 1
+    numbers = values.to_numpy().reshape(len(values), width)
+    logs: NDArray[np.float64] = np.sign(numbers) * np.log1p(np.abs(numbers))
+    return logs
+
+
+class Transforms(Config):
+    """The parts of an encoder that are small enough for JSON."""
+
+    buckets: dict[str, Buckets]
+    scalers: dict[str, Scaler]
+    scoring_position: int = UNKNOWN
+    """The encoded position that every scored row is given: the top slot."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    vocabularies: dict[str, Vocabulary]
+    """By the column that owns the table. Its histories share it."""
+    transforms: Transforms
+
+    @classmethod
+    def fit(cls, frame: pl.DataFrame, schema: Schema, settings: EncodingSettings) -> "Encoder":
+        ids: dict[str, list[pl.Series]] = defaultdict(list)
+        buckets, scalers = {}, {}
+        for column in schema.features:
+            if column.built:
+                continue
+            values = frame[column.name]
+            if column.role == "number" and settings.numbers == "buckets":
+                buckets[column.name] = Buckets.fit(values, settings.buckets)
+            elif column.role in ("number", "vector"):
+                scalers[column.name] = Scaler.fit(values)
+            else:
+                flat = lists.flatten(values)[0] if column.role == "list" else values
+                ids[table_of(column)].append(as_ids(flat))
+        vocabularies = {
+            name: Vocabulary.fit(parts, settings.min_count) for name, parts in ids.items()
+        }
+        position = schema.name_of("position")
+        top = _top_slot(vocabularies[position]) if position else UNKNOWN
+        return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers, scoring_position=top))
+
+    def table_size(self, column: Column) -> int:
+        buckets = self.transforms.buckets.get(column.name)
+        return (buckets or self.vocabularies[table_of(column)]).size
+
+    def encode(self, column: Column, values: pl.Series, longest: int | None = None) -> Encoded:
+        """Encode one column. Lists keep their `longest` last values."""
+        transform = self.transforms.buckets.get(column.name) or self.transforms.scalers.get(
+            column.name
+        )
+        if transform:
+            return transform.encode(values)
+        vocabulary = self.vocabularies[table_of(column)]
+        if column.role != "list":
+            return vocabulary.encode(values)
+        flat, offsets = lists.flatten(values)
+        starts, stops = offsets[:-1], offsets[1:]
+        starts = np.maximum(starts, stops - longest) if longest else starts
+        return Slices(vocabulary.encode(flat), starts, stops)
+
+
+def table_of(column: Column) -> str:
+    return column.history_of or column.name
+
+
+def _top_slot(positions: Vocabulary) -> int:
+    """The lowest position, or the commonest if they are not numbers."""
+    if positions.frame.is_empty():
+        return UNKNOWN
+    numbers, _ = parse_numbers(positions.frame["id"])
+    return (numbers.arg_min() or 0) + 1

@@ -1,0 +1,143 @@
+"""Telling a column's kind from its values: category, number, list, vector or useless."""
+
+import polars as pl
+
+from reclick.data import lists, names
+from reclick.data.schema import Column, Role
+from reclick.data.values import BadValueError, as_ids, as_text, parse_numbers, reject
+
+_ROWS_TO_JUDGE = 50
+_FEW_VALUES = 32
+_LIST_ROWS_EXAMINED = 20_000
+
+
+def infer_kind(values: pl.Series) -> Column:
+    def column(role: Role, reason: str) -> Column:
+        return Column(name=values.name, role=role, reason=reason)
+
+    if values.null_count() == len(values):
+        return column("ignored", "it is empty")
+    if names.says_truth(values.name):
+        return column("ignored", "its name says that it is the answer")
+    if values.dtype.is_temporal() and values.dtype != pl.Duration:
+        return column("ignored", "a time, but not the row's own")
+    if values.dtype in (pl.Struct, pl.Object):
+        return column("ignored", "it holds records")
+    if lists.is_list(values) or _is_list_text(values):
+        try:
+            return infer_list(values)
+        except BadValueError:
+            if values.head(0).explode().dtype.is_nested():
+                return column("ignored", "it holds nested lists or records")
+            raise
+    if values.n_unique() == 1:
+        return column("ignored", "it has one value")
+    return column(*_scalar_kind(values))
+
+
+def infer_list(values: pl.Series, stated: Role | None = None) -> Column:
+    """A list of IDs or a vector; `stated` settles which."""
+    separator = None
+    if not lists.is_list(values) and not lists.is_bracketed(text := as_text(values)):
+        separator = lists.find_separator(text, lists.CLEAR_SEPARATORS + lists.WEAK_SEPARATORS)
+    parsed = lists.as_lists(values, separator)
+    parsed = parsed.filter(lists.lengths(parsed) > 0).head(_LIST_ROWS_EXAMINED)
+    sizes = lists.lengths(parsed).to_numpy()
+
+    def column(role: Role, reason: str, width: int = 0) -> Column:
+        return Column(name=values.name, role=role, reason=reason, separator=separator, width=width)
+
+    if not len(sizes):
+        return column(
+            "list" if names.says_history(values.name) else "ignored", "every list is empty"
+        )
+    numbers, bad = parse_numbers(lists.flatten(parsed)[0].cast(pl.String).str.replace(",", "x"))
+    has_fractions = not bad.any() and bool((numbers != numbers.floor()).any())
+    if stated == "vector" or (stated is None and has_fractions and sizes.min() == sizes.max()):
+        return column("vector", f"{sizes[0]} numbers in each row", int(sizes[0]))
+    if stated is None and has_fractions:
+        return column("ignored", "lists of fractions, of differing lengths")
+    return column("list", f"lists of {sizes.mean():.1f} values on average")
+
+
+def _is_list_text(values: pl.Series) -> bool:
+    if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+    text = as_text(values.drop_nulls().head(_LIST_ROWS_EXAMINED)).drop_nulls()
+    if lists.is_bracketed(text) or lists.find_separator(text, lists.CLEAR_SEPARATORS, 0.05):
+        return True
+    if names.says_list(values.name):
+        all_marks = lists.CLEAR_SEPARATORS + lists.WEAK_SEPARATORS
+        return lists.find_separator(as_text(values), all_marks) is not None
+    return False
+
+
+def _scalar_kind(values: pl.Series) -> tuple[Role, str]:
+    if values.dtype == pl.Boolean:
+        return "category", "true or false"
+    if names.says_id(values.name):
+        return _category_unless_unique(values, "its name says that it is an ID")
+    numbers, bad = parse_numbers(values)
+    has_fractions = bool((numbers != numbers.floor()).any())
+    if bad.any():
+        mostly_numbers = numbers.count() > 9 * bad.sum()
+        if mostly_numbers and (has_fractions or names.says_number(values.name)):
+            reject(
+                values,
+                bad,
+                "but most of the column is numbers. Mend the value, or list the column under "
+                "columns.category or --ignore.",
+            )
+        if _are_quantities_as_text(values):
+            reject(
+                values,
+                bad,
+                "a number with a unit or with its digits grouped. Write numbers like 1234.5, or "
+                "list the column under columns.category or --ignore.",
+            )
+        return _category_unless_unique(values, "text")
+    if numbers.null_count() == len(numbers):
+        return "ignored", "it is empty"
+    if has_fractions or values.dtype == pl.Duration:
+        return "number", "it has fractions"
+    if values.dtype == pl.String and values.str.contains(r"^\s*0\d").any():
+        return _category_unless_unique(values, "digits with leading zeros")
+    if names.says_number(values.name):
+        return "number", "its name says that it is a quantity"
+    return _whole_number_kind(values, numbers.drop_nulls())
+
+
+def _are_quantities_as_text(values: pl.Series) -> bool:
+    """Whether a column of many values looks like $3.50, 12.5% or 1 234,5 throughout."""
+    text = as_text(values).drop_nulls()
+    quantity = r"^[-+(\u{2212}]?[$€£¥]?\s?[-+]?\d[\d\s']*([.,]\d+){0,2}\s?[$€£¥%)]?$"
+    return bool(text.str.contains(quantity).all()) and text.n_unique() > _FEW_VALUES
+
+
+def _whole_number_kind(values: pl.Series, numbers: pl.Series) -> tuple[Role, str]:
+    distinct, finite = numbers.n_unique(), numbers.filter(numbers.is_finite()).to_numpy()
+    if len(numbers) >= _ROWS_TO_JUDGE and (numbers.diff().drop_nulls() == 1).all():
+        return "ignored", "it counts the rows"
+    if len(finite) < len(numbers) or (finite < -1).any():
+        return "number", "whole numbers, some negative or infinite"
+    if finite.max() > 2.0**53:
+        return _category_unless_unique(values, "whole numbers too long for quantities")
+    if distinct <= _FEW_VALUES:
+        return "category", f"{distinct:,} whole numbers"
+    span = finite.max() - finite.min() + 1
+    # Counts crowd near zero and thin out; codes fill their range, or repeat all over it.
+    if finite.mean() - finite.min() < span / 8 and distinct < 0.8 * span:
+        return "number", "whole numbers with a long tail, like counts"
+    if distinct > len(numbers) / 3:
+        return "number", "whole numbers that seldom repeat"
+    return "category", f"{distinct:,} whole numbers that repeat, like IDs"
+
+
+def _category_unless_unique(values: pl.Series, reason: str) -> tuple[Role, str]:
+    present = (values.drop_nans() if values.dtype.is_float() else as_ids(values)).drop_nulls()
+    distinct = present.n_unique()
+    if not distinct:
+        return "ignored", "it is empty"
+    if len(present) >= _ROWS_TO_JUDGE and distinct >= 0.99 * len(present):
+        return "ignored", "nearly every row has a value of its own"
+    return "category", f"{reason}; {distinct:,} values"

@@ -1,0 +1,29 @@
+"""Lists of different lengths, without padding."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.data.kernels import pack_slices
+
+
+class Ids(NamedTuple):
+    """The IDs of one column in one batch."""
+
+    values: NDArray[np.int32]
+    offsets: NDArray[np.int64] | None = None
+    """Row r has `values[offsets[r] : offsets[r + 1]]`. None if each row has one value."""
+
+
+@dataclass(frozen=True)
+class Slices:
+    """A list for each row, as a slice of one array. Slices may overlap, so a log is stored once."""
+
+    values: NDArray[Any]
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+
+    def take(self, rows: NDArray[np.int64]) -> Ids:
+        return Ids(*pack_slices(self.values, self.starts[rows], self.stops[rows]))

@@ -1,0 +1,93 @@
+"""From a table to typed rows, checked against a schema."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import polars as pl
+
+from reclick.data import lists, names
+from reclick.data.conform import conform, locating, require_filled
+from reclick.data.notices import Notices
+from reclick.data.rows import Rows
+from reclick.data.schema import ENTITIES, Schema
+from reclick.data.table import Table
+from reclick.data.values import as_labels, reject
+from reclick.errors import InputError
+
+
+def without_empty_rows(table: Table, notices: Notices) -> Table:
+    """Drop rows of nothing but separators, as spreadsheets leave them."""
+    empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
+    if not empty.any():
+        return table
+    if empty.all():
+        raise InputError(f"{table.name} has only empty rows. Give data with at least one.")
+    notices.note(f"{table.name}: {empty.sum():,} empty rows are left out.")
+    kept = table.frame.filter(~empty)
+    return replace(table, frame=kept, file_rows=(~empty).arg_true())
+
+
+def read_rows(
+    table: Table, schema: Schema, labelled: bool, looked_up: Collection[str] = ()
+) -> Rows:
+    """Type the columns of `table`. Those in `looked_up` may be absent: a stored table has them."""
+    for column in schema.features:
+        if not (column.built or column.role == "position" or column.name in looked_up):
+            table.require(column.name, "the model was trained on it")
+    unused = ["label"]
+    if not labelled:
+        unused += (
+            ["position", "weight"] if schema.built else ["position", "weight", "time", "group"]
+        )
+    columns = [column for column in schema.columns if column.role not in unused]
+    frame = conform(table, columns, schema.time_format)
+    _check_sequences(table, frame, schema)
+    time = schema.name_of("time")
+    times = (
+        frame[time]
+        if time in frame.columns
+        else pl.repeat(None, frame.height, dtype=pl.Int64, eager=True)
+    )
+    rows = Rows(frame, schema, _labels(table, schema) if labelled else None, times)
+    if rows.needs_negatives:
+        for entity in ENTITIES:
+            require_filled(table, rows[entity], f"every event needs its {entity}")
+    return rows
+
+
+def read_events(table: Table, schema: Schema) -> Rows:
+    """Events for histories: a user, an item, and perhaps a time, a label and attributes."""
+    roles = (*ENTITIES, "time", "label")
+    wanted = [column for column in schema.columns if column.role in roles or column.describes]
+    for entity in ENTITIES:
+        table.require(str(schema.name_of(entity)), f"an event needs its {entity}")
+    schema = schema.model_copy(update={"columns": tuple(wanted), "events": True, "sequences": ()})
+    return read_rows(table, schema, labelled=True, looked_up=[column.name for column in wanted])
+
+
+def _labels(table: Table, schema: Schema) -> pl.Series:
+    name = schema.name_of("label")
+    if schema.events:
+        # Held-out rows may be labelled although the training events were not.
+        unclaimed = set(table.frame.columns) - {column.name for column in schema.features}
+        found = (name and table.find(name)) or next(iter(names.named_for("label", unclaimed)), None)
+        if found is None:
+            return pl.repeat(1, table.frame.height, dtype=pl.Int8, eager=True)
+    else:
+        found = table.require(str(name), "it is the label")
+    with locating(table, found):
+        return as_labels(table.frame[found])
+
+
+def _check_sequences(table: Table, frame: pl.DataFrame, schema: Schema) -> None:
+    for sequence in schema.sequences:
+        present = [name for name in sequence if name in frame.columns]
+        for name in present[1:]:
+            sizes = lists.lengths(frame[name])
+            with locating(table, name):
+                reject(
+                    sizes,
+                    sizes != lists.lengths(frame[present[0]]),
+                    f"values, but {present[0]!r} has another number. They describe the same "
+                    "events, so make them equally long.",
+                )

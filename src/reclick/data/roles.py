@@ -1,0 +1,119 @@
+"""Finding the columns that have a role of their own: label, user, item, time and the rest."""
+
+import polars as pl
+
+from reclick.data import names
+from reclick.data.schema import SINGLE_ROLES, Column, ColumnSettings, Role
+from reclick.data.table import Table, words
+from reclick.data.values import BadValueError, as_labels, codes, parse_numbers
+from reclick.errors import InputError, suggest
+
+STATED = "you said so"
+
+
+def stated_roles(settings: ColumnSettings, log: Table, joined: list[Table]) -> dict[str, Role]:
+    """The roles that the user gave, by each column's name as its table spells it."""
+    pairs: list[tuple[str, Role]] = []
+    for role in SINGLE_ROLES:
+        if (name := getattr(settings, role)) is not None:
+            pairs.append((log.require(name, f"given as the {role}"), role))
+    listed: list[tuple[tuple[str, ...], Role]] = [
+        (settings.category, "category"),
+        (settings.number, "number"),
+        ((*settings.list, *settings.history), "list"),
+        (settings.vector, "vector"),
+        (settings.ignore, "ignored"),
+    ]
+    pairs += [
+        (find_anywhere(name, [log, *joined]), role) for given, role in listed for name in given
+    ]
+    roles: dict[str, Role] = {}
+    for name, role in pairs:
+        if roles.setdefault(name, role) != role:
+            raise InputError(
+                f"Column {name!r} is given as both {roles[name]} and {role}. Keep one."
+            )
+    return roles
+
+
+def find_anywhere(name: str, tables: list[Table]) -> str:
+    for table in tables:
+        if (found := table.find(name)) is not None:
+            return found
+    hint = suggest(name, [column for table in tables for column in table.frame.columns])
+    raise InputError(
+        f"There is no column {name!r} in {' or '.join(t.name for t in tables)}. {hint}"
+    )
+
+
+def single_roles(log: Table, stated: dict[str, Role]) -> dict[str, Column]:
+    """The columns of `log` that hold a role which only one column can."""
+    found = {
+        name: Column(name=name, role=role, reason=STATED)
+        for name, role in stated.items()
+        if role in SINGLE_ROLES
+    }
+    for role in SINGLE_ROLES:
+        holders = {column.role: column.name for column in found.values()}
+        free = [name for name in log.frame.columns if name not in stated and name not in found]
+        if role not in holders and (column := _infer(role, log.frame, free, holders.get("user"))):
+            found[column.name] = column
+    return found
+
+
+def _infer(role: Role, frame: pl.DataFrame, free: list[str], user: str | None) -> Column | None:
+    free = [name for name in free if not frame[name].dtype.is_nested()]
+    for name in names.named_for(role, free):
+        if role == "group" and not _marks_requests(frame[name], frame[user] if user else None):
+            continue
+        if role == "position" and not _are_slots(frame[name]):
+            continue
+        return Column(name=name, role=role, reason="its name")
+    if role == "time":
+        for name in free:
+            if "timestamp" in words(name):
+                return Column(name=name, role=role, reason="its name")
+        dated = [name for name in free if _are_dates(frame[name])]
+        if len(dated) == 1 and not {"birth", "signup", "release"} & set(words(dated[0])):
+            return Column(name=dated[0], role=role, reason="the only column of dates")
+    return None
+
+
+def _marks_requests(values: pl.Series, users: pl.Series | None) -> bool:
+    """A request has a few rows, all of one user. An ad group or a test group has neither."""
+    count = values.n_unique()
+    if not len(values) / 1000 <= count < len(values):
+        return False
+    if users is None:
+        return "group" not in words(values.name)
+    return pl.DataFrame({"group": codes(values), "user": codes(users)}).n_unique() <= 1.01 * count
+
+
+def _are_slots(values: pl.Series) -> bool:
+    if values.dtype.is_temporal():
+        return False
+    numbers, bad = parse_numbers(values)
+    return (
+        not bad.any() and bool((numbers == numbers.floor()).all()) and 1 < values.n_unique() <= 1000
+    )
+
+
+def _are_dates(values: pl.Series) -> bool:
+    if values.dtype == pl.String:
+        head = values.drop_nulls().head(1000)
+        return len(head) > 0 and bool(head.str.contains(r"^\s*\d{4}-\d\d-\d\d").all())
+    return values.dtype in (pl.Datetime, pl.Date)
+
+
+def binary_columns(frame: pl.DataFrame, candidates: list[str]) -> list[str]:
+    """The candidates that would do as a label."""
+    found = []
+    for name in candidates:
+        if frame[name].dtype.is_nested() or frame[name].dtype.is_temporal():
+            continue
+        try:
+            if frame[name].n_unique() == 2 == as_labels(frame[name].unique()).n_unique():
+                found.append(name)
+        except BadValueError:
+            continue
+    return found

@@ -1,0 +1,95 @@
+"""The schema: what each column is for, and why."""
+
+from typing import Literal
+
+from reclick.config import Config, Names
+
+Entity = Literal["user", "item"]
+Role = Literal[
+    "label", "weight", "user", "item", "group", "time", "position",
+    "category", "number", "list", "vector", "ignored",
+]  # fmt: skip
+
+ENTITIES: tuple[Entity, ...] = ("user", "item")
+SINGLE_ROLES: tuple[Role, ...] = ("label", "weight", "user", "item", "group", "time", "position")
+KINDS: tuple[Role, ...] = ("category", "number", "list", "vector")
+FEATURE_ROLES: tuple[Role, ...] = ("user", "item", "position", *KINDS)
+
+
+class ColumnSettings(Config):
+    """Roles that the user states. Every other column's role is inferred."""
+
+    label: str | None = None
+    """The column that says whether the row was clicked."""
+    weight: str | None = None
+    """The column that says how much a row counts, in the loss and in the metrics."""
+    user: str | None = None
+    """The column of user IDs."""
+    item: str | None = None
+    """The column of item IDs."""
+    group: str | None = None
+    """The column that marks the rows of one request or basket."""
+    time: str | None = None
+    """The column that says when the row happened."""
+    time_format: str | None = None
+    """The strftime form of the times, if they are not epoch numbers or year-first dates."""
+    position: str | None = None
+    """The column with the slot that the item was shown in: trained on, fixed when scoring."""
+    category: Names = ()
+    """Columns to read as IDs."""
+    number: Names = ()
+    """Columns to read as quantities."""
+    list: Names = ()
+    """Columns to read as lists of IDs."""
+    vector: Names = ()
+    """Columns to read as fixed-length lists of numbers."""
+    history: dict[str, str] = {}  # noqa: RUF012
+    """Lists that are histories, each with the column whose IDs it holds."""
+    ignore: Names = ()
+    """Columns to leave out."""
+
+
+class Column(Config):
+    name: str
+    role: Role
+    reason: str
+    describes: Entity | None = None
+    """Set if the value follows from the user or the item, and so can be looked up."""
+    history_of: str | None = None
+    """For a history: the column whose table it shares."""
+    built: bool = False
+    """A history that is cut from the event log, and is in no file."""
+    separator: str | None = None
+    """What stands between the values of a list that is stored as text."""
+    width: int = 0
+    """The length of a vector."""
+
+
+class Schema(Config):
+    columns: tuple[Column, ...]
+    events: bool
+    """Whether the rows are positives only, so that negatives are sampled."""
+    time_format: str | None = None
+    sequences: tuple[tuple[str, ...], ...] = ()
+    """The histories, with those that describe the same events side by side."""
+
+    def __getitem__(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def name_of(self, role: Role) -> str | None:
+        return next((column.name for column in self.columns if column.role == role), None)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns if column.role == "label")
+
+    @property
+    def features(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.role in FEATURE_ROLES)
+
+    @property
+    def built(self) -> tuple[Column, ...]:
+        return tuple(column for column in self.columns if column.built)
+
+    def attributes(self, entity: Entity) -> tuple[Column, ...]:
+        return tuple(column for column in self.features if column.describes == entity)

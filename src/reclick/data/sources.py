@@ -1,0 +1,138 @@
+"""Turning whatever the user points at into a table: files, folders, globs and frames."""
+
+import glob
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import polars as pl
+
+from reclick.data.delimited import read_delimited
+from reclick.data.table import Table, concatenate
+from reclick.errors import InputError, first_line, suggest
+
+
+class ArrowStream(Protocol):
+    """A Polars, pandas or Arrow frame."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+OneSource: TypeAlias = str | os.PathLike[str] | pl.LazyFrame | ArrowStream
+Source: TypeAlias = OneSource | Sequence[OneSource]
+
+_DATA_FILE = re.compile(r".*\.(csv|tsv|parquet|pq)(\.gz)?$|part-\d+[^.]*(\.gz)?$", re.IGNORECASE)
+
+
+def each(source: Source | None) -> list[OneSource]:
+    if source is None:
+        return []
+    return (
+        list(source) if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    )
+
+
+def read(source: Source, *, allow_empty: bool = False) -> Table:
+    """Read and stack everything that `source` names, in order."""
+    parts = each(source)
+    if not parts:
+        raise InputError("No data was given. Name a file, a folder or a glob, or pass a frame.")
+    tables = []
+    for part in parts:
+        if isinstance(part, str | os.PathLike):
+            tables += [Table.of(_read_file(path), str(path)) for path in files_of(part)]
+        else:
+            tables.append(Table.of(_from_frame(part), "the frame"))
+    name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
+    table = concatenate(tables, name if len(parts) == 1 else f"{name} and {len(parts) - 1} more")
+    if table.frame.is_empty() and not allow_empty:
+        raise InputError(f"{table.name} has no rows. Give data with at least one.")
+    return table
+
+
+def files_of(source: str | os.PathLike[str]) -> list[Path]:
+    """The files that a path, folder or glob stands for, with part-2 before part-10."""
+    path = Path(source).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
+        found = [file for file in path.rglob("*") if _is_data_file(file, path)]
+        if not found:
+            raise InputError(f"The folder {source} holds no CSV, TSV or Parquet file. Name a file.")
+        return sorted(found, key=_natural_order)
+    if os.path.exists(path):  # noqa: PTH110
+        return [path]
+    matches = sorted(map(Path, glob.glob(str(path), recursive=True)), key=_natural_order)  # noqa: PTH207
+    if matches:
+        return list(dict.fromkeys(file for match in matches for file in files_of(match)))
+    if re.search(r"[*?\[]", str(source)):
+        raise InputError(f"No file matches {source}. Check the pattern.")
+    neighbours = [file.name for file in path.parent.glob("*")]
+    hint = suggest(path.name, neighbours)
+    raise InputError(
+        f"{source} does not exist. {hint if hint.endswith('?') else 'Check the path.'}"
+    )
+
+
+def _is_data_file(file: Path, folder: Path) -> bool:
+    hidden = any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
+    return not hidden and file.is_file() and bool(_DATA_FILE.match(file.name))
+
+
+def _natural_order(path: Path) -> list[str]:
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
+
+
+def _read_file(path: Path) -> pl.DataFrame:
+    """The content decides the format, whatever the name says."""
+    try:
+        raw = path.read_bytes()
+        if raw.startswith(b"\x1f\x8b"):
+            raw = gzip.decompress(raw)
+        if raw.startswith(b"PAR1"):
+            return pl.read_parquet(raw)
+    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"{path} is damaged or cut short ({first_line(error)}). Copy or export it again."
+        ) from error
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be read ({first_line(error)}). Check the file and its permissions."
+        ) from error
+    return read_delimited(raw, str(path))
+
+
+def _from_frame(frame: Any) -> pl.DataFrame:
+    if isinstance(frame, pl.DataFrame):
+        return frame
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect()
+    if type(frame).__module__.partition(".")[0] == "pandas" and hasattr(frame, "columns"):
+        return _from_pandas(frame)
+    if hasattr(frame, "__arrow_c_stream__"):
+        return pl.DataFrame(frame)
+    raise InputError(
+        f"A {type(frame).__name__} is not data that reclick reads. "
+        "Pass a path, a glob, or a Polars, pandas or Arrow frame."
+    )
+
+
+def _from_pandas(frame: Any) -> pl.DataFrame:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    if frame.columns.has_duplicates:
+        name = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"The frame has several columns called {name!r}. Rename all but one.")
+    columns = []
+    for name, values in frame.items():
+        try:
+            column = pl.from_pandas(values)
+        except ImportError as error:
+            raise InputError("Reading a pandas frame needs PyArrow: pip install pyarrow") from error
+        except (TypeError, ValueError, OverflowError):
+            # An object column of mixed types, such as 7 and "7".
+            column = pl.from_pandas(values.astype("string"))
+        columns.append(column.alias(str(name)))
+    return pl.DataFrame(columns)

@@ -1,0 +1,52 @@
+"""The summary at the end of training, and what to do next."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from reclick.display.tables import show_metrics
+from reclick.display.text import say
+
+
+def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> None:
+    say(console)
+    say(console, _verdict(summary), "bold")
+    if measured := {name: summary[name] for name in ("valid", "test") if summary[name]}:
+        show_metrics(console, measured)
+    say(console)
+    for advice in _advice(summary):
+        say(console, advice)
+    model = shlex.quote(str(out))
+    say(console, f"Saved to {out}. Next:", "bold")
+    say(console, f"  reclick predict {model} NEW_ROWS --out scores.csv")
+    say(console, f"  reclick evaluate {model} LABELLED_ROWS")
+
+
+def _verdict(summary: Mapping[str, Any]) -> str:
+    passes, kept, metric = summary["passes"], summary["kept_pass"], summary["settings"]["metric"]
+    verdict = f"Kept pass {kept} of {len(passes)}"
+    if kept == 1 or not summary["valid"]:
+        return f"{verdict}."
+    value, first = summary["valid"][metric], passes[0]["valid"][metric]
+    return f"{verdict}: valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
+
+
+def _advice(summary: Mapping[str, Any]) -> list[str]:
+    settings, passes, advice = summary["settings"], summary["passes"], []
+    if summary["data"]["kind"] == "events":
+        advice.append(
+            "The negatives were sampled, so scores rank items but are no click probabilities."
+        )
+    if summary["valid"] and (summary["valid"]["auc"] or 1) < 0.52:
+        advice.append(
+            "The model is hardly better than chance. Check the roles with `reclick inspect`."
+        )
+    elif summary["valid"] and settings["keep"] == "best" and len(passes) > 1:
+        if summary["kept_pass"] == len(passes):
+            advice.append("The last pass was the best, so more --epochs may help.")
+        elif settings["schedule"] == "direct":
+            advice.append("Later passes overfitted. --schedule meda may get more from them.")
+    return advice

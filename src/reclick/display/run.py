@@ -1,0 +1,112 @@
+"""A training run as it happens: a bar on a terminal, plain lines elsewhere."""
+
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any, Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+
+from reclick.display import text
+from reclick.display.tables import show_data
+from reclick.settings import Settings
+from reclick.training.progress import PassResult, Progress
+
+_SECONDS_BETWEEN_FRAMES = 0.2
+_SECONDS_BETWEEN_LINES = 30.0
+
+
+class RunDisplay(Progress):
+    """Shows a run on `console`, or nothing if there is none."""
+
+    def __init__(self, console: Console | None, with_data: bool = True) -> None:
+        self._console = console or Console(quiet=True)
+        self._with_data = with_data
+        self._animated = console is not None and (console.is_terminal or console.is_jupyter)
+        self._live: Live | None = None
+        self._metrics = ["auc", "logloss"]
+        self._title, self._rows, self._done = "", 0, 0
+        self._began = self._shown = 0.0
+
+    def __enter__(self) -> Self:
+        self._status(text.plain("Reading the data...", "dim"))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._clear()
+
+    def prepared(self, description: Mapping[str, Any], settings: Settings) -> None:
+        self._clear()
+        if self._with_data:
+            show_data(self._console, description)
+        self._metrics = list(dict.fromkeys([settings.metric, "auc", "logloss"]))[:2]
+        what = f"{settings.network.name} with {settings.loss.name}, schedule {settings.schedule}"
+        text.say(self._console)
+        text.say(self._console, f"Training {what}", "bold")
+
+    def pass_started(self, number: int, planned: int | None, rows: int) -> None:
+        if number == 1:
+            valid = [f"valid {name}" for name in self._metrics]
+            self._row(["pass", "embeddings", "train loss", *valid, "rows/s"], style="bold")
+        self._title = f"pass {number}" + (f" of {planned}" if planned else "")
+        self._rows, self._done = rows, 0
+        self._began = self._shown = time.monotonic()
+
+    def rows_trained(self, rows: int) -> None:
+        self._done += rows
+        now = time.monotonic()
+        if self._done == self._rows:
+            self._status(text.plain(f"{self._title}  validating...", "dim"))
+        elif now - self._shown >= (
+            _SECONDS_BETWEEN_FRAMES if self._animated else _SECONDS_BETWEEN_LINES
+        ):
+            self._shown = now
+            self._show_pace(self._done / (now - self._began))
+
+    def pass_finished(self, result: PassResult, is_best: bool) -> None:
+        self._clear()
+        valid = [text.number(result.valid and result.valid[name]) for name in self._metrics]
+        embeddings = "fresh" if result.reset or result.number == 1 else "kept"
+        cells = [str(result.number), embeddings, text.number(result.train_loss), *valid]
+        self._row([*cells, f"{result.rows_per_second:,.0f}"], "  best" if is_best else "")
+
+    def _row(self, cells: list[str], suffix: str = "", style: str = "") -> None:
+        widths = [4, 10, 10, *(len(f"valid {name}") for name in self._metrics), 9]
+        line = "  ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
+        text.say(self._console, line + suffix, style)
+
+    def _show_pace(self, rate: float) -> None:
+        left = timedelta(seconds=round((self._rows - self._done) / rate))
+        pace = f"{self._done / self._rows:4.0%}  {rate:,.0f} rows/s  {left} left"
+        if not self._animated:
+            text.say(self._console, f"{self._title}: {pace}")
+            return
+        line = Table.grid(padding=(0, 2))
+        line.add_row(self._title, ProgressBar(self._rows, self._done, width=24), pace)
+        self._status(line)
+
+    def _status(self, line: Any) -> None:
+        if not self._animated:
+            return
+        if self._live is None:
+            self._live = Live(
+                console=self._console, transient=True, auto_refresh=False, redirect_stdout=False
+            )
+            self._live.start()
+        self._live.update(line, refresh=True)
+
+    def _clear(self) -> None:
+        if self._live is not None:
+            self._live.stop()
+            self._live = None
+
+
+def display_for(progress: bool | RunDisplay | None) -> RunDisplay:
+    if isinstance(progress, RunDisplay):
+        return progress
+    console = text.console(stderr=True)
+    wanted = console.is_terminal or console.is_jupyter if progress is None else progress
+    return RunDisplay(console if wanted else None)

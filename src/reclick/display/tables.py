@@ -1,0 +1,74 @@
+"""The data's description and the metrics, as tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich.console import Console
+
+from reclick.display.text import grid, number, plain, say, show
+from reclick.metrics import METRICS, Metrics
+
+_TOP_TEN = ("hit@10", "precision@10")
+
+
+def show_data(console: Console, description: Mapping[str, Any]) -> None:
+    table = grid("column", "role", "IDs", "why", numeric=(2,))
+    for column in description["columns"]:
+        ids = "" if column["ids"] is None else f"{column['ids']:,}"
+        cells = map(plain, (column["name"], column["role"], ids, column["reason"]))
+        table.add_row(*cells, style="dim" if column["role"] == "ignored" else "")
+    show(console, table)
+    say(console)
+    how = description["split"]
+    say(
+        console,
+        f"{description['kind'].capitalize()}, {'not split' if how == 'none' else f'split {how}'}:",
+    )
+    for name, part in description["parts"].items():
+        what = f"rows, {part['positives'] / part['rows']:.1%} positive"
+        what = "events, with sampled negatives" if part["sampled_negatives"] else what
+        say(console, f"  {name:<5} {part['rows']:>11,} {what}")
+    for note in description["notes"]:
+        say(console, note)
+
+
+def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
+    """One column for each part. Metrics that say nothing here give way to the reason."""
+    table = grid("metric", *parts, numeric=tuple(range(1, len(parts) + 1)))
+    left_out: dict[str, list[str]] = {}
+    for name in METRICS:
+        reasons = [_why_not_shown(name, metrics) for metrics in parts.values()]
+        if all(reasons):
+            left_out.setdefault(str(reasons[0]), []).append(name)
+        else:
+            table.add_row(name, *(number(metrics[name]) for metrics in parts.values()))
+    show(console, table)
+    for reason, names in left_out.items():
+        say(console, f"Not shown: {', '.join(names)}, because {reason}.", "dim")
+    name, metrics = list(parts.items())[-1]
+    if metrics["users"] and metrics["one_class_users"]:
+        say(
+            console,
+            f"Per-user metrics cover {metrics['users']:,} users; "
+            f"{metrics['one_class_users']:,} with one class are skipped.",
+            "dim",
+        )
+    show_unseen(console, metrics["unseen"], f" in {name}" if len(parts) > 1 else "")
+
+
+def show_unseen(console: Console, shares: Mapping[str, float], where: str = "") -> None:
+    worst = sorted((name for name in shares if shares[name]), key=lambda name: -shares[name])
+    listed = [
+        f"{name} {shares[name]:.1%}" if shares[name] >= 0.001 else f"{name} <0.1%" for name in worst
+    ]
+    if listed:
+        more = f", and {len(listed) - 6} more columns" if len(listed) > 6 else ""
+        say(console, f"Unseen or missing IDs{where}: {', '.join(listed[:6])}{more}.")
+
+
+def _why_not_shown(name: str, metrics: Metrics) -> str | None:
+    if name in metrics["undefined"]:
+        return str(metrics["undefined"][name])
+    if name in _TOP_TEN and metrics["longest_list"] <= 10:
+        return "no list is longer than 10 rows"
+    return None

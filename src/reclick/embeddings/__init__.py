@@ -1,0 +1,20 @@
+"""Banks: the embedding tables, which no network owns."""
+
+from collections.abc import Iterable
+
+import torch
+
+from reclick.embeddings.bank import Bank, EmbeddingSettings
+from reclick.embeddings.lookup import Field, Lookup
+from reclick.embeddings.numba_bank import NumbaBank
+from reclick.embeddings.torch_bank import TorchBank
+
+__all__ = ["Bank", "EmbeddingSettings", "Field", "Lookup", "NumbaBank", "TorchBank", "create_bank"]
+
+
+def create_bank(
+    lookups: Iterable[Lookup], settings: EmbeddingSettings, device: torch.device
+) -> Bank:
+    """The fastest bank for `device`, with the tables that `lookups` read, all zero."""
+    on_numba = device.type == "cpu" and settings.engine == "auto"
+    return (NumbaBank if on_numba else TorchBank)(lookups, settings, device)

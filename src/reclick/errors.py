@@ -1,0 +1,39 @@
+"""The errors and warnings that reclick raises."""
+
+import difflib
+from collections.abc import Iterable
+
+_MOST_CHOICES_SHOWN = 20
+
+
+class ReclickError(Exception):
+    """Something that the user can mend. The message names the cause and the fix."""
+
+
+class InputError(ReclickError, ValueError):
+    """A file, column, value, setting or model folder cannot be used as given."""
+
+
+class TrainingError(ReclickError, RuntimeError):
+    """Training broke down, as when the loss stops being finite."""
+
+
+class ReclickWarning(UserWarning):
+    """The work goes on, but its result may not be what the user wants."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """One sentence that names the choice nearest to `word`, or else lists the choices."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    names = list(by_folded.values())
+    shown = ", ".join(map(repr, names[:_MOST_CHOICES_SHOWN]))
+    return f"The choices are {shown}{', ...' if len(names) > _MOST_CHOICES_SHOWN else '.'}"
+
+
+def first_line(error: BaseException) -> str:
+    """What another library's error says, short enough to quote."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    return (text.strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")

@@ -1,0 +1,93 @@
+"""What would be trained on and why, and whether a column gives the label away."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reclick.data import lists
+from reclick.data.encoder import table_of
+from reclick.data.pipeline import with_attributes
+from reclick.data.prepare import Prepared
+from reclick.data.schema import Column
+from reclick.data.split import TEST, TRAIN, VALID
+from reclick.data.values import codes
+from reclick.metrics import auc
+
+_LEAK_AUC = 0.97
+_FEWEST_OF_A_CLASS = 10
+_ROWS_EXAMINED = 200_000
+
+
+def describe(prepared: Prepared) -> dict[str, Any]:
+    """The facts that `inspect` shows, as JSON values."""
+    pipeline = prepared.pipeline
+    vocabularies = pipeline.encoder.vocabularies
+    columns = [
+        {
+            "name": column.name,
+            "role": column.role,
+            "reason": column.reason,
+            "ids": vocabularies[table_of(column)].size - 1
+            if table_of(column) in vocabularies
+            else None,
+        }
+        for column in pipeline.schema.columns
+    ]
+    parts = {
+        name: {
+            "rows": len(rows),
+            "positives": int(rows.positive.sum()),
+            "sampled_negatives": rows.needs_negatives,
+        }
+        for name, part in (("train", TRAIN), ("valid", VALID), ("test", TEST))
+        if (rows := prepared.rows.get(part)) is not None
+    }
+    return {
+        "kind": "events" if pipeline.schema.events else "labelled rows",
+        "columns": columns,
+        "split": prepared.split,
+        "parts": parts,
+        "notes": list(prepared.notices.notes),
+        "warnings": prepared.notices.warnings + leak_warnings(prepared),
+    }
+
+
+def leak_warnings(prepared: Prepared) -> list[str]:
+    rows = prepared.rows[TRAIN]
+    # All of a rare class is kept, and a share of a common one.
+    positive = rows.positive
+    share = _ROWS_EXAMINED / np.maximum(np.bincount(positive, minlength=2), 1)
+    random = np.random.default_rng(0)
+    rows = rows.filter(random.random(len(rows)) < share[positive.astype(int)])
+    labels = rows.positive
+    if min(labels.sum(), (~labels).sum()) < _FEWEST_OF_A_CLASS:
+        return []
+    frame = with_attributes(rows, prepared.pipeline.tables)
+    folds = random.integers(5, size=len(rows))
+    strengths = {
+        column.name: _auc_alone(column, frame[column.name], labels, folds)
+        for column in prepared.pipeline.schema.features
+        if not column.built and column.role != "vector"
+    }
+    return [
+        f"Column {name!r} nearly gives away the label: alone it has an AUC of {strength:.3f}. "
+        f"If it is recorded after the click, pass --ignore {name}."
+        for name, strength in strengths.items()
+        if strength >= _LEAK_AUC
+    ]
+
+
+def _auc_alone(column: Column, values: pl.Series, labels: np.ndarray, folds: np.ndarray) -> float:
+    """The better of ranking by the value itself, and by the other folds' label rate for it."""
+    value = codes(lists.lengths(values) if column.role == "list" else values) + 1
+    rate = np.empty(len(labels))
+    for fold in np.unique(folds):
+        own, size = folds == fold, value.max() + 1
+        hits = np.bincount(value[~own], labels[~own], size) + 0.01 * labels.mean()
+        rate[own] = (hits / (np.bincount(value[~own], minlength=size) + 0.01))[value[own]]
+    by_rate = auc(labels, rate) or 0.5
+    if column.role not in ("number", "list"):
+        return by_rate
+    by_value = auc(labels, value)
+    return by_rate if by_value is None else max(by_rate, by_value, 1 - by_value)

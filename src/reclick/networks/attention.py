@@ -1,0 +1,48 @@
+"""Attention over ragged histories. Nothing is padded, so no work is spent on padding."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from reclick.networks.layers import Activation, mlp
+
+
+def owners(lengths: Tensor, tokens: int) -> Tensor:
+    """(tokens,): the row that each token belongs to."""
+    return torch.repeat_interleave(lengths, output_size=tokens)
+
+
+def segment_sum(values: Tensor, owner: Tensor, rows: int) -> Tensor:
+    """(tokens, width) -> (rows, width). A row with no tokens gets zeros."""
+    return values.new_zeros(rows, values.shape[1]).index_add_(0, owner, values)
+
+
+def segment_softmax(scores: Tensor, owner: Tensor, rows: int) -> Tensor:
+    """(tokens, width): a softmax over the tokens of each row."""
+    index = owner[:, None].expand_as(scores)
+    top = scores.new_zeros(rows, scores.shape[1])
+    top.scatter_reduce_(0, index, scores.detach(), "amax", include_self=False)
+    powers = (scores - top.index_select(0, owner)).exp()
+    return powers / segment_sum(powers, owner, rows).index_select(0, owner)
+
+
+class AttentionScorer(nn.Module):
+    """DIN's scorer: an MLP on [q; e; q - e; q·e], for a row's query q and each of its tokens e."""
+
+    def __init__(self, width: int, hidden: Sequence[int], activation: Activation) -> None:
+        super().__init__()
+        layers = mlp(4 * width, hidden, 1, activation)
+        self.first: nn.Linear = layers.pop(0)  # type: ignore[assignment]
+        self.rest = layers
+
+    def forward(self, query: Tensor, tokens: Tensor, owner: Tensor) -> Tensor:
+        """(rows, width), (tokens, width), (tokens,) -> (tokens, 1)"""
+        # The first layer is linear, so its terms in q alone are computed once a row.
+        on_query, on_token, on_difference, on_product = self.first.weight.chunk(4, dim=1)
+        by_row = torch.addmm(self.first.bias, query, (on_query + on_difference).T)
+        hidden = by_row.index_select(0, owner)
+        hidden.addmm_(tokens, (on_token - on_difference).T)
+        hidden.addmm_(tokens * query.index_select(0, owner), on_product.T)
+        scores: Tensor = self.rest(hidden)
+        return scores

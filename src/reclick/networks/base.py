@@ -1,0 +1,71 @@
+"""What every network takes and gives."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from reclick.config import Config
+from reclick.data.samples import Batch
+from reclick.embeddings import Field, Lookup
+from reclick.networks.layout import Layout
+
+
+class NetworkSettings(Config):
+    name: str = "dnn"
+    """Which network. Each has settings of its own."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """One batch: `inputs[name]` is the answer to the network's lookup of that name."""
+
+    embeddings: Mapping[str, Tensor]
+    batch: Batch
+    device: torch.device
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.embeddings[name]
+
+    @property
+    def dense(self) -> Tensor:
+        """(rows, layout.dense)"""
+        return torch.from_numpy(self.batch.dense).to(self.device)
+
+    def ids(self, field: Field) -> Tensor:
+        """(rows,), or (tokens,) for a list."""
+        return torch.from_numpy(self.batch.ids[field.name].values).to(self.device)
+
+    def lengths(self, field: Field) -> Tensor:
+        """(rows,): how many tokens of a list each row has."""
+        return torch.as_tensor(self.batch.ids[field.name].offsets, device=self.device).diff()
+
+
+@dataclass(frozen=True)
+class Output:
+    values: Tensor
+    """(rows, layout.outputs), before any sigmoid."""
+    auxiliary_losses: dict[str, Tensor] = field(default_factory=dict)
+    """Scalars that training adds to the loss."""
+
+
+SettingsT = TypeVar("SettingsT", bound=NetworkSettings)
+
+
+class Network(nn.Module, Generic[SettingsT]):
+    """A module with no embedding table. It fills `lookups`, and a bank answers them."""
+
+    Settings: ClassVar[type[NetworkSettings]] = NetworkSettings
+    paper: ClassVar[Mapping[str, Any]] = {}
+    """The settings that `--preset paper` gives this network, by their full names."""
+
+    def __init__(self, layout: Layout, settings: SettingsT) -> None:
+        super().__init__()
+        self.layout = layout
+        self.settings = settings
+        self.lookups: dict[str, Lookup] = {}
+
+    def forward(self, inputs: Inputs) -> Output:
+        raise NotImplementedError

@@ -1,0 +1,71 @@
+"""Dense layers that the networks share."""
+
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reclick.config import Widths
+from reclick.networks.base import NetworkSettings
+
+Activation = Literal["relu", "prelu", "dice", "sigmoid"]
+
+
+class MLPSettings(NetworkSettings):
+    hidden: Widths = (200, 80)
+    """The widths of the hidden layers."""
+    activation: Activation = "relu"
+    """What follows each hidden layer."""
+
+
+class Dice(nn.Module):
+    """A PReLU whose kink follows the data: p·x + a·(1 - p)·x, with p the sigmoid of x standardised.
+
+    Scoring uses running statistics, so that a row's score does not depend on its batch.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.slope = nn.Parameter(torch.zeros(width))
+        self.norm = BatchNorm(width, eps=1e-9, affine=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.lerp(self.slope * x, x, torch.sigmoid(self.norm(x)))
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """Batch norm that takes a batch of one row, or of none, with its running statistics."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if len(input) > 1:
+            return super().forward(input)
+        return functional.batch_norm(
+            input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+        )
+
+
+ACTIVATIONS: dict[Activation, Callable[[int], nn.Module]] = {
+    "relu": lambda _: nn.ReLU(inplace=True),
+    "prelu": lambda width: nn.PReLU(width, init=0.1),
+    "dice": Dice,
+    "sigmoid": lambda _: nn.Sigmoid(),
+}
+
+
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> nn.Sequential:
+    """(rows, inputs) -> (rows, outputs), with no activation at the end."""
+    layers = nn.Sequential()
+    for width in hidden:
+        layers.extend([linear(inputs, width), ACTIVATIONS[activation](width)])
+        inputs = width
+    return layers.append(linear(inputs, outputs))
+
+
+def linear(inputs: int, outputs: int) -> nn.Linear:
+    """Glorot weights and no initial bias, which would drown the small embeddings of a fresh bank."""
+    layer = nn.Linear(inputs, outputs)
+    nn.init.xavier_uniform_(layer.weight)
+    nn.init.zeros_(layer.bias)
+    return layer

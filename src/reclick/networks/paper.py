@@ -1,0 +1,25 @@
+"""What `--preset paper` sets. docs/training.md says which values the papers leave open."""
+
+from typing import Any
+
+_SHARED: dict[str, Any] = {
+    "batch_size": 512,
+    "learning_rate": 0.001,
+    "rate_decay": "none",
+    "embeddings.optimizer": "adam",
+}
+
+MEDA_PAPER = _SHARED | {
+    "embeddings.dim": 16,
+    "embeddings.init": "glorot",
+    "negatives.redraw": False,
+    "network.hidden": (200, 80),
+}
+
+SMOOTH_AUC_PAPER = _SHARED | {
+    "embeddings.dim": 8,
+    "embeddings.init": "normal",
+    "embeddings.init_scale": 0.01,
+    "negatives.redraw": True,
+    "network.hidden": (32, 8),
+}

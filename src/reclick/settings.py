@@ -1,0 +1,106 @@
+"""All the settings of a run, and how the preset, a file, --set and flags combine into them."""
+
+import os
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+
+from reclick.config import Config
+from reclick.data.pipeline import DataSettings
+from reclick.data.schema import SINGLE_ROLES
+from reclick.errors import InputError, first_line, suggest
+from reclick.losses import LOSSES, LossSettings
+from reclick.model.settings import ModelSettings, loss_named, network_named
+from reclick.networks import NETWORKS, NetworkSettings
+from reclick.training.settings import TrainingSettings
+
+SHORT_NAMES = {
+    "model": "network.name",
+    "loss": "loss.name",
+    "dim": "embeddings.dim",
+    "history": "history.length",
+    **{name: f"columns.{name}" for name in (*SINGLE_ROLES, "ignore")},
+}
+
+
+class Settings(DataSettings, ModelSettings, TrainingSettings):
+    preset: Literal["paper"] | None = None
+    """`paper` starts from the papers' settings in place of the defaults."""
+
+
+def resolve(*layers: Mapping[str, Any]) -> Settings:
+    """Settings from nested or dotted keys. A later layer wins, and every layer beats the preset."""
+    flat = {key: value for layer in layers for key, value in _flatten(layer)}
+    network = network_named(flat.get("network.name", NetworkSettings().name))
+    loss = loss_named(flat.get("loss.name", LossSettings().name))
+    if flat.get("preset") == "paper":
+        flat = {**network.paper, **flat}
+    known = dict(setting_fields(network.Settings, loss.Settings))
+    nested: dict[str, Any] = {}
+    for key, value in flat.items():
+        if key not in known and not key.startswith("columns.history."):
+            raise _unknown(key, known)
+        *sections, name = key.split(".", 2)
+        holder = nested
+        for section in sections:
+            holder = holder.setdefault(section, {})
+            if not isinstance(holder, dict):
+                raise InputError(
+                    "columns.history is a table. Set it as columns.history.LIST=COLUMN."
+                )
+        holder[name] = value
+    try:
+        return Settings.model_validate(nested)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        value = "" if isinstance(problem["input"], dict) else f" cannot be {problem['input']!r}"
+        message = problem["msg"].removeprefix("Value error, ").replace("Input should", "It should")
+        raise InputError(f"The setting {key}{value}: {message[0].lower()}{message[1:]}.") from None
+
+
+def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The settings file {path} cannot be read ({first_line(error)}). Give a TOML file."
+        ) from error
+
+
+def setting_fields(network: type[Config], loss: type[Config]) -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting by its full name, for one choice of network and loss."""
+    for name, field in Settings.model_fields.items():
+        section = {"network": network, "loss": loss}.get(name, field.annotation)
+        if isinstance(section, type) and issubclass(section, Config):
+            yield from ((f"{name}.{key}", inner) for key, inner in section.model_fields.items())
+        else:
+            yield name, field
+
+
+def _flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in layer.items():
+        name = f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{name}.")
+        else:
+            name = name if name.startswith("columns.history.") else name.replace("-", "_")
+            yield SHORT_NAMES.get(name, name), value
+
+
+def _unknown(key: str, known: Mapping[str, FieldInfo]) -> InputError:
+    section, _, name = key.rpartition(".")
+    choices: Mapping[str, Any] = {"network": NETWORKS, "loss": LOSSES}.get(section, {})  # type: ignore[assignment]
+    if owners := [owner for owner, kind in choices.items() if name in kind.Settings.model_fields]:
+        return InputError(
+            f"The setting {key} belongs to {', '.join(owners)} alone. Choose such a {section}, or drop it."
+        )
+    same_name = [full for full in known if full.rpartition(".")[2] == name]
+    hint = f"Did you mean {same_name[0]!r}?" if same_name else suggest(key, [*SHORT_NAMES, *known])
+    return InputError(
+        f"There is no setting {key!r}. {hint if hint.endswith('?') else 'docs/settings.md lists them.'}"
+    )

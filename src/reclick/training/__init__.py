@@ -1,0 +1,1 @@
+"""Schedules, and the one loop that runs them."""
