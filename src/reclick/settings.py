@@ -97,10 +97,10 @@ def _unknown(key: str, known: Mapping[str, FieldInfo]) -> InputError:
     choices: Mapping[str, Any] = {"network": NETWORKS, "loss": LOSSES}.get(section, {})  # type: ignore[assignment]
     if owners := [owner for owner, kind in choices.items() if name in kind.Settings.model_fields]:
         return InputError(
-            f"The setting {key} belongs to {', '.join(owners)} alone. Choose such a {section}, or drop it."
+            f"The setting {key} belongs to {', '.join(owners)} alone. "
+            f"Choose such a {section}, or drop it."
         )
     same_name = [full for full in known if full.rpartition(".")[2] == name]
     hint = f"Did you mean {same_name[0]!r}?" if same_name else suggest(key, [*SHORT_NAMES, *known])
-    return InputError(
-        f"There is no setting {key!r}. {hint if hint.endswith('?') else 'docs/settings.md lists them.'}"
-    )
+    hint = hint if hint.endswith("?") else "docs/settings.md lists them."
+    return InputError(f"There is no setting {key!r}. {hint}")

@@ -24,10 +24,8 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
 )
-for _order, _command in enumerate(
-    [demo.demo, inspect.inspect, train.train, evaluate.evaluate, predict.predict, simulate.simulate]
-):
-    app.command(_command, sort_key=_order)
+for _order, _module in enumerate([demo, inspect, train, evaluate, predict, simulate]):
+    app.command(getattr(_module, _module.__name__.rpartition(".")[2]), sort_key=_order)
 
 
 def main() -> NoReturn:

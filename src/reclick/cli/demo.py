@@ -40,6 +40,7 @@ def demo(*, weeks: int = 12, epochs: int = 5, json: Json = False) -> None:
         "bold",
     )
     say(screen, "Which of two equally popular products does a household buy next?")
+    say(screen, "Each purchase gets one fixed negative, so every epoch repeats the same rows.")
     say(screen)
     runs = {
         schedule: api.train(

@@ -35,7 +35,7 @@ def plan_join(table: Table, keys: Mapping[Entity, str]) -> Join:
         fix = f"Give it a column {' or '.join(map(repr, keys.values()))}."
         fix = fix if keys else "Name the log's column with --user or --item."
         raise InputError(f"{table.name} shares no user or item column with the log. {fix}")
-    # An item table may name a user too, such as the seller: the key is the one that does not repeat.
+    # An item table may also name a user, its seller say: the key is the one that repeats least.
     entity, name = max(matches, key=lambda match: table.frame[match[1]].n_unique())
     with locating(table, name):
         frame = table.frame.with_columns(as_ids(table.frame[name])).rename({name: keys[entity]})
@@ -68,7 +68,7 @@ def as_trained(join: Join, schema: Schema) -> Join:
     if not any(map(table.find, wanted)):
         raise InputError(
             f"{table.name} has none of the {join.entity} columns that the model reads "
-            f"({', '.join(wanted) or 'it reads none'}). Join a table like the one that it was trained with."
+            f"({', '.join(wanted) or 'it reads none'}). Join a table like that of training."
         )
     return replace(join, table=table)
 

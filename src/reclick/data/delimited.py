@@ -53,12 +53,13 @@ def _separator(text: bytes) -> str:
     """The separator that cuts the most lines into as many fields as the header."""
     head = np.frombuffer(text, np.uint8)[:_SNIFFED_BYTES]
 
-    def merit(separator: str) -> tuple[bool, float, int]:
+    def merit(separator: str) -> tuple[float, int]:
         counts, _ = count_fields(head, ord(separator), True)
         counts = counts[counts > 0]
         if not len(counts):
-            return False, 0.0, 0
-        return bool(counts[0] > 1), round(float((counts == counts[0]).mean()), 1), int(counts.max())
+            return -1.0, 0
+        agreeing = float((counts == counts[0]).mean()) if counts[0] > 1 else -1.0
+        return round(agreeing, 1), int(counts.max())
 
     return max(_SEPARATORS, key=merit)
 
@@ -109,16 +110,17 @@ def _check_field_counts(counts: np.ndarray, lines: np.ndarray, name: str) -> Non
         if len(broken) == np.count_nonzero(counts) - 1 > 1:
             fix = "The first line must name every column; remove any title above it."
         raise InputError(
-            f"{name}, line {lines[at]} has {counts[at]} fields, but the header has {counts[0]}. {fix}"
+            f"{name}, line {lines[at]} has {counts[at]} fields, "
+            f"but the header has {counts[0]}. {fix}"
         )
 
 
 def _header(text: bytes, name: str, separator: str, quoted: bool) -> list[str]:
     lines = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", newline="")
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quote = '"' if quoted else None
     try:
         cells = [
-            cell.strip() for cell in next(csv.reader(lines, delimiter=separator, quoting=quoting))
+            cell.strip() for cell in next(csv.reader(lines, delimiter=separator, quotechar=quote))
         ]
     except csv.Error as error:
         raise InputError(f"The first line of {name} is no header ({error}). Add one.") from error

@@ -35,7 +35,7 @@ class Hider:
 
     def hide(self, batch: Batch, random: np.random.Generator) -> Batch:
         ids = dict(batch.ids)
-        for name, chance in self.chances.items():
+        for name, chance in sorted(self.chances.items()):
             values = ids[name].values
             hidden = random.random(len(values), np.float32) < chance[values]
             ids[name] = ids[name]._replace(values=np.where(hidden, np.int32(UNKNOWN), values))

@@ -98,10 +98,12 @@ class _Draft:
                 self.change(label, reason="all 1, so the rows are events")
                 return True
             if len(classes) == 1:
-                fix = "name the user and the item with --user and --item, so that negatives are sampled"
+                fix = "name another column with --label"
+                if classes == [1]:
+                    fix = "name a user and an item with --user and --item, to sample negatives"
                 raise InputError(
-                    f"Column {label!r} of {self.log.name} has one class: every row is {classes[0]}. "
-                    f"Add rows of the other, or {fix if classes == [1] else 'name another with --label'}."
+                    f"Column {label!r} of {self.log.name} has one class: "
+                    f"every row is {classes[0]}. Add rows of the other, or {fix}."
                 )
             return False
         free = [name for name in self.log.frame.columns if name not in self.columns | self.stated]
@@ -116,7 +118,7 @@ class _Draft:
         if len(binary) != 1:
             raise InputError(
                 f"{self.log.name} has no column that is named like a label. Name one with --label, "
-                "or for a log of positives only, name the user and the item with --user and --item. "
+                "or for a log of positives only, name its user and item with --user and --item. "
                 + suggest("", binary or self.log.frame.columns)
             )
         self.columns[binary[0]] = Column(name=binary[0], role="label", reason="the only 0/1 column")

@@ -32,8 +32,10 @@ _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
         *("timestamp", "time", "ts", "datetime", "eventtime", "showtime", "impressiontime"),
         *("timems", "createdat", "eventdate", "date", "dt"),
     ),
-    "group": _with_id("request", "impression", "search", "slate", "basket", "order", "group")
-    + ("queryid", "qid"),
+    "group": (
+        *_with_id("request", "impression", "slate", "basket", "group"),
+        *("searchid", "orderid", "queryid", "qid"),
+    ),
     "position": ("position", "pos", "slot", "showpos", "rank"),
     "weight": ("sampleweight", "rowweight", "weight"),
 }

@@ -35,8 +35,9 @@ def item_chances(
     """
     if sampling == "popularity":
         return np.bincount(items, minlength=len(is_new)) / len(items)
-    share = is_new[items].mean()
-    return np.where(is_new, share / max(is_new.sum(), 1), (1 - share) / max((~is_new).sum(), 1))
+    new = int(is_new.sum())
+    share = float(is_new[items].mean())
+    return np.where(is_new, share / max(new, 1), (1 - share) / max(len(is_new) - new, 1))
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class DataSettings(Config):
     negatives: NegativeSettings = NegativeSettings()
     encoding: EncodingSettings = EncodingSettings()
     carry: bool = True
-    """Whether the saved model holds its events and joined tables, so that `user,item` can be scored."""
+    """Whether a saved model holds its events and joined tables, so that `user,item` will do."""
 
 
 @dataclass(frozen=True)

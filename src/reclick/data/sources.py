@@ -134,5 +134,5 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
         except (TypeError, ValueError, OverflowError):
             # An object column of mixed types, such as 7 and "7".
             column = pl.from_pandas(values.astype("string"))
-        columns.append(column.alias(str(name)))
+        columns.append(pl.Series(str(name), column))
     return pl.DataFrame(columns)

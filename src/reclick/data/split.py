@@ -23,7 +23,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 class SplitSettings(Config):
     method: Literal["auto", "time", "last", "random"] = "auto"
-    """`last` holds out each user's last moments. `auto` is `time` if there is one, else `random`."""
+    """`last` holds out each user's last moments. `auto` is `time` if it can, else `random`."""
     valid: Share = 0.1
     """The share of rows for validation."""
     test: Share = 0.1

@@ -27,7 +27,7 @@ class RunDisplay(Progress):
         self._with_data = with_data
         self._animated = console is not None and (console.is_terminal or console.is_jupyter)
         self._live: Live | None = None
-        self._metrics = ["auc", "logloss"]
+        self._metrics: list[str] = ["auc", "logloss"]
         self._title, self._rows, self._done = "", 0, 0
         self._began = self._shown = 0.0
 
@@ -42,7 +42,7 @@ class RunDisplay(Progress):
         self._clear()
         if self._with_data:
             show_data(self._console, description)
-        self._metrics = list(dict.fromkeys([settings.metric, "auc", "logloss"]))[:2]
+        self._metrics = [settings.metric, "logloss" if settings.metric == "auc" else "auc"]
         what = f"{settings.network.name} with {settings.loss.name}, schedule {settings.schedule}"
         text.say(self._console)
         text.say(self._console, f"Training {what}", "bold")
@@ -68,7 +68,7 @@ class RunDisplay(Progress):
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         self._clear()
-        valid = [text.number(result.valid and result.valid[name]) for name in self._metrics]
+        valid = [text.number((result.valid or {}).get(name)) for name in self._metrics]
         embeddings = "fresh" if result.reset or result.number == 1 else "kept"
         cells = [str(result.number), embeddings, text.number(result.train_loss), *valid]
         self._row([*cells, f"{result.rows_per_second:,.0f}"], "  best" if is_best else "")

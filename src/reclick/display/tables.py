@@ -45,7 +45,7 @@ def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
     show(console, table)
     for reason, names in left_out.items():
         say(console, f"Not shown: {', '.join(names)}, because {reason}.", "dim")
-    name, metrics = list(parts.items())[-1]
+    part, metrics = list(parts.items())[-1]
     if metrics["users"] and metrics["one_class_users"]:
         say(
             console,
@@ -53,7 +53,7 @@ def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
             f"{metrics['one_class_users']:,} with one class are skipped.",
             "dim",
         )
-    show_unseen(console, metrics["unseen"], f" in {name}" if len(parts) > 1 else "")
+    show_unseen(console, metrics["unseen"], f" in {part}" if len(parts) > 1 else "")
 
 
 def show_unseen(console: Console, shares: Mapping[str, float], where: str = "") -> None:

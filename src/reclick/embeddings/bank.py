@@ -98,7 +98,6 @@ class Bank(ABC):
         lookups: Mapping[str, Lookup],
         batch: Batch,
         gradients: Mapping[str, Tensor | None],
-        rate_factor: float = 1.0,
     ) -> None:
         """Update the batch's rows, given the loss's gradient for each answer of `lookup`."""
         by_table = defaultdict(list)
@@ -108,7 +107,7 @@ class Bank(ABC):
                 for field, (table, ids, exponent) in enumerate(self._reads(lookups[name], batch)):
                     by_table[table].append(Gradient(ids, exponent, values, field))
         self.steps += 1
-        rate = self.settings.rate * rate_factor
+        rate = self.settings.rate
         if self.settings.optimizer == "adam":
             rate *= math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
         for table, parts in by_table.items():

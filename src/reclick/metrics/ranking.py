@@ -73,12 +73,13 @@ class RankedLists:
     def _above_block(self, values: Floats) -> Floats:
         """For each row, the sum of `values` over the rows of its list with a higher score."""
         before = np.cumsum(values) - values
-        return before[self._block_starts[self._block]] - before[self._list_starts[self._list]]
+        block_start, list_start = self._block_starts[self._block], self._list_starts[self._list]
+        return np.asarray(before[block_start] - before[list_start])
 
     @cached_property
     def _chance_of_positive(self) -> Floats:
         share = np.bincount(self._block, self._labels) / np.bincount(self._block)
-        return share[self._block].astype(np.float64)
+        return np.asarray(share[self._block])
 
     @cached_property
     def _chance_of_first_positive(self) -> Floats:

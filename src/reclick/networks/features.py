@@ -10,7 +10,7 @@ from reclick.networks.layout import Layout
 
 
 class HeadSettings(MLPSettings):
-    pooling: Pooling = "sum"
+    pooling: Pooling = "sqrt"
     """How a history becomes one vector. `sqrt` divides its sum by the root of its length."""
     products: bool = True
     """Whether the MLP also gets candidate times history, element by element."""

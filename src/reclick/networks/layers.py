@@ -64,7 +64,7 @@ def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation
 
 
 def linear(inputs: int, outputs: int) -> nn.Linear:
-    """Glorot weights and no initial bias, which would drown the small embeddings of a fresh bank."""
+    """Glorot weights and no initial bias, which would drown a fresh bank's small embeddings."""
     layer = nn.Linear(inputs, outputs)
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)

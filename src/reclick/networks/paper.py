@@ -5,7 +5,7 @@ from typing import Any
 _SHARED: dict[str, Any] = {
     "batch_size": 512,
     "learning_rate": 0.001,
-    "rate_decay": "none",
+    "cooldown": 0,
     "embeddings.optimizer": "adam",
 }
 

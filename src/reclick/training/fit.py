@@ -41,7 +41,7 @@ def fit(
     with (
         torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
         torch.enable_grad(),
-    ):  # type: ignore[no-untyped-call]
+    ):
         torch.default_generator.manual_seed(settings.seed)
         if device.type == "cuda":
             with torch.cuda.device(device):

@@ -61,8 +61,7 @@ class Trainer:
         total = 0.0
         for step, positions in enumerate(batches):
             batch = self.hider.hide(samples.batch(positions), random)
-            decayed = self.settings.rate_decay == "linear"
-            loss = self._step(batch, bank, 1 - step / len(batches) if decayed else 1.0)
+            loss = self._step(batch, bank, self.settings.rate_factor(step / len(batches)))
             if not math.isfinite(loss):
                 raise self.diverged(
                     f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}"
@@ -81,11 +80,11 @@ class Trainer:
         output = self.network(Inputs(embeddings, batch, device))
         loss = self.parts.loss(output.values, Targets.of(batch, device))
         self.optimizer.zero_grad()
-        sum(output.auxiliary_losses.values(), loss).backward()  # type: ignore[no-untyped-call]
+        sum(output.auxiliary_losses.values(), loss).backward()
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.learning_rate * rate_factor
         self.optimizer.step()
-        bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()}, rate_factor)
+        bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
         return loss.item()
 
     def diverged(self, symptom: str) -> TrainingError:

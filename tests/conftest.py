@@ -1,0 +1,45 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+import torch
+
+import reclick
+from reclick import cli
+
+# The tests' tensors are tiny, and threads only wait for each other.
+torch.set_num_threads(1)
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = cli.run([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def clicks():
+    return reclick.simulate(4000, seed=1)
+
+
+@pytest.fixture(scope="session")
+def model(clicks):
+    return reclick.train(clicks, model="din", epochs=2)

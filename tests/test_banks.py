@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+import torch
+
+from reclick.data.ragged import Ids
+from reclick.data.samples import Batch
+from reclick.embeddings import EmbeddingSettings, Field, Lookup, NumbaBank, TorchBank
+
+CPU = torch.device("cpu")
+OPTIMIZERS = ["rowwise-adagrad", "adagrad", "adam"]
+USER, ITEM, PAST = Field("user", "user", 5000), Field("item", "item", 40), Field("past", "item", 40)
+NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def all_lookups(width):
+    return {
+        "fields": Lookup((USER, ITEM, PAST), width),
+        "sum": Lookup((PAST,), width, "sum"),
+        "sqrt": Lookup((PAST,), width, "sqrt"),
+        "tokens": Lookup((PAST,), width, None),
+        "first_order": Lookup((ITEM, PAST), 1, space="first_order"),
+    }
+
+
+def batch_of(**ids):
+    size = len(next(iter(ids.values())).values)
+    empty = np.empty((size, 0), np.float32)
+    return Batch(size, ids, empty, empty, np.ones(size, np.float32))
+
+
+def random_batch(random, size=64, longest=6):
+    offsets = np.concatenate([[0], np.cumsum(random.integers(longest + 1, size=size))])
+    return batch_of(
+        user=Ids(random.integers(5000, size=size, dtype=np.int32)),
+        item=Ids(random.integers(30, size=size, dtype=np.int32)),
+        past=Ids(random.integers(30, size=offsets[-1], dtype=np.int32), offsets),
+    )
+
+
+def fresh(kind, lookups, device=CPU, **settings):
+    bank = kind(lookups.values(), EmbeddingSettings(**settings), device)
+    bank.reset([0])
+    return bank
+
+
+def train_step(bank, lookups, batch, seed=0):
+    answers, generator = bank.lookup(lookups, batch), torch.Generator().manual_seed(seed)
+    gradients = {
+        n: torch.randn(a.shape, generator=generator).to(bank.device) for n, a in answers.items()
+    }
+    bank.step(lookups, batch, gradients)
+    return answers, gradients
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("width", [3, 16])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_CUDA)])
+def test_kernels_equal_the_reference(optimizer, width, device):
+    lookups, random = all_lookups(width), np.random.default_rng(0)
+    fast = fresh(NumbaBank, lookups, optimizer=optimizer)
+    reference = fresh(TorchBank, lookups, torch.device(device), optimizer=optimizer)
+    for step, longest in enumerate([6, 0, 1, 50, 6]):
+        batch = random_batch(random, longest=longest)
+        got, expected = (train_step(bank, lookups, batch, step)[0] for bank in (fast, reference))
+        torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-4, check_device=False)
+    torch.testing.assert_close(
+        fast.state_dict(), reference.state_dict(), rtol=1e-4, atol=1e-4, check_device=False
+    )
+
+
+@pytest.mark.parametrize("optimizer", ["adagrad", "adam"])
+def test_the_reference_equals_autograd_with_pytorchs_optimisers(optimizer):
+    lookups = {"mean": Lookup((ITEM, PAST), 4), "tokens": Lookup((PAST,), 4, None)}
+    bank = fresh(TorchBank, lookups, optimizer=optimizer, learning_rate=0.05)
+    table = torch.nn.Parameter(bank.tables["main/item"].weights.clone())
+    own = {"adagrad": torch.optim.Adagrad, "adam": torch.optim.SparseAdam}[optimizer]([table], 0.05)
+    random = np.random.default_rng(0)
+    for step in range(5):
+        batch = random_batch(random, size=8)
+        answers, gradients = train_step(bank, lookups, batch, step)
+        item, past = (torch.tensor(batch.ids[name].values).long() for name in ("item", "past"))
+        bags = torch.nn.functional.embedding_bag(
+            past, table, torch.tensor(batch.ids["past"].offsets[:-1])
+        )
+        expected = {"mean": torch.stack([table[item], bags], dim=1), "tokens": table[past][:, None]}
+        torch.testing.assert_close(answers, expected)
+        own.zero_grad()
+        sum((expected[name] * gradients[name]).sum() for name in expected).backward()
+        table.grad = table.grad.to_sparse(1) if optimizer == "adam" else table.grad
+        own.step()
+    torch.testing.assert_close(bank.tables["main/item"].weights, table.detach())
+
+
+@pytest.mark.parametrize("kind", [NumbaBank, TorchBank])
+def test_rowwise_adagrad_adds_duplicates_before_it_steps(kind):
+    lookups = {"item": Lookup((ITEM,), 2)}
+    bank = fresh(kind, lookups, init_scale=0, learning_rate=0.5)
+    batch = batch_of(item=Ids(np.array([7, 7], np.int32)))
+    bank.step(lookups, batch, {"item": torch.tensor([[[1.0, 3.0]], [[0.0, 4.0]]])})
+    # The sum is (1, 7), whose mean square is 25.
+    assert bank.tables["main/item"].weights[7].tolist() == pytest.approx([-0.1, -0.7])
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_a_step_touches_only_the_rows_of_its_batch(optimizer):
+    lookups, random = all_lookups(4), np.random.default_rng(0)
+    bank = fresh(NumbaBank, lookups, optimizer=optimizer)
+    train_step(bank, lookups, random_batch(random))
+    table, batch = bank.tables["main/user"], random_batch(random)
+    before = torch.cat([table.weights, table.state], dim=1)
+    train_step(bank, lookups, batch)
+    changed = (torch.cat([table.weights, table.state], dim=1) != before).any(dim=1)
+    assert set(changed.nonzero().flatten().tolist()) == set(batch.ids["user"].values.tolist())
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+def test_a_reset_forgets_everything(optimizer):
+    lookups = all_lookups(4)
+    used, new = (fresh(NumbaBank, lookups, optimizer=optimizer) for _ in range(2))
+    train_step(used, lookups, random_batch(np.random.default_rng(0)))
+    used.reset([1])
+    assert not any(torch.equal(used.tables[n].weights, new.tables[n].weights) for n in new.tables)
+    new.reset([1])
+    torch.testing.assert_close(used.state_dict(), new.state_dict(), rtol=0, atol=0)
+
+
+def test_rows_that_were_never_trained_become_the_unknown_row():
+    lookups = {"item": Lookup((ITEM,), 4)}
+    bank = fresh(NumbaBank, lookups)
+    train_step(bank, lookups, batch_of(item=Ids(np.array([0, 3], np.int32))))
+    weights = bank.tables["main/item"].weights
+    unknown, trained = weights[0].clone(), weights[3].clone()
+    bank.settle()
+    assert torch.equal(weights[3], trained)
+    assert unknown.any()
+    assert (weights[4:] == unknown).all()
+
+
+@pytest.mark.parametrize(
+    ("init", "deviation"),
+    [("uniform", 0.01 / 3**0.5), ("normal", 0.01), ("glorot", (2 / 5016) ** 0.5)],
+)
+def test_initialisers(init, deviation):
+    weights = fresh(NumbaBank, {"user": Lookup((USER,), 16)}, init=init).tables["main/user"].weights
+    assert weights.std().item() == pytest.approx(deviation, rel=0.02)
+    assert abs(weights.mean().item()) < deviation / 50

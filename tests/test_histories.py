@@ -1,0 +1,126 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from logs import NO_SPLIT, decoded, events_with_taste, item_table, prepared
+
+import reclick
+from reclick import InputError
+from reclick.data.split import TRAIN
+
+IMPRESSION = st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(0, 8), st.integers(0, 1))
+
+
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(st.lists(IMPRESSION, max_size=40), st.integers(1, 5), st.integers(0, 2))
+def test_a_history_is_the_newest_positives_strictly_before_its_row(rows, length, lag):
+    rows = [*rows, (0, 0, 0, 0), (1, 1, 1, 1)]
+    frame = pl.DataFrame(rows, schema=["user", "item", "time", "label"], orient="row")
+    ready = prepared(frame, {"history": length, "history.lag": f"{lag}s", **NO_SPLIT})
+    in_order = sorted(rows, key=lambda row: row[2])
+    expected = [
+        [i for u, i, t, label in in_order if u == user and label and t < time - lag][-length:]
+        for user, _, time, _ in rows
+    ]
+    assert decoded(ready, ready.samples[TRAIN], "item_history") == expected
+
+
+def test_a_basket_never_sees_itself():
+    frame = pl.DataFrame(
+        {"user": 1, "item": [1, 2, 3, 4], "time": [1, 2, 3, 4], "basket": [1, 1, 2, 2]}
+    )
+    ready = prepared(frame.vstack(frame.with_columns(pl.all() + 10)), NO_SPLIT)
+    assert decoded(ready, ready.samples[TRAIN], "item_history")[:4] == [[], [], [1, 2], [1, 2]]
+
+
+def test_a_stated_order_stands_in_for_time():
+    frame = pl.DataFrame({"user": [1, 2, 1, 1], "item": [5, 6, 7, 8]})
+    assert not prepared(frame, NO_SPLIT).pipeline.schema.built
+    ready = prepared(frame, {"history.ordered": True, **NO_SPLIT})
+    assert decoded(ready, ready.samples[TRAIN], "item_history") == [[], [], [5], [5, 7]]
+
+
+def test_attributes_follow_their_items_into_histories():
+    ready = prepared(events_with_taste(300), NO_SPLIT, join=item_table())
+    items, categories = (
+        decoded(ready, ready.samples[TRAIN], f"{n}_history") for n in ("item", "category")
+    )
+    assert categories == [[f"c{item % 10}" for item in past] for past in items]
+    assert any(items)
+
+
+def test_training_histories_hold_no_held_out_event():
+    frame = pl.DataFrame(
+        {"user": np.arange(400) % 4, "item": np.arange(400), "time": np.arange(400)}
+    )
+    ready = prepared(frame, {"split.method": "random"})
+    pasts = decoded(ready, ready.samples[TRAIN], "item_history")
+    assert {item for past in pasts for item in past} <= set(ready.rows[TRAIN]["item"])
+
+
+def test_a_long_history_is_stored_once():
+    frame = pl.DataFrame(
+        {"user": np.arange(10_001) // 10_000, "item": np.arange(10_001), "time": np.arange(10_001)}
+    )
+    history = prepared(frame, {"history": 1000, **NO_SPLIT}).samples[TRAIN].by_row["item_history"]
+    assert len(history.values) == 10_001
+    assert (history.stops - history.starts).max() == 1000
+
+
+@pytest.fixture(scope="module")
+def shop():
+    return reclick.train(events_with_taste(), join=item_table(), model="din", epochs=2)
+
+
+def test_user_and_item_are_enough_to_score(shop):
+    scores = shop.predict(
+        pl.DataFrame({"user": ["3", "3", "new", "3", None], "item": [13, 14, 13, 999, None]})
+    )
+    assert np.isfinite(scores).all()
+    assert scores[0] > 0.7 > 0.1 > scores[1]
+
+
+def test_a_scored_row_with_a_time_sees_only_what_came_before(shop):
+    row = pl.DataFrame({"user": [3], "item": [13]})
+    future = pl.DataFrame({"user": 3, "item": [14] * 20, "time": range(9000, 9020)})
+    at = {time: row.with_columns(time=time) for time in (0, 9000, 9500)}
+    assert shop.predict(at[9000]) == shop.predict(row) != shop.predict(at[0])
+    assert shop.predict(at[9000], events=future) == shop.predict(at[9000])
+    assert shop.predict(at[9500], events=future) != shop.predict(at[9500])
+
+
+def test_a_request_may_bring_the_events_of_a_new_user(shop):
+    rows = pl.DataFrame({"user": "new", "item": [13, 14]})
+    scores = shop.predict(rows, events=pl.DataFrame({"user": "new", "item": [24, 34, 44, 54] * 3}))
+    assert scores[1] > scores[0] + 0.3
+
+
+def test_events_that_the_model_has_are_not_doubled(shop):
+    rows = events_with_taste().head(50).drop("time")
+    np.testing.assert_array_equal(
+        shop.predict(rows, events=events_with_taste()), shop.predict(rows)
+    )
+
+
+def test_a_newer_table_describes_new_items(shop):
+    rows = pl.DataFrame({"user": 3, "item": [1000, 1001]})
+    newer = pl.DataFrame({"item": [1000, 1001], "category": ["c3", "c4"]})
+    scores = shop.predict(rows, join=newer)
+    assert scores[0] > scores[1] + 0.3
+    np.testing.assert_array_equal(
+        shop.predict(rows.join(newer, on="item", maintain_order="left")), scores
+    )
+
+
+def test_a_model_that_carries_nothing_asks_for_it(tmp_path):
+    events, rows = events_with_taste(1000), pl.DataFrame({"user": [3], "item": [13]})
+    model = reclick.train(events, join=item_table(), epochs=1, settings={"carry": False})
+    model.save(tmp_path)
+    assert not [file for file in tmp_path.rglob("*") if file.stem in ("events", "items")]
+    loaded = reclick.load(tmp_path)
+    with pytest.raises(InputError, match="--events"):
+        loaded.predict(rows)
+    with pytest.raises(InputError, match="--join"):
+        loaded.predict(rows, events=events)
+    assert loaded.predict(rows, events=events, join=item_table()) == model.predict(rows)

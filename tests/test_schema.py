@@ -1,0 +1,203 @@
+import numpy as np
+import polars as pl
+import pytest
+from logs import events_with_taste, item_table, prepared, roles
+
+import reclick
+from reclick import InputError
+
+ROWS = 600
+
+
+@pytest.fixture(scope="module")
+def wide():
+    random = np.random.default_rng(0)
+    request = np.arange(ROWS) // 3
+
+    def ids(count):
+        return random.integers(count, size=ROWS)
+
+    return pl.DataFrame(
+        {
+            "Clicked": ids(2),
+            "sample_weight": random.random(ROWS),
+            "userId": request % 30,
+            "ad_id": ids(40),
+            "request_id": request,
+            "event_time": 1_700_000_000 + request,
+            "position": np.arange(ROWS) % 3 + 1,
+            "browser": np.array(["a", "b", "c"])[ids(3)],
+            "f1": ids(100),
+            "f2": (random.pareto(1, ROWS) * 5).astype(int),
+            "price": ids(20),
+            "ratio": random.random(ROWS),
+            "tags": [f"t{a}|t{b}" for a, b in zip(ids(5), ids(5), strict=True)],
+            "hist_ad_id": [[a, b] for a, b in zip(ids(40), ids(40), strict=True)],
+            "image": random.normal(size=(ROWS, 4)).tolist(),
+            "row": np.arange(ROWS),
+            "uuid": [f"u{i}" for i in range(ROWS)],
+            "version": ["v1"] * ROWS,
+            "blank": pl.Series([None] * ROWS, dtype=pl.String),
+        }
+    )
+
+
+EXPECTED = {
+    "Clicked": "label",
+    "sample_weight": "weight",
+    "userId": "user",
+    "ad_id": "item",
+    "request_id": "group",
+    "event_time": "time",
+    "position": "position",
+    **dict.fromkeys(["browser", "f1"], "category"),
+    **dict.fromkeys(["f2", "price", "ratio"], "number"),
+    **dict.fromkeys(["tags", "hist_ad_id"], "list"),
+    "image": "vector",
+    **dict.fromkeys(["row", "uuid", "version", "blank"], "ignored"),
+}
+
+
+def test_every_role_is_inferred_with_a_reason(wide):
+    columns = reclick.inspect(wide)["columns"]
+    assert {column["name"]: column["role"] for column in columns} == EXPECTED
+    assert all(column["reason"] for column in columns)
+
+
+@pytest.mark.parametrize("network", ["dnn", "din", "deepfm"])
+@pytest.mark.parametrize("numbers", ["buckets", "scaled"])
+def test_a_csv_of_every_role_scores_as_its_frame_does(wide, tmp_path, network, numbers):
+    wide.to_pandas().to_csv(tmp_path / "wide.csv", index=False)
+    assert roles(tmp_path / "wide.csv") == EXPECTED
+    model = reclick.train(wide, model=network, epochs=1, settings={"encoding.numbers": numbers})
+    np.testing.assert_allclose(model.predict(tmp_path / "wide.csv"), model.predict(wide), atol=1e-5)
+
+
+def test_roles_can_be_overridden(wide):
+    stated = {
+        "user": "f1",
+        "ignore": "position,request_id",
+        "columns.category": "price",
+        "columns.number": ["sample_weight"],
+    }
+    assert roles(wide, stated) == EXPECTED | {
+        "f1": "user",
+        "userId": "category",
+        "position": "ignored",
+        "request_id": "ignored",
+        "price": "category",
+        "sample_weight": "number",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("item_history", "item_id"),
+        ("hist_item_id", "item_id"),
+        ("click_sequence", "item_id"),
+        ("history", "item_id"),
+        ("cate_history", "cate_id"),
+        ("recentCates", "cate_id"),
+        ("tags", None),
+    ],
+)
+def test_a_list_shares_the_table_that_it_is_named_after(name, target):
+    frame = pl.DataFrame({"y": [0, 1], "item_id": [1, 2], "cate_id": [3, 4], name: [[1], [2, 3]]})
+    assert prepared(frame).pipeline.schema[name].history_of == target
+
+
+def test_a_history_can_be_stated():
+    frame = pl.DataFrame({"y": [0, 1], "item": [1, 2], "trail": ["1 5", "2"]})
+    ready = prepared(frame, {"columns.history.trail": "item"})
+    assert ready.pipeline.encoder.vocabularies["item"].frame["id"].sort().to_list() == [1, 2, 5]
+
+
+def test_an_experiment_group_is_no_request(clicks):
+    assert roles(clicks.with_columns(group=pl.col("user") % 7))["group"] == "category"
+
+
+def test_an_event_log_keeps_attributes_and_drops_outcomes():
+    events = events_with_taste(2000)
+    random = np.random.default_rng(0)
+    events = events.with_columns(
+        aisle=pl.col("item") % 10,
+        region=pl.col("user") % 4,
+        spend=pl.col("item") + random.random(2000),
+        quantity=pl.Series(1 + (random.random(2000) < 0.01)),
+    )
+    schema = prepared(events).pipeline.schema
+    assert schema.events
+    assert (schema["aisle"].describes, schema["region"].describes) == ("item", "user")
+    assert schema["spend"].role == schema["quantity"].role == "ignored"
+
+
+def test_an_unnamed_outcome_is_pointed_out():
+    events = events_with_taste(500).with_columns(bought=pl.col("time") % 2)
+    assert "--label bought" in reclick.inspect(events)["warnings"][0]
+    assert reclick.inspect(events, label="bought")["kind"] == "labelled rows"
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        ({}, {"label": "lable"}, "no column 'lable'.*Did you mean 'label'"),
+        ({}, {"ignore": "prise"}, "no column 'prise'.*Did you mean 'price'"),
+        ({}, {"user": "item", "item": "item"}, "both user and item"),
+        ({"label": 0}, {}, "one class: every row is 0"),
+        ({"label": 1}, {"ignore": "user"}, "one class.*--user and --item"),
+        ({"label": pl.col("category")}, {}, "row 2: column 'label' holds '2'"),
+        ({"weight": -1}, {}, "row 1: column 'weight' holds '-1'"),
+        ({"weight": 0}, {}, "weight 0"),
+        ({"timestamp": pl.col("timestamp").shift()}, {}, "row 1: column 'timestamp' is empty"),
+        ({}, {"ignore": "timestamp", "history": 5}, "Histories need a user, an item and a time"),
+        ({}, {"ignore": "user,item,category,price,device"}, "no column to learn from"),
+    ],
+)
+def test_mistakes_are_named(clicks, change, settings, message):
+    with pytest.raises(InputError, match=message):
+        prepared(clicks.with_columns(**change), settings)
+
+
+def test_a_stray_word_does_not_turn_numbers_into_categories(clicks):
+    prices = clicks["price"].cast(pl.String).scatter(3000, "free")
+    with pytest.raises(InputError, match="row 3001: column 'price' holds 'free'"):
+        prepared(clicks.with_columns(prices))
+
+
+def test_joins_find_their_key_and_rename_clashes():
+    users = pl.DataFrame({"User ID": [str(i) for i in range(150)], "category": [0, 1, 2] * 50})
+    schema = prepared(events_with_taste(500), join=[item_table(), users]).pipeline.schema
+    assert (schema["category"].describes, schema["user_category"].describes) == ("item", "user")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (item_table().rename({"item": "thing"}), "shares no user or item column"),
+        (item_table().with_columns(pl.col("item") // 2), "disagree about item 0"),
+        (item_table().with_columns(pl.col("item") + 1000), "No item of the log is in"),
+    ],
+)
+def test_bad_joins(table, message):
+    with pytest.raises(InputError, match=message):
+        prepared(events_with_taste(500), join=table)
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        1 - pl.col("label"),
+        pl.col("label") * (pl.col("price") + 0.5),
+        pl.when(pl.col("label") == 1).then(pl.col("device")),
+    ],
+    ids=["inverse", "dwell", "null"],
+)
+def test_a_column_that_gives_the_label_away(clicks, leak):
+    with pytest.warns(reclick.ReclickWarning, match="'after' nearly gives away the label"):
+        reclick.train(clicks.with_columns(after=leak), epochs=1)
+
+
+def test_ids_that_seldom_repeat_are_no_leak(clicks):
+    pairs = clicks.with_columns(session_id=pl.int_range(pl.len()) * 0.9 // 1)
+    assert reclick.inspect(pairs)["warnings"] == []
