@@ -1,5 +1,7 @@
 """Small made-up logs, and short ways to prepare them."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -25,9 +27,7 @@ def decoded(ready, samples, name):
     keys = [None, *ready.pipeline.encoder.vocabularies[column.history_of or name].frame["id"]]
     values, offsets = samples.batch(np.arange(len(samples))).ids[name]
     ids = [keys[value] for value in values]
-    return (
-        ids if offsets is None else [ids[a:b] for a, b in zip(offsets, offsets[1:], strict=False)]
-    )
+    return ids if offsets is None else [ids[a:b] for a, b in pairwise(offsets)]
 
 
 def random_events(rows=6000, users=200, items=300, seed=0):

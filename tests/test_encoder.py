@@ -64,11 +64,11 @@ def test_histories_of_the_same_events_must_stay_equally_long():
     train = train.with_columns(
         item_history=pl.Series([[1], []]), brand_history=pl.Series([[1], []])
     )
-    with pytest.raises(InputError, match="row 2: column 'brand_history'.*equally long"):
+    with pytest.raises(InputError, match=r"row 2: column 'brand_history'.*equally long"):
         prepared(train, valid=train.with_columns(brand_history=pl.Series([[1], [2]])))
 
 
 def test_a_vector_of_another_length_is_named():
     train = pl.DataFrame({"y": [0, 1], "image": [[0.5, 1.0], [0.1, 0.2]]})
-    with pytest.raises(InputError, match="row 2: column 'image'.*this vector has 2"):
+    with pytest.raises(InputError, match=r"row 2: column 'image'.*this vector has 2"):
         prepared(train, valid=train.with_columns(image=pl.Series([None, [0.5]])))

@@ -77,7 +77,7 @@ def test_a_damaged_file_is_named(model, tmp_path, name):
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):
     model.save(tmp_path)
     next(tmp_path.rglob("model.json")).write_text('{"format_version": 99}')
-    with pytest.raises(InputError, match="format version 99.*Upgrade"):
+    with pytest.raises(InputError, match=r"format version 99.*Upgrade"):
         reclick.load(tmp_path)
 
 

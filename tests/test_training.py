@@ -159,5 +159,5 @@ def test_a_loss_that_is_not_finite_names_its_cause(clicks, setting):
 
 
 def test_a_metric_that_validation_cannot_give(clicks):
-    with pytest.raises(reclick.InputError, match="user_auc cannot pick.*no user or group column"):
+    with pytest.raises(reclick.InputError, match=r"user_auc cannot pick.*no user or group column"):
         reclick.train(clicks.drop("user"), metric="user_auc")
