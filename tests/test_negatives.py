@@ -70,14 +70,14 @@ def test_a_log_with_nothing_left_to_draw():
 
 @pytest.mark.parametrize(("redraw", "distinct"), [(True, 3), (False, 1)])
 def test_training_negatives_are_fixed_or_redrawn(monkeypatch, redraw, distinct):
-    draws, shuffled = set(), Samples.shuffled
+    draws, batch = set(), Samples.batch
 
     def watched(self, *arguments):
         draws.add(self.items.tobytes())
-        return shuffled(self, *arguments)
+        return batch(self, *arguments)
 
-    monkeypatch.setattr(Samples, "shuffled", watched)
-    reclick.train(random_events(500), epochs=3, settings={"negatives.redraw": redraw})
+    monkeypatch.setattr(Samples, "batch", watched)
+    reclick.train(random_events(500), epochs=3, settings={"negatives.redraw": redraw, **NO_SPLIT})
     assert len(draws) == distinct
 
 

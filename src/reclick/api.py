@@ -13,20 +13,22 @@ from numpy.typing import NDArray
 
 from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
-from reclick.data.prepare import prepare
+from reclick.data.prepare import Prepared, prepare
 from reclick.data.scoring import refreshed, rows_to_score
 from reclick.data.sources import Source
 from reclick.data.split import TEST, VALID
 from reclick.display.run import RunDisplay, display_for
 from reclick.errors import ReclickWarning
 from reclick.inspection import describe
+from reclick.losses import LOSSES
 from reclick.metrics import Metrics
 from reclick.model import folder, format
 from reclick.model.devices import resolve_device
 from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
 from reclick.settings import Settings, read_config, resolve
-from reclick.training.fit import fit
+from reclick.training.defaults import defaults_for
+from reclick.training.fit import start
 
 StrPath = str | os.PathLike[str]
 
@@ -62,9 +64,19 @@ class Model:
         self.summary = summary
         """How training went: `passes`, `kept_pass`, `valid`, `test`, `data` and `settings`."""
 
+    @property
+    def score_kind(self) -> Literal["probability", "ranking", "value"]:
+        """What `predict` gives. A `ranking` orders items, but is no click probability."""
+        return self._parts.calibration.meaning
+
+    @property
+    def score_note(self) -> str:
+        """How the scores were calibrated, or why they are only a ranking; else empty."""
+        return self._parts.calibration.note
+
     def __repr__(self) -> str:
         settings = self._parts.settings
-        return f"<reclick.Model: {settings.network.name}, trained with {settings.loss.name}>"
+        return f"<reclick.Model: {settings.network.name}, trained with {self._parts.loss.title}>"
 
     @overload
     def predict(
@@ -135,8 +147,7 @@ def inspect(
     **options: Unpack[Options],
 ) -> dict[str, Any]:
     """What `train` would train on with the same arguments, and why."""
-    resolved = DataSettings.part_of(_settings(config, settings, options))
-    return describe(prepare(data, resolved, valid=valid, test=test, join=join))
+    return describe(_prepare(_layers(config, settings, options), data, valid, test, join)[0])
 
 
 def train(
@@ -155,18 +166,13 @@ def train(
     `settings` takes any setting by its full name, as `--set` does. It overrides the TOML file
     `config`, and keywords override both. `progress` is on by default in a terminal or a notebook.
     """
-    resolved = _settings(config, settings, options)
-    resolve_device(resolved.device)
     with display_for(progress) as display:
-        prepared = prepare(data, DataSettings.part_of(resolved), valid=valid, test=test, join=join)
-        if VALID not in prepared.samples and resolved.epochs is None:
-            prepared.notices.warn(
-                "With no validation rows, one pass is trained, and nothing checks it."
-            )
+        prepared, resolved = _prepare(_layers(config, settings, options), data, valid, test, join)
+        run = start(prepared, ModelSettings.part_of(resolved), resolved)
         description = describe(prepared)
-        display.prepared(description, resolved)
+        display.prepared(description, resolved, run.parts.loss.title)
         _warn(description["warnings"])
-        fitted = fit(prepared, ModelSettings.part_of(resolved), resolved, display)
+        fitted = run.fit(display)
 
     def with_unseen(metrics: Metrics | None, part: int) -> Metrics | None:
         return metrics and metrics | {
@@ -178,17 +184,41 @@ def train(
         "kept_pass": fitted.kept.number,
         "valid": with_unseen(fitted.kept.valid, VALID),
         "test": with_unseen(fitted.test, TEST),
+        "score_kind": fitted.parts.calibration.meaning,
+        "score_note": fitted.parts.calibration.note,
+        "loss": fitted.parts.loss.title,
         "data": description,
         "settings": resolved.model_dump(mode="json"),
     }
     return Model(fitted.parts, summary)
 
 
-def _settings(
+def _layers(
     config: StrPath | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any]
-) -> Settings:
+) -> list[Mapping[str, Any]]:
     given = {name: value for name, value in options.items() if value is not None}
-    return resolve({} if config is None else read_config(config), settings or {}, given)
+    return [{} if config is None else read_config(config), settings or {}, given]
+
+
+def _prepare(
+    layers: list[Mapping[str, Any]],
+    data: Source,
+    valid: Source | None,
+    test: Source | None,
+    join: Source | None,
+) -> tuple[Prepared, Settings]:
+    """Settings are resolved twice: a mistake shows before the data is read, and defaults after."""
+    stated = resolve(*layers)
+    resolve_device(stated.device)
+    real = LOSSES.named(stated.loss.name).meaning == "value"
+    prepared = prepare(
+        data, DataSettings.part_of(stated), valid=valid, test=test, join=join, real_labels=real
+    )
+    defaults, reason = defaults_for(prepared.pipeline)
+    resolved = resolve(*layers, defaults=defaults)
+    if resolved.schedule != stated.schedule:
+        prepared.notices.note(reason)
+    return prepared, resolved
 
 
 def _warn(messages: Iterable[str]) -> None:

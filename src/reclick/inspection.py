@@ -22,7 +22,7 @@ _ROWS_EXAMINED = 200_000
 def describe(prepared: Prepared) -> dict[str, Any]:
     """The facts that `inspect` shows, as JSON values."""
     pipeline = prepared.pipeline
-    vocabularies = pipeline.encoder.vocabularies
+    schema, vocabularies = pipeline.schema, pipeline.encoder.vocabularies
     columns = [
         {
             "name": column.name,
@@ -32,7 +32,7 @@ def describe(prepared: Prepared) -> dict[str, Any]:
             if table_of(column) in vocabularies
             else None,
         }
-        for column in pipeline.schema.columns
+        for column in schema.columns
     ]
     parts = {
         name: {
@@ -44,7 +44,11 @@ def describe(prepared: Prepared) -> dict[str, Any]:
         if (rows := prepared.rows.get(part)) is not None
     }
     return {
-        "kind": "events" if pipeline.schema.events else "labelled rows",
+        "kind": "events"
+        if schema.events
+        else "labelled values"
+        if schema.real_labels
+        else "labelled rows",
         "columns": columns,
         "split": prepared.split,
         "parts": parts,

@@ -14,7 +14,7 @@ from reclick.data.pipeline import DataSettings
 from reclick.data.schema import SINGLE_ROLES
 from reclick.errors import InputError, first_line, suggest
 from reclick.losses import LOSSES, LossSettings
-from reclick.model.settings import ModelSettings, loss_named, network_named
+from reclick.model.settings import ModelSettings
 from reclick.networks import NETWORKS, NetworkSettings
 from reclick.training.settings import TrainingSettings
 
@@ -32,13 +32,17 @@ class Settings(DataSettings, ModelSettings, TrainingSettings):
     """`paper` starts from the papers' settings in place of the defaults."""
 
 
-def resolve(*layers: Mapping[str, Any]) -> Settings:
-    """Settings from nested or dotted keys. A later layer wins, and every layer beats the preset."""
+def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Settings:
+    """Settings from nested or dotted keys. A later layer wins.
+
+    Below the layers lie the preset, then `defaults`, then the defaults of the loss.
+    """
     flat = {key: value for layer in layers for key, value in _flatten(layer)}
-    network = network_named(flat.get("network.name", NetworkSettings().name))
-    loss = loss_named(flat.get("loss.name", LossSettings().name))
+    network = NETWORKS.named(flat.get("network.name", NetworkSettings().name))
+    loss = LOSSES.named(flat.get("loss.name", LossSettings().name))
     if flat.get("preset") == "paper":
-        flat = {**network.paper, **flat}
+        flat = {**network.paper, **loss.paper, **flat}
+    flat = {**loss.defaults, **(defaults or {}), **flat}
     known = dict(setting_fields(network.Settings, loss.Settings))
     nested: dict[str, Any] = {}
     for key, value in flat.items():

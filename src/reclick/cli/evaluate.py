@@ -1,4 +1,14 @@
-from reclick.cli.options import Data, Device, Events, Json, ModelFolder, NewerTables, print_json
+from reclick.cli.options import (
+    Data,
+    Device,
+    Events,
+    Json,
+    ModelFolder,
+    NewerTables,
+    Plugins,
+    print_json,
+)
+from reclick.cli.plugins import load_plugins
 
 
 def evaluate(
@@ -9,15 +19,22 @@ def evaluate(
     events: Events = None,
     join: NewerTables = None,
     device: Device = "cpu",
+    plugin: Plugins = None,
     json: Json = False,
 ) -> None:
     """Measure a model on labelled rows, or on events."""
     from reclick import api
     from reclick.display.tables import show_metrics
-    from reclick.display.text import console
+    from reclick.display.text import console, say
 
-    metrics = api.load(model, device=device).evaluate(data, events=events, join=join)
+    load_plugins(plugin)
+    loaded = api.load(model, device=device)
+    metrics = loaded.evaluate(data, events=events, join=join)
     if json:
         print_json(metrics)
     else:
-        show_metrics(console(stderr=False), {f"{metrics['rows']:,} rows": metrics})
+        screen, network = console(stderr=False), loaded.summary["settings"]["network"]["name"]
+        say(screen, f"{network} with {loaded.summary['loss']}", "bold")
+        show_metrics(screen, {f"{metrics['rows']:,} rows": metrics})
+        if loaded.score_kind == "ranking":
+            say(screen, loaded.score_note)

@@ -1,12 +1,24 @@
-from reclick.cli.options import Data, DataFlags, Json, SettingFlags, keywords, print_json
+from reclick.cli.options import (
+    Data,
+    DataFlags,
+    Json,
+    Plugins,
+    SettingFlags,
+    TrainingFlags,
+    keywords,
+    print_json,
+)
+from reclick.cli.plugins import load_plugins
 
 
 def inspect(
     data: Data,
     /,
     *,
+    plugin: Plugins = None,
     json: Json = False,
     columns: DataFlags | None = None,
+    training: TrainingFlags | None = None,
     settings: SettingFlags | None = None,
 ) -> None:
     """Show what would be trained on, and why."""
@@ -14,7 +26,8 @@ def inspect(
     from reclick.display.tables import show_data
     from reclick.display.text import console, say
 
-    description = api.inspect(data, **keywords(columns, settings))
+    load_plugins(plugin)
+    description = api.inspect(data, **keywords(columns, training, settings))
     screen = console(stderr=json)
     if json:
         print_json(description)

@@ -19,6 +19,10 @@ ModelFolder = Annotated[Path, Parameter(help="The folder that `reclick train` wr
 Json = Annotated[bool, Parameter(help="Print one JSON object; everything else goes to stderr.")]
 Events = Annotated[str | None, Parameter(help="Newer events to add to the stored histories.")]
 NewerTables = Annotated[list[str] | None, Parameter(help="A newer user or item table. Repeatable.")]
+Plugins = Annotated[
+    list[str] | None,
+    Parameter(help="A Python file or module that registers your own network or loss. Repeatable."),
+]
 Device = Annotated[str, Parameter(help="cpu (the default), cuda, cuda:N or auto.")]
 
 
@@ -54,9 +58,9 @@ class DataFlags:
 @dataclass(kw_only=True)
 class TrainingFlags:
     model: str | None = None
-    """dnn (the default), din or deepfm."""
+    """dnn (the default), din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp."""
     loss: str | None = None
-    """bce."""
+    """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None
     """meda (the default: fresh embeddings each epoch) or direct."""
     epochs: int | None = None

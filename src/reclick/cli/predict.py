@@ -4,7 +4,17 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from reclick.cli.options import Data, Device, Events, Json, ModelFolder, NewerTables, print_json
+from reclick.cli.options import (
+    Data,
+    Device,
+    Events,
+    Json,
+    ModelFolder,
+    NewerTables,
+    Plugins,
+    print_json,
+)
+from reclick.cli.plugins import load_plugins
 from reclick.errors import InputError
 
 _ROWS_A_WRITE = 100_000
@@ -21,6 +31,7 @@ def predict(
     events: Events = None,
     join: NewerTables = None,
     device: Device = "cpu",
+    plugin: Plugins = None,
     json: Json = False,
 ) -> None:
     """Score rows: a column `score`, in the order of the input."""
@@ -31,6 +42,7 @@ def predict(
     from reclick.display.tables import show_unseen
     from reclick.display.text import console, say
 
+    load_plugins(plugin)
     if out is not None:
         writing.check_writable(out)
         inputs = [*data, *(join or []), *([events] if events else [])]
@@ -48,10 +60,12 @@ def predict(
         say(screen, f"Wrote {len(scores):,} scores to {out}.")
     if json:
         place = {"scores": scores.tolist()} if out is None else {"out": str(out)}
-        print_json({"rows": len(scores), "unseen": unseen} | place)
+        print_json({"rows": len(scores), "score_kind": loaded.score_kind, "unseen": unseen} | place)
     elif out is None:
         print("score")
         for rows in frame.iter_slices(_ROWS_A_WRITE):
             sys.stdout.write(rows.write_csv(include_header=False))
         sys.stdout.flush()
     show_unseen(screen, unseen)
+    if loaded.score_kind == "ranking":
+        say(screen, loaded.score_note)

@@ -7,11 +7,13 @@ from reclick.cli.options import (
     Data,
     DataFlags,
     Json,
+    Plugins,
     SettingFlags,
     TrainingFlags,
     keywords,
     print_json,
 )
+from reclick.cli.plugins import load_plugins
 
 
 def train(
@@ -19,6 +21,7 @@ def train(
     /,
     *,
     out: Annotated[Path, Parameter(help="The model folder to write.")],
+    plugin: Plugins = None,
     json: Json = False,
     columns: DataFlags | None = None,
     training: TrainingFlags | None = None,
@@ -31,6 +34,7 @@ def train(
     from reclick.display.text import console
     from reclick.model.folder import check_target
 
+    load_plugins(plugin)
     check_target(out.expanduser())
     screen = console(stderr=json)
     model = api.train(data, progress=RunDisplay(screen), **keywords(columns, training, settings))

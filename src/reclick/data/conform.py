@@ -36,7 +36,7 @@ def conform(
 def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
     match column.role:
         case "label":
-            return values.as_labels(raw)
+            return values.as_real_labels(raw) if column.real else values.as_labels(raw)
         case "weight":
             return values.as_weights(raw)
         case "time":

@@ -64,6 +64,10 @@ class EventLog:
         return self.frame.drop_nulls("time")
 
     @cached_property
+    def latest(self) -> int:
+        return int(self.timed["time"].to_numpy().max()) if len(self.timed) else 0
+
+    @cached_property
     def _users(self) -> tuple[pl.Series, NDArray[np.int64]]:
         runs = self.timed["user"].rle().struct
         counts = runs.field("len").cast(pl.Int64).to_numpy()

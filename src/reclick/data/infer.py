@@ -22,10 +22,13 @@ def infer_schema(
     joined: list[Table],
     settings: ColumnSettings,
     history: HistorySettings,
+    real_labels: bool,
     notices: Notices,
 ) -> tuple[Schema, list[Join]]:
     draft = _Draft.start(log, joined, settings)
-    events = draft.settle_label(notices)
+    if real_labels:
+        draft.settle_real_label()
+    events = not real_labels and draft.settle_label(notices)
     draft.add_kinds(log)
     for join in draft.joins:
         draft.add_kinds(join.table, join.entity)
@@ -88,6 +91,20 @@ class _Draft:
 
     def change(self, name: str, **changes: Any) -> None:
         self.columns[name] = self.columns[name].model_copy(update=changes)
+
+    def settle_real_label(self) -> None:
+        label = self.name_of("label")
+        if label is None:
+            raise InputError(
+                f"{self.log.name} has no column that is named like a label, and this loss learns "
+                f"a value. Name it with --label. {suggest('', self.log.frame.columns)}"
+            )
+        self.change(label, real=True)
+        if (labels := self.typed(label)).n_unique() == 1:
+            raise InputError(
+                f"Column {label!r} of {self.log.name} is {labels[0]:g} in every row. "
+                "Name another column with --label."
+            )
 
     def settle_label(self, notices: Notices) -> bool:
         """Whether the log holds events: positives only, of a user and an item."""

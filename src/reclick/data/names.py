@@ -14,7 +14,7 @@ def _with_id(*stems: str) -> tuple[str, ...]:
 _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
     "label": (
         *("label", "click", "clicked", "isclick", "isclicked", "clk", "target", "y"),
-        *("converted", "conversion"),
+        *("converted", "conversion", "ltv"),
     ),
     "user": (
         *_with_id("user"),

@@ -122,8 +122,11 @@ class Pipeline:
     def _built_histories(self, rows: Rows) -> dict[str, Encoded]:
         if self.log is None or not self.schema.built:
             return {}
-        starts, stops = self.log.before(rows["user"], rows.moments(), self.settings.history)
-        return {name: Slices(ids, starts, stops) for name, ids in self._encoded_log.items()}
+        moments = rows.moments()
+        starts, stops = self.log.before(rows["user"], moments, self.settings.history)
+        times = self.log.timed["time"].to_numpy() if self.schema.name_of("time") else None
+        now = moments.fill_null(self.log.latest).to_numpy()
+        return {n: Slices(ids, starts, stops, times, now) for n, ids in self._encoded_log.items()}
 
     def _with_catalogue(self, samples: Samples, rows: Rows, frame: pl.DataFrame) -> Samples:
         """Read the item's columns from a catalogue, for events and their negatives alike."""

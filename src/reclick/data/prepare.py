@@ -43,6 +43,7 @@ def prepare(
     valid: Source | None = None,
     test: Source | None = None,
     join: Source | None = None,
+    real_labels: bool = False,
 ) -> Prepared:
     notices = Notices()
     given = {
@@ -51,7 +52,9 @@ def prepare(
         if source is not None
     }
     joined = [sources.read(source) for source in sources.each(join)]
-    schema, joins = infer_schema(given[TRAIN], joined, settings.columns, settings.history, notices)
+    schema, joins = infer_schema(
+        given[TRAIN], joined, settings.columns, settings.history, real_labels, notices
+    )
 
     rows = {TRAIN: _training_rows(given[TRAIN], schema, joins, settings)}
     described = [column.name for column in schema.features if column.describes]

@@ -74,7 +74,8 @@ def _labels(table: Table, schema: Schema) -> pl.Series:
         if found is None:
             return pl.repeat(1, table.frame.height, dtype=pl.Int8, eager=True)
     else:
-        found = table.require(str(name), "it is the label")
+        table.require(str(name), "it is the label")
+        return conform(table, [schema[str(name)]]).to_series()
     with locating(table, found):
         return as_labels(table.frame[found])
 

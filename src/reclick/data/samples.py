@@ -1,11 +1,13 @@
 """Encoded rows, and the batches that are cut from them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
+from reclick.data.batching import BatchUsers
 from reclick.data.encoder import Encoded
 from reclick.data.negatives import Indices, Sampler
 from reclick.data.ragged import Ids, Slices
@@ -20,6 +22,9 @@ class Batch:
     labels: NDArray[np.float32]
     """(size, labels)"""
     weights: NDArray[np.float32]
+    ages: dict[str, Callable[[], NDArray[np.float32]]] = field(default_factory=dict)
+    """For each list. Few networks ask, so they are worked out on demand."""
+    users: BatchUsers | None = None
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def positive(self) -> NDArray[np.bool_]:
+        return self.labels[:, 0] > 0
 
     def with_negatives(self, count: int, seed: list[int], weight: float = 1.0) -> "Samples":
         """The events, then `count` negatives for each. Labelled rows stay as they are."""
@@ -67,15 +76,16 @@ class Samples:
         """The first samples, for scoring alone."""
         return replace(self, rows=self.rows[:count])
 
-    def batch(self, positions: Indices) -> Batch:
+    def batch(self, positions: Indices, users: BatchUsers | None = None) -> Batch:
         sources = [(self.by_row, self.rows[positions])]
         if self.items is not None:
             sources.append((self.by_item, self.items[positions]))
         ids, dense = {}, {}
+        ages: dict[str, Callable[[], NDArray[np.float32]]] = {}
         for columns, at in sources:
             for name, column in columns.items():
                 if isinstance(column, Slices):
-                    ids[name] = column.take(at)
+                    ids[name], ages[name] = column.take(at), partial(column.ages, at)
                 elif column.ndim == 1:
                     ids[name] = Ids(column[at])
                 else:
@@ -84,14 +94,9 @@ class Samples:
             np.empty((len(positions), 0), np.float32),
             *(dense[name] for name in sorted(dense)),
         ]
-        return Batch(
-            len(positions), ids, np.hstack(blocks), self.labels[positions], self.weights[positions]
-        )
+        targets = self.labels[positions], self.weights[positions]
+        return Batch(len(positions), ids, np.hstack(blocks), *targets, ages, users)
 
     def in_order(self, size: int) -> Iterator[Batch]:
         for start in range(0, len(self), size):
             yield self.batch(np.arange(start, min(start + size, len(self))))
-
-    def shuffled(self, size: int, random: np.random.Generator) -> list[Indices]:
-        """The positions of each batch. Sizes differ by one at most, so none is a lone row."""
-        return np.array_split(random.permutation(len(self)), -(-len(self) // size))

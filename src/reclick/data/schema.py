@@ -59,6 +59,8 @@ class Column(Config):
     """For a history: the column whose table it shares."""
     built: bool = False
     """A history that is cut from the event log, and is in no file."""
+    real: bool = False
+    """A label that is any number, not a click."""
     separator: str | None = None
     """What stands between the values of a list that is stored as text."""
     width: int = 0
@@ -82,6 +84,10 @@ class Schema(Config):
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns if column.role == "label")
+
+    @property
+    def real_labels(self) -> bool:
+        return any(column.real for column in self.columns)
 
     @property
     def features(self) -> tuple[Column, ...]:

@@ -33,8 +33,8 @@ def refreshed(pipeline: Pipeline, events: Source | None, join: Source | None) ->
         rows = [read_events(sources.read(events), schema)]
         newer = rows[0].events(TEST)
         # Events without a time come after all the others, in the order given.
-        latest = 0 if log is None else log.frame["time"].fill_null(0).to_numpy().max(initial=0)
-        untimed = newer["time"].is_null().cum_sum().cast(newer["time"].dtype) + int(latest)
+        latest = 0 if log is None else log.latest
+        untimed = newer["time"].is_null().cum_sum().cast(newer["time"].dtype) + latest
         newer = newer.with_columns(time=newer["time"].fill_null(untimed))
         log = EventLog.of([newer]) if log is None else log.extended(newer)
 

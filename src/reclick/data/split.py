@@ -108,13 +108,14 @@ def _cut(place: NDArray[np.float64], shares: dict[int, float]) -> Parts:
 
 
 def _flaw(rows: Rows, parts: Parts, shares: dict[int, float]) -> str | None:
-    positive = rows.positive
+    assert rows.labels is not None
+    labels = rows.labels.to_numpy()
     for part, name in ((TRAIN, "training"), (VALID, "validation"), (TEST, "test")):
-        members = positive[parts == part]
+        members = labels[parts == part]
         if part != TRAIN and not shares[part]:
             continue
         if len(members) < _FEWEST_HELD_OUT:
             return f"{len(members)} {name} row{'' if len(members) == 1 else 's'}"
-        if not rows.needs_negatives and (members.all() or not members.any()):
+        if not rows.needs_negatives and np.ptp(members) == 0:
             return f"{name} rows of one class"
     return None

@@ -150,9 +150,16 @@ def as_labels(values: pl.Series) -> pl.Series:
         values,
         ~numbers.is_in([negative, 1.0]).fill_null(False),
         "but a label must be 0/1, -1/+1, true/false or yes/no. "
-        "Mend the row, or name another column with --label.",
+        "Mend the row, name another column with --label, or for amounts use --loss mse or ziln.",
     )
     return (numbers == 1).cast(pl.Int8)
+
+
+def as_real_labels(values: pl.Series) -> pl.Series:
+    labels, _ = parse_numbers(values)
+    usable = (labels.abs() < 1e30).fill_null(False)
+    reject(values, ~usable, "but a label must be a finite number. Mend or remove the row.")
+    return labels
 
 
 def as_times(values: pl.Series, time_format: str | None = None) -> pl.Series:

@@ -28,6 +28,8 @@ def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> Non
 def _verdict(summary: Mapping[str, Any]) -> str:
     passes, kept, metric = summary["passes"], summary["kept_pass"], summary["settings"]["metric"]
     verdict = f"Kept pass {kept} of {len(passes)}"
+    if "hybrid" in summary["loss"]:
+        verdict += f" with {summary['loss']}"
     if kept == 1 or not summary["valid"]:
         return f"{verdict}."
     value, first = summary["valid"][metric], passes[0]["valid"][metric]
@@ -36,10 +38,8 @@ def _verdict(summary: Mapping[str, Any]) -> str:
 
 def _advice(summary: Mapping[str, Any]) -> list[str]:
     settings, passes, advice = summary["settings"], summary["passes"], []
-    if summary["data"]["kind"] == "events":
-        advice.append(
-            "The negatives were sampled, so scores rank items but are no click probabilities."
-        )
+    if summary["score_note"]:
+        advice.append(summary["score_note"])
     if summary["valid"] and (summary["valid"]["auc"] or 1) < 0.52:
         advice.append(
             "The model is hardly better than chance. Check the roles with `reclick inspect`."
@@ -47,6 +47,6 @@ def _advice(summary: Mapping[str, Any]) -> list[str]:
     elif summary["valid"] and settings["keep"] == "best" and len(passes) > 1:
         if summary["kept_pass"] == len(passes):
             advice.append("The last pass was the best, so more --epochs may help.")
-        elif settings["schedule"] == "direct":
+        elif settings["schedule"] == "direct" and summary["kept_pass"] <= 3:
             advice.append("Later passes overfitted. --schedule meda may get more from them.")
     return advice

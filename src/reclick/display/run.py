@@ -38,12 +38,14 @@ class RunDisplay(Progress):
     def __exit__(self, *_: object) -> None:
         self._clear()
 
-    def prepared(self, description: Mapping[str, Any], settings: Settings) -> None:
+    def prepared(self, description: Mapping[str, Any], settings: Settings, loss: str) -> None:
         self._clear()
         if self._with_data:
             show_data(self._console, description)
-        self._metrics = [settings.metric, "logloss" if settings.metric == "auc" else "auc"]
-        what = f"{settings.network.name} with {settings.loss.name}, schedule {settings.schedule}"
+        self._metrics = [settings.metric, "auc"]
+        if settings.metric == "auc":
+            self._metrics[1] = "rmse" if description["kind"] == "labelled values" else "logloss"
+        what = f"{settings.network.name} with {loss}, schedule {settings.schedule}"
         text.say(self._console)
         text.say(self._console, f"Training {what}", "bold")
 
@@ -71,7 +73,10 @@ class RunDisplay(Progress):
         valid = [text.number((result.valid or {}).get(name)) for name in self._metrics]
         embeddings = "fresh" if result.reset or result.number == 1 else "kept"
         cells = [str(result.number), embeddings, text.number(result.train_loss), *valid]
-        self._row([*cells, f"{result.rows_per_second:,.0f}"], "  best" if is_best else "")
+        self._row(
+            [*cells, f"{result.rows_per_second:,.0f}"],
+            "  best" if is_best else "  warm-up" * result.warm_up,
+        )
 
     def _row(self, cells: list[str], suffix: str = "", style: str = "") -> None:
         widths = [4, 10, 10, *(len(f"valid {name}") for name in self._metrics), 9]

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 
 from reclick.display.text import grid, number, plain, say, show
-from reclick.metrics import METRICS, Metrics
+from reclick.metrics import METRICS, OTHER_LABELS, Metrics
 
 _TOP_TEN = ("hit@10", "precision@10")
 
@@ -43,6 +43,7 @@ def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
         else:
             table.add_row(name, *(number(metrics[name]) for metrics in parts.values()))
     show(console, table)
+    left_out.pop(OTHER_LABELS, None)
     for reason, names in left_out.items():
         say(console, f"Not shown: {', '.join(names)}, because {reason}.", "dim")
     part, metrics = list(parts.items())[-1]

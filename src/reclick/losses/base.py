@@ -1,19 +1,24 @@
 """What every loss takes and gives."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.config import Config
 from reclick.data.samples import Batch
 
+Meaning = Literal["probability", "ranking", "value"]
+
 
 class LossSettings(Config):
     name: str = "bce"
-    """Which loss."""
+    """Which loss. Each has settings of its own."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +27,19 @@ class Targets:
     """(rows, labels)"""
     weights: Tensor
     """(rows,), with mean 1 over the training rows."""
+    epoch: int = 1
+    users: Tensor | None = None
+    """(rows,): each row's user, from 0 within the batch. Set in batches of whole users."""
+    user_weights: Tensor | None = None
+    """(users,): what a user's loss is multiplied by, so that all weigh the same over a pass."""
 
     @classmethod
-    def of(cls, batch: Batch, device: torch.device) -> "Targets":
-        return cls(*(torch.from_numpy(array).to(device) for array in (batch.labels, batch.weights)))
+    def of(cls, batch: Batch, epoch: int, device: torch.device) -> "Targets":
+        def tensor(array: NDArray[Any]) -> Tensor:
+            return torch.from_numpy(array).to(device)
+
+        users = () if batch.users is None else map(tensor, batch.users)
+        return cls(tensor(batch.labels), tensor(batch.weights), epoch, *users)
 
 
 SettingsT = TypeVar("SettingsT", bound=LossSettings)
@@ -35,14 +49,43 @@ class Loss(ABC, Generic[SettingsT]):
     Settings: ClassVar[type[LossSettings]] = LossSettings
     outputs: ClassVar[tuple[str, ...]] = ("logit",)
     """The names of the network's outputs."""
+    meaning: ClassVar[Meaning] = "probability"
+    """What it trains for. `ranking` gets batches of whole users, and `value` real labels."""
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    """Other settings whose defaults this loss changes, by their full names."""
+    paper: ClassVar[Mapping[str, Any]] = {}
+    """The settings that `--preset paper` gives this loss."""
 
     def __init__(self, settings: SettingsT) -> None:
         self.settings = settings
+        self.fitted: dict[str, float] = {}
+        """Numbers that `fit` takes from the training labels. They are saved with the model."""
 
     @abstractmethod
     def __call__(self, outputs: Tensor, targets: Targets) -> Tensor:
         """(rows, outputs) -> a scalar to minimise."""
 
     def scores(self, outputs: Tensor) -> Tensor:
-        """(rows, outputs) -> (rows,)"""
-        return torch.sigmoid(outputs[:, 0])
+        """(rows, outputs) -> (rows,): the value, or else the logit, which is then calibrated."""
+        return outputs[:, 0]
+
+    def fit(self, labels: NDArray[np.float64], weights: NDArray[np.float64]) -> None:
+        """Look at the training labels once, before the first pass."""
+
+    def is_warming_up(self, epoch: int) -> bool:
+        """A warm-up pass runs on shuffled rows, and early stopping neither counts nor keeps it."""
+        return False
+
+    @property
+    def title(self) -> str:
+        """The name to put beside figures."""
+        return self.settings.name
+
+
+def center_and_scale(values: NDArray[np.float64], weights: NDArray[np.float64]) -> dict[str, float]:
+    """A network's outputs start near 0 and move by about 1, whatever unit the labels are in."""
+    if not weights.any():
+        return {"center": 0.0, "scale": 1.0}
+    center = float(np.average(values, weights=weights))
+    variance = float(np.average((values - center) ** 2, weights=weights))
+    return {"center": center, "scale": variance**0.5 or 1.0}

@@ -17,8 +17,11 @@ from reclick.data.history import EventLog
 from reclick.data.pipeline import DataSettings, Pipeline
 from reclick.data.schema import Entity, Schema
 from reclick.errors import InputError, first_line
+from reclick.losses import LOSSES
+from reclick.model.calibration import Calibration
 from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
+from reclick.networks import NETWORKS
 
 FORMAT_VERSION = 1
 
@@ -35,6 +38,8 @@ class Manifest(Config):
     data: DataSettings
     model: ModelSettings
     transforms: Transforms
+    calibration: Calibration
+    fitted_by_loss: dict[str, float]
     vocabularies: tuple[str, ...]
     """The column that owns each vocabulary-N.parquet."""
     tables: tuple[Entity, ...]
@@ -57,6 +62,8 @@ def write_version(parts: Parts, training: dict[str, Any], folder: Path) -> None:
         data=pipeline.settings,
         model=parts.settings,
         transforms=pipeline.encoder.transforms,
+        calibration=parts.calibration,
+        fitted_by_loss=parts.loss.fitted,
         vocabularies=tuple(pipeline.encoder.vocabularies),
         tables=tuple(pipeline.tables) if carry else (),
         has_events=carry and pipeline.log is not None,
@@ -100,6 +107,7 @@ def read_version(folder: Path, device: torch.device) -> tuple[Parts, dict[str, A
         log=EventLog(frame("events")) if manifest.has_events else None,
     )
     parts = Parts(pipeline, manifest.model, device, pairs=list(manifest.pairs))
+    parts.calibration, parts.loss.fitted = manifest.calibration, manifest.fitted_by_loss
     with torch.random.fork_rng(devices=[]):
         for at in range(manifest.networks):
             with _reading(folder / f"network-{at}.safetensors") as path:
@@ -124,6 +132,8 @@ def _read_manifest(file: Path) -> Manifest:
                 f"{file} has format version {content['format_version']}, and this reclick reads up "
                 f"to {FORMAT_VERSION}. Upgrade reclick."
             )
+        NETWORKS.named(content["model"]["network"]["name"])
+        LOSSES.named(content["model"]["loss"]["name"])
         return Manifest.model_validate(content)
 
 

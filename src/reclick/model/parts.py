@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Samples
 from reclick.embeddings import Bank, create_bank
-from reclick.losses import Loss
+from reclick.losses import LOSSES, Loss
 from reclick.metrics import Metrics, summarize
-from reclick.model.settings import ModelSettings, loss_named, network_named
-from reclick.networks import Inputs, Layout, Network
+from reclick.model.calibration import Calibration
+from reclick.model.settings import ModelSettings
+from reclick.networks import NETWORKS, Inputs, Layout, Network
 
 _SCORING_BATCH = 2048
 
@@ -29,17 +30,18 @@ class Parts:
     banks: list[Bank] = field(default_factory=list)
     pairs: list[tuple[int, int]] = field(default_factory=list)
     """The (network, bank) pairs that score. Their outputs are averaged."""
+    calibration: Calibration = field(default_factory=Calibration)
 
     @cached_property
     def loss(self) -> Loss[Any]:
-        return loss_named(self.settings.loss.name)(self.settings.loss)
+        return LOSSES.named(self.settings.loss.name)(self.settings.loss)
 
     def add_network(self) -> Network[Any]:
         """Add a network with random weights, from PyTorch's global generator."""
         pipeline, settings = self.pipeline, self.settings
         dim, outputs = settings.embeddings.dim, len(self.loss.outputs)
         layout = Layout.of(pipeline.schema, pipeline.encoder, dim, outputs)
-        network = network_named(settings.network.name)(layout, settings.network)
+        network = NETWORKS.named(settings.network.name)(layout, settings.network)
         self.networks.append(network.to(self.device))
         return network
 
@@ -49,8 +51,12 @@ class Parts:
         self.banks.append(create_bank(lookups, self.settings.embeddings, self.device))
         return self.banks[-1]
 
-    @torch.no_grad()
     def scores(self, samples: Samples) -> NDArray[np.float64]:
+        return self.calibration(self.raw_scores(samples))
+
+    @torch.no_grad()
+    def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
+        """Logits before calibration, or values."""
         scores, done = np.empty(len(samples)), 0
         pairs = [(self.networks[network].eval(), self.banks[bank]) for network, bank in self.pairs]
         for batch in samples.in_order(_SCORING_BATCH):
@@ -71,6 +77,7 @@ class Parts:
             weights=samples.weights,
             users=samples.users,
             groups=samples.groups,
+            real=self.pipeline.schema.real_labels,
         )
 
     def snapshot(self) -> Callable[[], None]:
@@ -81,7 +88,10 @@ class Parts:
             for holder in holders
         ]
 
+        calibration = self.calibration
+
         def restore() -> None:
+            self.calibration = calibration
             for holder, copy in zip(holders, copies, strict=True):
                 holder.load_state_dict(copy)
 

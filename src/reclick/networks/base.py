@@ -34,6 +34,15 @@ class Inputs:
         """(rows, layout.dense)"""
         return torch.from_numpy(self.batch.dense).to(self.device)
 
+    @property
+    def labels(self) -> Tensor:
+        """(rows, labels), for auxiliary losses. Zeros when rows are only scored."""
+        return torch.from_numpy(self.batch.labels).to(self.device)
+
+    def ages(self, field: Field) -> Tensor:
+        """(tokens,): how old each event of a history is, in minutes, or else in events."""
+        return torch.from_numpy(self.batch.ages[field.name]()).to(self.device)
+
     def ids(self, field: Field) -> Tensor:
         """(rows,), or (tokens,) for a list."""
         return torch.from_numpy(self.batch.ids[field.name].values).to(self.device)

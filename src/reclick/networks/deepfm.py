@@ -1,11 +1,11 @@
 """DeepFM: first-order weights, a factorisation machine and an MLP, on shared embeddings."""
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from reclick.embeddings import Lookup
 from reclick.networks.base import Inputs, Network, Output
-from reclick.networks.layers import MLPSettings, mlp
+from reclick.networks.fields import FirstOrder, flat_fields
+from reclick.networks.layers import MLPSettings
 from reclick.networks.layout import Layout
 from reclick.networks.paper import SMOOTH_AUC_PAPER
 
@@ -21,14 +21,11 @@ class DeepFM(Network[MLPSettings]):
 
     def __init__(self, layout: Layout, settings: MLPSettings) -> None:
         super().__init__(layout, settings)
+        self.first_order = FirstOrder(layout)
         self.lookups["fields"] = Lookup(layout.all_fields, layout.dim)
-        self.lookups["first_order"] = Lookup(layout.all_fields, layout.outputs, space="first_order")
-        self.dense_weights = nn.Parameter(torch.zeros(layout.dense, layout.outputs))
-        width = layout.width(layout.all_fields) + layout.dense
-        self.deep = mlp(width, settings.hidden, layout.outputs, settings.activation)
+        self.lookups["first_order"] = self.first_order.lookup
+        self.deep = settings.mlp(layout.flat_width, layout.outputs)
 
     def forward(self, inputs: Inputs) -> Output:
-        fields, dense = inputs["fields"], inputs.dense
-        first_order = inputs["first_order"].sum(dim=1) + dense @ self.dense_weights
-        deep = self.deep(torch.cat([fields.flatten(1), dense], dim=1))
-        return Output(first_order + pair_sum(fields) + deep)
+        deep = self.deep(flat_fields(inputs))
+        return Output(self.first_order(inputs) + pair_sum(inputs["fields"]) + deep)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,6 +19,17 @@ class MLPSettings(NetworkSettings):
     """The widths of the hidden layers."""
     activation: Activation = "relu"
     """What follows each hidden layer."""
+    batch_norm: bool = False
+    """Whether batch norm comes before each activation."""
+    dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of each hidden layer's units that training drops."""
+
+    def layers(self, inputs: int, hidden: Sequence[int]) -> nn.Sequential:
+        return hidden_layers(inputs, hidden, self.activation, self.batch_norm, self.dropout)
+
+    def mlp(self, inputs: int, outputs: int) -> nn.Sequential:
+        """(rows, inputs) -> (rows, outputs), with no activation at the end."""
+        return self.layers(inputs, self.hidden).append(linear((inputs, *self.hidden)[-1], outputs))
 
 
 class Dice(nn.Module):
@@ -54,13 +66,27 @@ ACTIVATIONS: dict[Activation, Callable[[int], nn.Module]] = {
 }
 
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> nn.Sequential:
-    """(rows, inputs) -> (rows, outputs), with no activation at the end."""
+def hidden_layers(
+    inputs: int,
+    hidden: Sequence[int],
+    activation: Activation,
+    batch_norm: bool = False,
+    dropout: float = 0.0,
+) -> nn.Sequential:
     layers = nn.Sequential()
     for width in hidden:
-        layers.extend([linear(inputs, width), ACTIVATIONS[activation](width)])
+        layers.append(linear(inputs, width))
+        if batch_norm:
+            layers.append(BatchNorm(width))
+        layers.append(ACTIVATIONS[activation](width))
+        if dropout:
+            layers.append(nn.Dropout(dropout))
         inputs = width
-    return layers.append(linear(inputs, outputs))
+    return layers
+
+
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> nn.Sequential:
+    return hidden_layers(inputs, hidden, activation).append(linear((inputs, *hidden)[-1], outputs))
 
 
 def linear(inputs: int, outputs: int) -> nn.Linear:

@@ -60,3 +60,8 @@ class Layout:
 
     def width(self, fields: tuple[Field, ...]) -> int:
         return len(fields) * self.dim
+
+    @property
+    def flat_width(self) -> int:
+        """That of all the fields side by side, with the dense inputs."""
+        return self.width(self.all_fields) + self.dense

@@ -15,6 +15,8 @@ MEDA_PAPER = _SHARED | {
     "negatives.redraw": False,
     "network.hidden": (200, 80),
 }
+MEDA_PAPER_WITH_HISTORIES = MEDA_PAPER | {"network.pooling": "sum"}
+MEDA_PAPER_WITH_ATTENTION = MEDA_PAPER_WITH_HISTORIES | {"network.attention_activation": "sigmoid"}
 
 SMOOTH_AUC_PAPER = _SHARED | {
     "embeddings.dim": 8,

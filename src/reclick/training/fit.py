@@ -1,6 +1,5 @@
 """A whole run: passes, validation, early stopping, and the test at the end."""
 
-import itertools
 import time
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +10,12 @@ import torch
 from reclick.data.prepare import Prepared
 from reclick.data.samples import Samples
 from reclick.data.split import TEST, TRAIN, VALID
-from reclick.errors import InputError
 from reclick.metrics import Metrics, is_better
 from reclick.model.devices import resolve_device
 from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
+from reclick.training.calibrating import plan_calibration, with_negatives_restored
+from reclick.training.checks import check_run
 from reclick.training.loop import Trainer
 from reclick.training.progress import PassResult, Progress
 from reclick.training.schedules import passes
@@ -30,77 +30,91 @@ class Fitted:
     test: Metrics | None
 
 
-def fit(
-    prepared: Prepared, model: ModelSettings, settings: TrainingSettings, progress: Progress
-) -> Fitted:
-    device = resolve_device(settings.device)
-    parts = Parts(prepared.pipeline, model, device, pairs=[(0, 0)])
-    if VALID in prepared.samples:
-        _check_metric(parts, prepared.samples[VALID], settings)
-    # The caller's random state and gradient mode stay as they were.
-    with (
-        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
-        torch.enable_grad(),
-    ):
-        torch.default_generator.manual_seed(settings.seed)
-        if device.type == "cuda":
-            with torch.cuda.device(device):
-                torch.cuda.manual_seed(settings.seed)
-        parts.add_network()
-        parts.add_bank()
-        trainer = Trainer(parts, settings, progress)
-        results, kept = _run_passes(trainer, prepared.samples[TRAIN], prepared.samples.get(VALID))
-    test = _measure(trainer, prepared.samples[TEST]) if TEST in prepared.samples else None
-    return Fitted(parts, results, kept, test)
+def start(prepared: Prepared, model: ModelSettings, settings: TrainingSettings) -> "Run":
+    """Check that the run can work, and add to the notices what the user should know of it."""
+    parts = Parts(prepared.pipeline, model, resolve_device(settings.device), pairs=[(0, 0)])
+    plan = plan_calibration(prepared, parts.loss.meaning, settings.calibration)
+    parts.calibration = plan.start
+    prepared = with_negatives_restored(prepared, settings.calibration.negative_rate)
+    check_run(parts, prepared, settings)
+    train = prepared.samples[TRAIN]
+    parts.loss.fit(train.labels[:, 0].astype(np.float64), train.weights.astype(np.float64))
+    return Run(parts, prepared.samples, settings, plan.refit)
 
 
-def _run_passes(
-    trainer: Trainer, train: Samples, valid: Samples | None
-) -> tuple[list[PassResult], PassResult]:
-    settings, progress = trainer.settings, trainer.progress
-    planned = settings.epochs or (1 if valid is None else None)
-    most = planned or settings.max_epochs
-    results: list[PassResult] = []
-    best, restore_best = None, None
-    for number, plan in enumerate(itertools.islice(passes(settings.schedule), most), start=1):
-        began = time.perf_counter()
-        rows, loss = trainer.run(plan, train, partial(progress.pass_started, number, planned))
-        seconds = time.perf_counter() - began
-        reset = plan.reset_bank and number > 1
-        metrics = None if valid is None else _measure(trainer, valid)
-        result = PassResult(number, plan.epoch, reset, rows, seconds, rows / seconds, loss, metrics)
-        results.append(result)
-        if best is None or _improves(result, best, settings):
-            best, restore_best = result, None
-            if settings.keep == "best" and valid is not None and number < most:
-                restore_best = trainer.parts.snapshot()
-        progress.pass_finished(result, is_best=best is result and valid is not None)
-        if planned is None and number - best.number >= settings.patience:
-            break
-    if best is None or restore_best is None:
-        return results, results[-1]
-    restore_best()
-    return results, best
+@dataclass(frozen=True)
+class Run:
+    parts: Parts
+    samples: dict[int, Samples]
+    settings: TrainingSettings
+    recalibrate: bool
+
+    def fit(self, progress: Progress) -> Fitted:
+        device = self.parts.device
+        # The caller's random state and gradient mode stay as they were.
+        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+            torch.default_generator.manual_seed(self.settings.seed)
+            if device.type == "cuda":
+                with torch.cuda.device(device):
+                    torch.cuda.manual_seed(self.settings.seed)
+            self.parts.add_network()
+            self.parts.add_bank()
+            trainer = Trainer(self.parts, self.settings, progress)
+            results, kept = self._run_passes(trainer)
+        return Fitted(self.parts, results, kept, self._measure(trainer, TEST))
+
+    def _run_passes(self, trainer: Trainer) -> tuple[list[PassResult], PassResult]:
+        settings, progress = self.settings, trainer.progress
+        planned = settings.epochs or (None if VALID in self.samples else 1)
+        results: list[PassResult] = []
+        best, restore_best, counted = None, None, 0
+        for number, plan in enumerate(passes(settings.schedule), start=1):
+            began = time.perf_counter()
+            started = partial(progress.pass_started, number, planned)
+            rows, loss = trainer.run(plan, self.samples[TRAIN], started)
+            seconds = time.perf_counter() - began
+            reset, warm_up = (
+                plan.reset_bank and number > 1,
+                self.parts.loss.is_warming_up(plan.epoch),
+            )
+            valid = self._measure(trainer, VALID)
+            result = PassResult(
+                number, plan.epoch, reset, warm_up, rows, seconds, rows / seconds, loss, valid
+            )
+            results.append(result)
+            counted += not warm_up
+            is_last = number == settings.epochs or (
+                not settings.epochs and counted == (planned or settings.max_epochs)
+            )
+            if not warm_up and (best is None or _improves(result, best, settings)):
+                best, restore_best = result, None
+                if settings.keep == "best" and valid is not None and not is_last:
+                    restore_best = self.parts.snapshot()
+            progress.pass_finished(result, is_best=best is result and valid is not None)
+            if is_last or (best and not planned and number - best.number >= settings.patience):
+                break
+        if best is None or restore_best is None:
+            return results, results[-1]
+        restore_best()
+        return results, best
+
+    def _measure(self, trainer: Trainer, part: int) -> Metrics | None:
+        if part not in self.samples:
+            return None
+        parts, samples = self.parts, self.samples[part]
+        raw = parts.raw_scores(samples)
+        if not np.isfinite(raw).all():
+            raise trainer.diverged("The scores are no longer finite")
+        if part == VALID and self.recalibrate:
+            labels, weights = (
+                samples.labels[:, 0].astype(np.float64),
+                samples.weights.astype(np.float64),
+            )
+            parts.calibration = parts.calibration.fitted(raw, labels, weights)
+        return parts.measure(samples, parts.calibration(raw))
 
 
 def _improves(result: PassResult, best: PassResult, settings: TrainingSettings) -> bool:
     if result.valid is None or best.valid is None:
         return True
     return is_better(settings.metric, result.valid[settings.metric], best.valid[settings.metric])
-
-
-def _measure(trainer: Trainer, samples: Samples) -> Metrics:
-    scores = trainer.parts.scores(samples)
-    if not np.isfinite(scores).all():
-        raise trainer.diverged("The scores are no longer finite")
-    return trainer.parts.measure(samples, scores)
-
-
-def _check_metric(parts: Parts, valid: Samples, settings: TrainingSettings) -> None:
-    """Whether a metric is defined does not depend on the scores, so it is known before training."""
-    metrics = parts.measure(valid, np.full(len(valid), 0.5))
-    if reason := metrics["undefined"].get(settings.metric):
-        raise InputError(
-            f"{settings.metric} cannot pick the best pass: on the validation rows it is undefined, "
-            f"because {reason}. Choose another --metric, or other validation rows."
-        )

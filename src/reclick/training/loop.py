@@ -7,6 +7,7 @@ from enum import IntEnum
 import numpy as np
 import torch
 
+from reclick.data import batching
 from reclick.data.hiding import Hider
 from reclick.data.samples import Batch, Samples
 from reclick.embeddings import Bank
@@ -56,12 +57,14 @@ class Trainer:
             bank.reset([seed, _Stream.BANK, *key])
 
         random = np.random.default_rng([seed, _Stream.BATCHES, *key])
-        batches = samples.shuffled(self.settings.batch_size_for(len(samples)), random)
+        batches = self._cut(samples, plan.epoch, random)
         self.network.train()
         total = 0.0
-        for step, positions in enumerate(batches):
-            batch = self.hider.hide(samples.batch(positions), random)
-            loss = self._step(batch, bank, self.settings.rate_factor(step / len(batches)))
+        for step, cut in enumerate(batches):
+            batch = self.hider.hide(samples.batch(*cut), random)
+            loss = self._step(
+                batch, bank, plan.epoch, self.settings.rate_factor(step / len(batches))
+            )
             if not math.isfinite(loss):
                 raise self.diverged(
                     f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}"
@@ -70,15 +73,21 @@ class Trainer:
             self.progress.rows_trained(batch.size)
         bank.settle()
         # The last step can break the weights after the last loss was seen.
-        if not np.isfinite(self.parts.scores(samples.head(_ROWS_CHECKED))).all():
+        if not np.isfinite(self.parts.raw_scores(samples.head(_ROWS_CHECKED))).all():
             raise self.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
         return len(samples), total / len(samples)
 
-    def _step(self, batch: Batch, bank: Bank, rate_factor: float) -> float:
+    def _cut(self, samples: Samples, epoch: int, random: np.random.Generator) -> list[batching.Cut]:
+        size, loss = self.settings.batch_size_for(len(samples)), self.parts.loss
+        if loss.meaning != "ranking" or loss.is_warming_up(epoch) or samples.users is None:
+            return batching.by_rows(len(samples), size, random)
+        return batching.by_users(samples.users, samples.positive, size, random)
+
+    def _step(self, batch: Batch, bank: Bank, epoch: int, rate_factor: float) -> float:
         lookups, device = self.network.lookups, self.parts.device
         embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
         output = self.network(Inputs(embeddings, batch, device))
-        loss = self.parts.loss(output.values, Targets.of(batch, device))
+        loss = self.parts.loss(output.values, Targets.of(batch, epoch, device))
         self.optimizer.zero_grad()
         sum(output.auxiliary_losses.values(), loss).backward()
         for group in self.optimizer.param_groups:

@@ -11,6 +11,7 @@ class PassResult:
     epoch: int
     reset: bool
     """Whether the pass began by replacing trained embeddings with fresh ones."""
+    warm_up: bool
     rows: int
     seconds: float
     """With the reset, negative sampling and batch assembly; without validation."""

@@ -6,6 +6,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from reclick.config import Config
 from reclick.metrics import Metric
+from reclick.model.calibration import CalibrationSettings
 from reclick.training.schedules import Schedule
 
 
@@ -32,6 +33,7 @@ class TrainingSettings(Config):
     """The same seed gives the same model, on the same CPU and number of threads."""
     device: str = "cpu"
     """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where there is one."""
+    calibration: CalibrationSettings = CalibrationSettings()
 
     def rate_factor(self, done: float) -> float:
         """The share of the network's rate that applies when `done` of a pass has been trained."""

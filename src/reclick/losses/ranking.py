@@ -1,0 +1,84 @@
+"""Losses on the order of each user's rows: Smooth-AUC and BPR. Every user weighs the same."""
+
+from abc import abstractmethod
+from types import MappingProxyType
+from typing import Literal, TypeVar
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from reclick.losses import pairs
+from reclick.losses.base import Loss, LossSettings, Targets
+from reclick.losses.bce import bce
+
+
+class RankingSettings(LossSettings):
+    on: Literal["logits", "probabilities"] = "logits"
+    """What the scores of a pair are, before they are compared."""
+    bce_mix: NonNegativeFloat = 0.0
+    """How much BCE is added."""
+    bce_warmup: NonNegativeInt = 0
+    """How many epochs of plain BCE come first."""
+
+
+class SmoothAUCSettings(RankingSettings):
+    bce_mix: NonNegativeFloat = 0.2
+    """How much BCE is added. A badly ordered pair gets almost no gradient without it."""
+    tau: PositiveFloat | None = None
+    """The sigmoid's temperature. Unset: 1 on logits, 0.02 on probabilities."""
+    final_tau: PositiveFloat | None = None
+    """The temperature that annealing ends at. Unset: it stays at `tau`."""
+    anneal_epochs: PositiveInt = 10
+    """How many epochs annealing takes, with equal ratios between them."""
+
+    def tau_at(self, epoch: int) -> float:
+        first = self.tau or (1.0 if self.on == "logits" else 0.02)
+        done = min((epoch - 1 - self.bce_warmup) / self.anneal_epochs, 1)
+        return float(first * ((self.final_tau or first) / first) ** done)
+
+
+RankingSettingsT = TypeVar("RankingSettingsT", bound=RankingSettings)
+
+
+class RankingLoss(Loss[RankingSettingsT]):
+    meaning = "ranking"
+    defaults = MappingProxyType({"metric": "user_auc"})
+
+    @abstractmethod
+    def pair_loss(self, epoch: int) -> pairs.PairLoss: ...
+
+    def is_warming_up(self, epoch: int) -> bool:
+        return epoch <= self.settings.bce_warmup
+
+    def __call__(self, outputs: Tensor, targets: Targets) -> Tensor:
+        if self.is_warming_up(targets.epoch):
+            return bce(outputs, targets)
+        assert targets.users is not None
+        assert targets.user_weights is not None
+        scores = outputs[:, 0] if self.settings.on == "logits" else outputs[:, 0].sigmoid()
+        rows = scores, targets.labels[:, 0] > 0, targets.users, targets.weights
+        loss = pairs.loss_by_user(self.pair_loss(targets.epoch), *rows)[0] @ targets.user_weights
+        return (
+            loss + self.settings.bce_mix * bce(outputs, targets) if self.settings.bce_mix else loss
+        )
+
+    @property
+    def title(self) -> str:
+        mix, warmup = self.settings.bce_mix, self.settings.bce_warmup
+        parts = [f"{mix:g} bce mixed in"] * bool(mix) + [f"bce up to epoch {warmup}"] * bool(warmup)
+        return self.settings.name + (f" (a hybrid: {', '.join(parts)})" if parts else "")
+
+
+class BPR(RankingLoss[RankingSettings]):
+    Settings = RankingSettings
+
+    def pair_loss(self, epoch: int) -> pairs.PairLoss:
+        return pairs.bpr
+
+
+class SmoothAUC(RankingLoss[SmoothAUCSettings]):
+    Settings = SmoothAUCSettings
+    paper = MappingProxyType({"loss.on": "probabilities", "loss.bce_mix": 0})
+
+    def pair_loss(self, epoch: int) -> pairs.PairLoss:
+        return pairs.smooth_auc(self.settings.tau_at(epoch))

@@ -1,0 +1,68 @@
+"""From a network's logits to scores, and what those scores mean."""
+
+import math
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from reclick.config import Config
+from reclick.losses.base import Meaning
+
+Floats = NDArray[np.float64]
+
+# The slope stays above 0, so that calibration never changes an order.
+_LEAST_SLOPE = 1e-3
+_NEWTON_STEPS = 50
+
+
+class CalibrationSettings(Config):
+    method: Literal["auto", "platt", "none"] = "auto"
+    """`auto` fits on validation rows after a ranking loss, or sampled or down-sampled negatives."""
+    negative_rate: float = Field(1.0, gt=0, le=1)
+    """The share of the negatives that was kept, if the training rows were down-sampled."""
+
+
+class Calibration(Config):
+    """score = sigmoid(slope * logit + intercept). A value is passed through as it is."""
+
+    slope: float = 1.0
+    intercept: float = 0.0
+    meaning: Meaning = "probability"
+    note: str = ""
+    """What the user should know about the scores."""
+
+    def __call__(self, raw: Floats) -> Floats:
+        return raw if self.meaning == "value" else sigmoid(self.slope * raw + self.intercept)
+
+    def fitted(self, logits: Floats, labels: Floats, weights: Floats) -> "Calibration":
+        """Platt scaling. Its softened targets keep the slope finite where the classes separate."""
+        positives = int((labels > 0).sum())
+        soft = np.where(labels > 0, 1 - 1 / (positives + 2), 1 / (len(labels) - positives + 2))
+        center, spread = float(logits.mean()), float(logits.std()) or 1.0
+        inputs = np.stack([(logits - center) / spread, np.ones(len(logits))], axis=1)
+        weights = weights / weights.sum()
+
+        def loss(line: Floats) -> float:
+            return float(weights @ (np.logaddexp(0, inputs @ line) - soft * (inputs @ line)))
+
+        rate = float(weights @ soft)
+        line = flat = np.array([_LEAST_SLOPE, math.log(rate / (1 - rate))])
+        for _ in range(_NEWTON_STEPS):
+            chance = sigmoid(inputs @ line)
+            curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + 1e-12 * np.eye(2)
+            step = np.linalg.solve(curvature, inputs.T @ (weights * (chance - soft)))
+            before = loss(line)
+            while loss(line - step) > before:
+                step /= 2
+            line = line - step
+            if np.abs(step).max() < 1e-6:
+                break
+        slope, intercept = (line if line[0] > _LEAST_SLOPE else flat).tolist()
+        update = {"slope": slope / spread, "intercept": intercept - slope * center / spread}
+        return self.model_copy(update=update)
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits))

@@ -1,0 +1,112 @@
+"""ADFM, Adversarial Filtering Modeling. A reconstruction: neither code nor full text was at hand.
+
+Each level of a history (its items, its categories) is grouped by ID. A selector keeps the best
+groups, and is trained so that an adversary cannot tell the label from those that it discards.
+"""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reclick.networks.base import Inputs, Network, Output
+from reclick.networks.grouping import Groups, SetAttention, first_places, spread
+from reclick.networks.histories import FlatFeatures, HeadSettings, token_lookups
+from reclick.networks.layers import mlp
+from reclick.networks.layout import Layout
+from reclick.networks.paper import MEDA_PAPER_WITH_HISTORIES
+
+_BUCKETS = 32
+
+
+class ADFMSettings(HeadSettings):
+    top_k: PositiveInt = 20
+    """How many groups of each level the selector keeps."""
+    recent: PositiveInt = 10
+    """How many of the newest events make the short-term interest."""
+    heads: PositiveInt = 2
+    """The heads of each attention."""
+    adversary_weight: NonNegativeFloat = 1.0
+    """How hard the selector works against the adversary."""
+
+
+class Level(nn.Module):
+    def __init__(self, dim: int, settings: ADFMSettings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.by_count, self.by_age = (nn.Parameter(torch.zeros(_BUCKETS, dim)) for _ in range(2))
+        self.context, self.gate = SetAttention(dim, settings.heads), mlp(dim, (dim,), 1, "prelu")
+        self.long_term, self.short_term, self.adversary = (
+            SetAttention(dim, settings.heads) for _ in range(3)
+        )
+
+    def aggregate(self, tokens: Tensor, groups: Groups, ages: Tensor) -> Tensor:
+        """(rows, most groups, dim): each group's ID, with its count and its latest age."""
+        count, age = (
+            (1 + n).log2().long().clamp(max=_BUCKETS - 1)
+            for n in (groups.counts, ages[groups.newest])
+        )
+        described = self.by_count.index_select(0, count) + self.by_age.index_select(0, age)
+        return groups.spread(tokens.index_select(0, groups.newest) + described)
+
+    def select(self, members: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+        """Each group's gate, and whether it is kept. No candidate has a say."""
+        members = members.detach()
+        logits = self.gate(members + self.context(members, members, present))
+        order = (
+            logits[:, :, 0].masked_fill(~present, -torch.inf).argsort(descending=True, stable=True)
+        )
+        kept = torch.zeros_like(present).scatter_(1, order[:, : self.settings.top_k], True)
+        return logits.sigmoid(), kept & present
+
+    def forward(
+        self, query: Tensor, tokens: Tensor, ids: Tensor, lengths: Tensor, ages: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The interests, what the adversary reads, and which rows discarded anything."""
+        groups, query = Groups.of(ids, lengths), query[:, None]
+        members = self.aggregate(tokens, groups, ages)
+        gate, kept = self.select(members, groups.present)
+        filled = first_places(lengths)
+        recent = filled & (filled.cumsum(dim=1) > lengths[:, None] - self.settings.recent)
+        interests = [
+            self.long_term(query, gate * members, kept),
+            self.short_term(query, spread(tokens, filled), recent),
+        ]
+        discarded = groups.present & ~kept
+        # The same values, with the gradient reversed: the selector gains what the adversary loses.
+        opposed = gate.detach() - self.settings.adversary_weight * (gate - gate.detach())
+        leftover = self.adversary(query, opposed * members, discarded) if self.training else query
+        return torch.cat(interests, dim=2)[:, 0], leftover[:, 0], discarded.any(dim=1)
+
+
+class ADFM(Network[ADFMSettings]):
+    Settings = ADFMSettings
+    paper = MEDA_PAPER_WITH_HISTORIES
+
+    def __init__(self, layout: Layout, settings: ADFMSettings) -> None:
+        super().__init__(layout, settings)
+        self.features = FlatFeatures(layout, settings)
+        self.lookups |= self.features.lookups | token_lookups(layout, settings.name)
+        self.sources = [
+            (at, *level) for at, h in enumerate(layout.histories) for level in enumerate(h.fields)
+        ]
+        self.levels = nn.ModuleList(Level(layout.dim, settings) for _ in self.sources)
+        width = layout.dim * len(self.sources)
+        self.head = settings.mlp(self.features.width + 2 * width, layout.outputs)
+        self.adversary_head = settings.mlp(2 * width, 1)
+
+    def forward(self, inputs: Inputs) -> Output:
+        queries, results = [], []
+        for level, (at, place, field) in zip(self.levels, self.sources, strict=True):
+            queries.append(inputs[f"candidate{at}"][:, place])
+            events = inputs.ids(field), inputs.lengths(field), inputs.ages(field)
+            results.append(level(queries[-1], inputs[f"tokens{at}"][:, place], *events))
+        interests, leftovers, discarding = zip(*results, strict=True)
+        values = self.head(torch.cat([*self.features(inputs), *interests], dim=1))
+        rows = torch.stack(discarding).any(dim=0)
+        if not (self.training and rows.any()):
+            return Output(values)
+        guesses = self.adversary_head(torch.cat([*queries, *leftovers], dim=1)[rows])
+        truth = (inputs.labels[rows] > 0).float()
+        loss = functional.binary_cross_entropy_with_logits(guesses, truth, reduction="sum")
+        return Output(values, {"adversary": loss / len(rows)})

@@ -1,0 +1,83 @@
+"""DIEN, the Deep Interest Evolution Network: one GRU extracts interests, another evolves them."""
+
+from typing import Literal
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reclick.config import Widths
+from reclick.networks.attention import segment_softmax
+from reclick.networks.base import Output
+from reclick.networks.histories import AttentionSettings, Interest, InterestNetwork
+from reclick.networks.layers import linear, mlp
+from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
+from reclick.networks.recurrence import GRUGates, State, Steps
+
+
+class DIENSettings(AttentionSettings):
+    augru: Literal["paper", "authors-code"] = "paper"
+    """At attention 0, the paper's AUGRU keeps its state, and the authors' code is a plain GRU."""
+    auxiliary_weight: NonNegativeFloat = 1.0
+    """The weight of the loss that has each interest foretell the next event."""
+    auxiliary_hidden: Widths = (100, 50)
+    """The widths of that loss's MLP. With none it uses an inner product, as the paper does."""
+
+
+class EvolvingInterest(Interest):
+    def __init__(self, width: int, settings: DIENSettings) -> None:
+        super().__init__()
+        self.width, self.settings = width, settings
+        self.extractor, self.evolver = GRUGates(width, width), GRUGates(width, width)
+        self.query = nn.Sequential(linear(width, width), nn.PReLU(width, init=0.1))
+        self.scorer = settings.scorer(width)
+        hidden = settings.auxiliary_hidden
+        self.foreteller = mlp(2 * width, hidden, 1, "sigmoid") if hidden else None
+
+    def forward(self, query: Tensor, tokens: Tensor, lengths: Tensor) -> Output:
+        steps, start = Steps(lengths, len(tokens)), (torch.zeros_like(query),)
+        interests = self.extract(steps, start, tokens)
+        scores = self.scorer(self.query(query), interests, steps.owner)
+        attention = segment_softmax(scores, steps.owner, len(query))
+        (last,), _ = steps.scan(self.evolve, start, self.evolver.from_input(interests), attention)
+        if not (self.training and self.settings.auxiliary_weight):
+            return Output(last)
+        loss = self.auxiliary_loss(interests, tokens, steps.place)
+        return Output(last, {"next_event": self.settings.auxiliary_weight * loss})
+
+    def extract(self, steps: Steps, start: State, tokens: Tensor) -> Tensor:
+        def step(state: State, projected: Tensor) -> State:
+            return (self.extractor.advance(state[0], projected),)
+
+        return steps.scan(step, start, self.extractor.from_input(tokens))[1]
+
+    def evolve(self, state: State, projected: Tensor, attention: Tensor) -> State:
+        update, candidate = self.evolver(state[0], projected)
+        if self.settings.augru == "paper":
+            return (torch.lerp(state[0], candidate, attention * update),)
+        return (torch.lerp(candidate, state[0], (1 - attention) * update),)
+
+    def auxiliary_loss(self, interests: Tensor, tokens: Tensor, place: Tensor) -> Tensor:
+        """The mean over steps. A random token of the batch is a negative drawn by popularity."""
+        following = place.nonzero()[:, 0]
+        drawn = torch.randint_like(following, max(len(tokens), 1))
+        before = interests.index_select(0, following - 1)
+        real, fake = (
+            self._foretell(before, tokens.index_select(0, at)) for at in (following, drawn)
+        )
+        return (functional.softplus(-real) + functional.softplus(fake)).sum() / max(len(real), 1)
+
+    def _foretell(self, interests: Tensor, tokens: Tensor) -> Tensor:
+        if self.foreteller is None:
+            return (interests * tokens).sum(dim=1)
+        logits: Tensor = self.foreteller(torch.cat([interests, tokens], dim=1))
+        return logits
+
+
+class DIEN(InterestNetwork[DIENSettings]):
+    Settings = DIENSettings
+    paper = MEDA_PAPER_WITH_ATTENTION | {"network.activation": "dice"}
+
+    def interest(self, width: int) -> Interest:
+        return EvolvingInterest(width, self.settings)
