@@ -28,8 +28,10 @@ TARGETS = {"dnn": 3.0, "din": 2.5}
 DIM, BATCH_SIZE = 16, 1024
 
 
-def reclick_pass(network: str, workload: Workload) -> Callable[[], object]:
-    settings = resolve({"model": network, "dim": DIM, "batch_size": BATCH_SIZE})
+def reclick_pass(network: str, workload: Workload, schedule: str = "meda") -> Callable[[], object]:
+    settings = resolve(
+        {"model": network, "dim": DIM, "batch_size": BATCH_SIZE, "schedule": schedule}
+    )
     parts = Parts(
         workload.pipeline, ModelSettings.part_of(settings), torch.device("cpu"), pairs=[(0, 0)]
     )

@@ -22,11 +22,11 @@ class Workload:
     samples: Samples
 
 
-def with_histories(rows: int, seed: int = 0) -> Workload:
-    """Encoded rows of a user, an item and its category, with 1 to 100 past items and categories."""
-    random = np.random.default_rng(seed)
+def with_histories(rows: int, shortest: int = 1) -> Workload:
+    """Encoded rows of a user, an item and its category, with up to 100 past ones of each."""
+    random = np.random.default_rng(0)
     category_of = _skewed(SIZES["category"], SIZES["item"] + 1, random)
-    offsets = np.concatenate([[0], np.cumsum(random.integers(1, LONGEST_HISTORY + 1, rows))])
+    offsets = np.concatenate([[0], np.cumsum(random.integers(shortest, LONGEST_HISTORY + 1, rows))])
     item, past = (_skewed(SIZES["item"], count, random) for count in (rows, offsets[-1]))
     samples = Samples(
         {

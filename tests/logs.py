@@ -52,22 +52,50 @@ def item_table(items=200):
     return pl.DataFrame({"item": range(items), "category": [f"c{i % 10}" for i in range(items)]})
 
 
-def seen_before(rows=6000, seed=0):
+def _with_histories(labels, items, histories):
+    pasts = pl.Series([past.tolist() for past in histories], dtype=pl.List(pl.Int64))
+    users = np.arange(len(items)) % 20
+    return pl.DataFrame({"label": labels, "user": users, "item": items, "item_history": pasts})
+
+
+def in_history(rows=6000):
     """The label is whether the candidate is in the history. No ID alone says anything."""
-    random = np.random.default_rng(seed)
-    histories = [random.choice(12, random.integers(5), replace=False) for _ in range(rows)]
+    random = np.random.default_rng(0)
+    histories = [random.choice(8, random.integers(5), replace=False) for _ in range(rows)]
     items = [
-        random.choice(h) if len(h) and random.random() < 0.4 else random.integers(12)
+        random.choice(h) if len(h) and random.random() < 0.3 else random.integers(8)
         for h in histories
     ]
-    return pl.DataFrame(
-        {
-            "label": [int(item in past) for item, past in zip(items, histories, strict=True)],
-            "user": random.integers(20, size=rows),
-            "item": items,
-            "item_history": pl.Series([h.tolist() for h in histories], dtype=pl.List(pl.Int64)),
-        }
+    return _with_histories(
+        [int(i in h) for i, h in zip(items, histories, strict=True)], items, histories
     )
+
+
+def newest_in_history(rows=6000):
+    """The candidate is always in the history. The label is whether it is the newest event."""
+    random = np.random.default_rng(0)
+    histories = [random.choice(5, 3, replace=False) for _ in range(rows)]
+    places = random.integers(3, size=rows)
+    items = [past[place] for past, place in zip(histories, places, strict=True)]
+    return _with_histories((places == 2).astype(int), items, histories)
+
+
+def said_thrice(rows=4000):
+    """The label is whether any one ID is in the history three times or more."""
+    random = np.random.default_rng(0)
+    histories = random.integers(7, size=(rows, 7))
+    labels = [int(np.bincount(past).max() >= 3) for past in histories]
+    return _with_histories(labels, random.integers(7, size=rows), histories)
+
+
+def pairs_agree(rows=4000):
+    user, item = np.random.default_rng(0).integers(12, size=(2, rows))
+    return pl.DataFrame({"label": (user % 3 == item % 3).astype(int), "user": user, "item": item})
+
+
+def parity_of_three(rows=4000):
+    a, b, c = np.random.default_rng(0).integers(2, size=(3, rows))
+    return pl.DataFrame({"label": a ^ b ^ c, "a": a, "b": b, "c": c})
 
 
 def easy_to_memorise(rows=12000, seed=0):

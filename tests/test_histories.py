@@ -124,3 +124,13 @@ def test_a_model_that_carries_nothing_asks_for_it(tmp_path):
     with pytest.raises(InputError, match="--join"):
         loaded.predict(rows, events=events)
     assert loaded.predict(rows, events=events, join=item_table()) == model.predict(rows)
+
+
+def test_evaluate_says_when_newer_events_are_left_out_of_histories():
+    events = events_with_taste(3000)
+    given = {"valid": events[2400:2700], "epochs": 1}
+    model = reclick.train(events[:2400], **given)
+    with pytest.warns(reclick.ReclickWarning, match=r"300 newer positives.*--events"):
+        model.evaluate(events[2700:])
+    tested = reclick.train(events[:2400], test=events[2700:], **given).summary["test"]
+    assert model.evaluate(events[2700:], events=events[2700:]) == tested

@@ -102,6 +102,24 @@ def test_undefined_metrics_are_none_with_a_reason():
     assert got["undefined"]["mrr"] == "there is no user or group column"
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_metrics_of_values(weighted):
+    random = np.random.default_rng(0)
+    labels = random.lognormal(size=300) * (random.random(300) < 0.5)
+    scores = (labels + random.normal(size=300)).round()
+    weights = random.integers(1, 4, 300) if weighted else np.ones(300, int)
+    got = summarize(labels, scores, weights=weights, real=True)
+    labels, scores = np.repeat(labels, weights), np.repeat(scores, weights)
+
+    def gini(order_by):
+        return ((labels[:, None] - labels) * np.sign(order_by[:, None] - order_by)).sum()
+
+    assert got["mae"] == pytest.approx(sklearn.mean_absolute_error(labels, scores))
+    assert got["rmse"] == pytest.approx(sklearn.root_mean_squared_error(labels, scores))
+    assert got["auc"] == pytest.approx(sklearn.roc_auc_score(labels > 0, scores))
+    assert got["gini"] == pytest.approx(gini(scores) / gini(labels))
+
+
 def test_direction_of_each_metric():
     assert is_better("auc", 0.8, than=0.7)
     assert is_better("logloss", 0.4, than=0.5)

@@ -1,40 +1,80 @@
-import itertools
+"""The contract that every network keeps."""
 
 import numpy as np
 import polars as pl
 import pytest
 import torch
-from logs import seen_before
+from logs import in_history, newest_in_history, pairs_agree, parity_of_three, said_thrice
 
 import reclick
+from reclick.embeddings import Bank
+from reclick.losses import LOSSES
 from reclick.networks import NETWORKS
-from reclick.networks.attention import AttentionScorer, owners, segment_softmax
-from reclick.networks.deepfm import pair_sum
-from reclick.networks.layers import Dice
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*own item")
+
+# With no hidden layer and no products the head is linear, so only the mechanism can learn these.
+LINEAR = {"network.hidden": []}
+LINEAR_HEAD = LINEAR | {"network.products": False}
+PATTERNS = {
+    "dnn": (in_history, {}),
+    "din": (in_history, LINEAR_HEAD | {"network.softmax": False}),
+    "dien": (newest_in_history, {"network.products": False}),
+    "mimn": (newest_in_history, {"network.products": False, "embeddings.init_scale": 0.3}),
+    "adfm": (said_thrice, LINEAR_HEAD | {"network.recent": 1, "network.top_k": 3}),
+    "deepfm": (pairs_agree, LINEAR),
+    "fibinet": (pairs_agree, LINEAR),
+    "onn": (pairs_agree, LINEAR),
+    "dcnv2": (parity_of_three, LINEAR),
+    "finalmlp": (pairs_agree, {"network.hidden": [16], "network.second_hidden": [16]}),
+}
+TRAINING = {"schedule": "direct", "epochs": 4, "batch_size": 128}
+
+
+def test_there_are_ten():
+    assert list(PATTERNS) == list(NETWORKS)[:10]
+
+
+@pytest.mark.parametrize("network", PATTERNS)
+def test_learns_a_pattern_that_needs_its_mechanism(network):
+    pattern, settings = PATTERNS[network]
+    model = reclick.train(
+        pattern(), model=network, settings=settings | {"learning_rate": 0.01}, **TRAINING
+    )
+    assert model.summary["test"]["auc"] > 0.93
+
+
+@pytest.mark.parametrize(
+    ("pattern", "network", "settings"),
+    [
+        (in_history, "dnn", LINEAR_HEAD),
+        (newest_in_history, "din", {}),
+        (said_thrice, "dnn", LINEAR_HEAD),
+        (pairs_agree, "dnn", LINEAR),
+        (parity_of_three, "deepfm", LINEAR),
+    ],
+)
+def test_the_patterns_defeat_a_network_without_the_mechanism(pattern, network, settings):
+    model = reclick.train(
+        pattern(), model=network, settings=settings | {"learning_rate": 0.01}, **TRAINING
+    )
+    assert model.summary["test"]["auc"] < 0.8
 
 
 @pytest.fixture(scope="module")
 def rows():
-    return seen_before()
+    return in_history(600).with_columns(vector=pl.concat_list(pl.col("user") / 7, 0.5))
 
 
-@pytest.fixture(scope="module", params=NETWORKS)
+@pytest.fixture(scope="module", params=PATTERNS)
 def trained(request, rows):
-    return reclick.train(rows, model=request.param, epochs=3, batch_size=64)
-
-
-def test_learns_whether_the_candidate_is_in_the_history(trained):
-    assert trained.summary["test"]["auc"] > 0.95
+    settings = {"network.top_k": 2} if request.param == "adfm" else {}
+    return reclick.train(rows, model=request.param, epochs=1, settings=settings)
 
 
 def test_scores_a_row_whatever_its_batch(trained, rows):
     alone = [trained.predict(rows[at : at + 1])[0] for at in range(12)]
     np.testing.assert_allclose(alone, trained.predict(rows)[:12], atol=1e-5)
-
-
-def test_survives_a_batch_of_empty_histories(trained, rows):
-    empty = rows.head(5).with_columns(pl.col("item_history").list.head(0))
-    assert (trained.predict(empty) < 0.5).all()
     assert trained.predict(rows.head(0)).shape == (0,)
 
 
@@ -43,74 +83,82 @@ def test_round_trips_through_a_folder(trained, rows, tmp_path):
     np.testing.assert_array_equal(reclick.load(tmp_path).predict(rows), trained.predict(rows))
 
 
-def test_owns_no_table(trained):
-    tables = (torch.nn.Embedding, torch.nn.EmbeddingBag)
-    assert not any(isinstance(module, tables) for module in trained._parts.networks[0].modules())
+@pytest.mark.parametrize("network", PATTERNS)
+def test_survives_empty_histories_in_batches_of_one_under_the_paper_preset(network, rows):
+    few = pl.concat([rows.head(10), rows[10:20].with_columns(pl.col("item_history").list.head(0))])
+    model = reclick.train(
+        few, valid=rows.tail(30), model=network, preset="paper", epochs=1, batch_size=1
+    )
+    assert np.isfinite(model.predict(few.tail(10))).all()
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-def test_trains_under_the_paper_preset_on_batches_of_one(network, rows):
-    options = {"model": network, "preset": "paper", "epochs": 1, "batch_size": 1}
-    model = reclick.train(rows.head(30), valid=rows.tail(30), **options)
-    assert model.summary["settings"]["embeddings"]["optimizer"] == "adam"
-    assert np.isfinite(model.predict(rows)).all()
+@pytest.mark.parametrize("network", PATTERNS)
+def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypatch):
+    after_reset, reset = [], Bank.reset
+
+    def watched(bank, seed):
+        reset(bank, seed)
+        after_reset.append({name: t.clone() for name, t in bank.state_dict().items()})
+
+    monkeypatch.setattr(Bank, "reset", watched)
+    small = reclick.train(rows, model=network, epochs=2, keep="last")
+    assert len(after_reset) == 2
+    for name, trained in small._parts.banks[0].state_dict().items():
+        bound = 0.01 if name.startswith("weights") else 0
+        assert after_reset[1][name].abs().max() <= bound < trained.abs().max()
+    # Nothing outside the bank grows with the number of IDs.
+    more_ids = rows.with_columns(pl.col("user", "item") + 20 * (pl.int_range(pl.len()) % 3))
+    large = reclick.train(more_ids, model=network, epochs=1)
+    shapes = [[t.shape for t in m._parts.networks[0].state_dict().values()] for m in (small, large)]
+    assert shapes[0] == shapes[1]
+
+
+@pytest.mark.parametrize("network", PATTERNS)
+@pytest.mark.parametrize("loss", ["bpr", "smooth-auc", "mse", "ziln"])
+def test_descends_under_every_loss(network, loss, rows):
+    schedule = "meda" if (list(LOSSES).index(loss) + len(network)) % 2 else "direct"
+    easy = rows.drop("user").with_columns(
+        user=pl.int_range(pl.len()) % 3,
+        hint=(pl.col("label") + (pl.int_range(pl.len()) % 10 == 0)) % 2,
+    )
+    if LOSSES[loss].meaning == "value":
+        easy = easy.with_columns(pl.col("label") * (2 + pl.int_range(pl.len()) % 7))
+    model = reclick.train(
+        easy,
+        model=network,
+        loss=loss,
+        schedule=schedule,
+        epochs=2,
+        settings={"learning_rate": 0.01},
+    )
+    assert model.summary["valid"]["auc"] > 0.7
+
+
+@pytest.mark.parametrize("network", ["din", "dien", "mimn", "adfm"])
+def test_a_network_of_histories_needs_one(network, rows):
+    with pytest.raises(reclick.InputError, match=f"{network} attends to a history"):
+        reclick.train(rows.drop("item_history"), model=network)
+
+
+@pytest.mark.parametrize("network", ["fibinet", "onn"])
+def test_a_network_of_pairs_needs_two_fields(network, rows):
+    with pytest.raises(reclick.InputError, match="pairs of embedded columns"):
+        reclick.train(rows.select("label", "item"), model=network)
 
 
 def test_dnn_ignores_the_order_of_a_history(rows):
-    model = reclick.train(rows.head(500), epochs=1)
+    model = reclick.train(rows, epochs=1)
     backwards = rows.with_columns(pl.col("item_history").list.reverse())
     np.testing.assert_allclose(model.predict(backwards), model.predict(rows), atol=1e-5)
 
 
-@pytest.mark.parametrize(("softmax", "factor"), [(True, 1), (False, 2)])
-def test_din_on_a_history_said_twice(rows, softmax, factor):
-    model = reclick.train(
-        rows.head(500), model="din", epochs=1, settings={"network.softmax": softmax}
-    )
-    network, interests = model._parts.networks[0], []
-    network.register_forward_pre_hook(
-        lambda _, inputs: interests.append(network.interest(*inputs, 0))
-    )
-    model.predict(rows.head(20))
-    model.predict(rows.head(20).with_columns(pl.concat_list("item_history", "item_history")))
-    assert interests[0].any()
-    torch.testing.assert_close(interests[1], factor * interests[0])
-
-
-def test_din_needs_a_history(rows):
-    with pytest.raises(reclick.InputError, match="din attends to a history"):
-        reclick.train(rows.drop("item_history"), model="din")
-
-
-def test_the_attention_shortcut_equals_the_plain_formula():
-    scorer, owner = AttentionScorer(6, (8, 4), "sigmoid"), owners(torch.tensor([2, 0, 3]), 5)
-    query, tokens = torch.randn(3, 6, requires_grad=True), torch.randn(5, 6, requires_grad=True)
-    each = query[owner]
-    plain = scorer.rest(
-        scorer.first(torch.cat([each, tokens, each - tokens, each * tokens], dim=1))
-    )
-    results = [plain, scorer(query, tokens, owner)]
-    torch.testing.assert_close(*results)
-    inputs = [query, tokens, *scorer.parameters()]
-    torch.testing.assert_close(*(torch.autograd.grad(r.square().sum(), inputs) for r in results))
-
-
-def test_a_ragged_softmax_is_a_softmax_for_each_row():
-    scores = torch.tensor([[1000.0], [1001.0], [-1000.0], [-1002.0], [-999.0]])
-    got = segment_softmax(scores, owners(torch.tensor([2, 0, 3]), 5), 3)
-    torch.testing.assert_close(got, torch.cat([scores[:2].softmax(0), scores[2:].softmax(0)]))
-
-
-def test_dice():
-    dice, x = Dice(4), torch.randn(50, 4)
-    gate = torch.sigmoid((x - x.mean(0)) / x.std(0, correction=0))
-    torch.testing.assert_close(dice(x), gate * x)
-    torch.nn.init.ones_(dice.slope)
-    torch.testing.assert_close(dice(x), x)
-
-
-@pytest.mark.parametrize("fields", [1, 2, 5])
-def test_the_pair_sum_equals_the_double_loop(fields):
-    v = torch.randn(3, fields, 4)
-    pairs = [(v[:, i] * v[:, j]).sum(1) for i, j in itertools.combinations(range(fields), 2)]
-    torch.testing.assert_close(pair_sum(v)[:, 0], sum(pairs, torch.zeros(3)))
+def test_adfm_scores_without_its_adversary(rows):
+    model = reclick.train(rows, model="adfm", epochs=1, settings={"network.top_k": 1})
+    before = model.predict(rows)
+    adversary = [
+        p for name, p in model._parts.networks[0].named_parameters() if "adversary" in name
+    ]
+    assert all(parameter.grad is not None for parameter in adversary[-2:])
+    for parameter in adversary:
+        torch.nn.init.normal_(parameter)
+    np.testing.assert_array_equal(model.predict(rows), before)

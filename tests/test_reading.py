@@ -5,10 +5,12 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from logs import prepared
 
 import reclick
 from reclick import InputError
 from reclick.data import lists, sources, values
+from reclick.data.split import VALID
 
 CLEAN = "user,item,label\n1,a,0\n2,b c,1\n"
 ROWS = [("1", "a", "0"), ("2", "b c", "1")]
@@ -27,7 +29,7 @@ def read(tmp_path, content, name="log.csv"):
         CLEAN.replace(",", "|"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
-        CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("\n", "\n\n  \n"),
         "\n\n" + CLEAN.rstrip(),
         CLEAN.replace("item,", '" item ",').replace("b c", '"b c"'),
         CLEAN.encode("utf-8-sig"),
@@ -119,8 +121,9 @@ def test_pandas_frames_with_an_index_and_mixed_objects():
         (pl.Series([str(2**53 + 1)]), [2**53 + 1]),
         (pl.Series([1.5, 7.0]), ["1.5", "7"]),
         (pl.Series(["7"], dtype=pl.Categorical), [7]),
-        (pl.Series([True]), ["true"]),
-        (pl.Series(["TRUE", "NA"]), ["true", "NA"]),
+        (pl.Series([True]), [1]),
+        (pl.Series(["TRUE", "NA"]), ["1", "NA"]),
+        (pl.Series(["cafe\u0301\xa0x"]), ["caf\xe9 x"]),
     ],
 )
 def test_ids(raw, expected):
@@ -201,3 +204,32 @@ def test_day_and_month_are_never_guessed():
 def test_lists(raw):
     flat, offsets = lists.flatten(lists.as_lists(pl.Series(raw)))
     assert (values.as_ids(flat).to_list(), offsets.tolist()) == ([1, 2, 3], [0, 2, 2, 2, 3])
+
+
+def test_whole_number_dates_and_mixed_units():
+    assert values.as_times(pl.Series([20240131])).to_list() == [(NOON - 43_200) * 10**6]
+    assert values.as_times(pl.Series([NOON * 1000, NOON * 1000, NOON])).n_unique() == 1
+
+
+def test_partition_folders_give_their_column(tmp_path):
+    for day in ("2024-01-01", "2024-01-02"):
+        (tmp_path / f"date={day}").mkdir()
+        (tmp_path / f"date={day}" / "part-0.csv").write_text(CLEAN)
+    assert sources.read(tmp_path).frame["date"].to_list() == ["2024-01-01"] * 2 + ["2024-01-02"] * 2
+
+
+def test_pandas_intervals_are_categories():
+    frame = pd.DataFrame({"band": pd.cut([1, 9], [0, 5, 10])})
+    assert sources.read(frame).frame["band"].to_list() == ["(0, 5]", "(5, 10]"]
+
+
+@pytest.mark.parametrize("data", [pd.Series([1, 2]), {"a": [1]}, pl.scan_csv("no such file.csv")])
+def test_what_is_no_table(data):
+    with pytest.raises(InputError, match="Pass a"):
+        sources.read(data)
+
+
+def test_training_settles_what_a_comma_means():
+    train = pl.DataFrame({"label": [0, 1], "price": ["4,079", "1,234.50"]})
+    ready = prepared(train, valid=train.head(1))
+    assert ready.rows[VALID].frame["price"].to_list() == [4079]

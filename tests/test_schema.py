@@ -5,6 +5,7 @@ from logs import events_with_taste, item_table, prepared, roles
 
 import reclick
 from reclick import InputError
+from reclick.data.split import TRAIN
 
 ROWS = 600
 
@@ -201,3 +202,51 @@ def test_a_column_that_gives_the_label_away(clicks, leak):
 def test_ids_that_seldom_repeat_are_no_leak(clicks):
     pairs = clicks.with_columns(session_id=pl.int_range(pl.len()) * 0.9 // 1)
     assert reclick.inspect(pairs)["warnings"] == []
+
+
+@pytest.mark.parametrize("name", ["event_ts", "unixReviewTime", "shown_at"])
+def test_the_time_is_told_from_other_times(clicks, name):
+    others = {
+        "signup_timestamp": 1_600_000_000 + pl.col("user"),
+        "time": pl.col("timestamp") % 86_400,
+    }
+    frame = clicks.with_columns(**others, joined=pl.from_epoch(pl.col("user")))
+    assert roles(frame.rename({"timestamp": name}).select(pl.exclude(name), name))[name] == "time"
+
+
+def test_names_alone_do_not_decide(clicks):
+    frame = clicks.with_columns(
+        weight=pl.col("price"), rank=pl.col("item"), ctr_by_category=pl.col("true_probability")
+    )
+    found = roles(frame)
+    assert [found[name] for name in ("weight", "rank", "ctr_by_category")] == [
+        "number",
+        "category",
+        "number",
+    ]
+
+
+def test_an_outcome_in_words_is_pointed_out():
+    kinds = pl.Series(["view", "click", "cart", "buy"] * 125)
+    assert (
+        "'event_type' is the outcome"
+        in reclick.inspect(events_with_taste(500).with_columns(event_type=kinds))["warnings"][0]
+    )
+
+
+def test_a_stated_column_of_an_event_log_does_not_give_negatives_away():
+    discount = pl.Series(np.random.default_rng(0).choice([1, 0.9], 4000, p=[0.8, 0.2]))
+    events = events_with_taste(4000).with_columns(
+        price=pl.col("item") * discount, hour=pl.col("time") % 24
+    )
+    ready = prepared(events, {"columns.number": "price,hour"})
+    assert "price" in ready.samples[TRAIN].by_item
+    assert "gets its event's 'hour'" in ready.notices.warnings[0]
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_history_that_holds_its_own_item(clicks, labelled):
+    own = pl.when(pl.col("label") == 1).then("item").otherwise(-1)
+    frame = clicks.with_columns(item_history=pl.concat_list(-2, own))
+    frame = frame if labelled else frame.filter(label=1)
+    assert any("the row's own item" in warning for warning in reclick.inspect(frame)["warnings"])

@@ -86,3 +86,9 @@ def test_too_few_rows_get_one_pass_and_a_warning(clicks):
 def test_a_split_that_needs_a_time(clicks):
     with pytest.raises(InputError, match="--time"):
         prepared(clicks.drop("timestamp"), {"split.method": "time"})
+
+
+def test_test_rows_that_are_training_rows_too(clicks):
+    assert "100% of the rows" in prepared(clicks, test=clicks.head(500)).notices.warnings[0]
+    few_values = clicks.select("device", "label")
+    assert not prepared(few_values.head(3000), test=few_values.tail(1000)).notices.warnings

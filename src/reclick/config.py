@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 
 class Config(BaseModel):
@@ -25,4 +25,5 @@ def _split_commas(value: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
-Widths = Annotated[tuple[PositiveInt, ...], BeforeValidator(_split_commas)]
+Width = Annotated[int, Field(gt=0, le=16_384)]
+Widths = Annotated[tuple[Width, ...], BeforeValidator(_split_commas)]

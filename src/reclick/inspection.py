@@ -11,7 +11,7 @@ from reclick.data.pipeline import with_attributes
 from reclick.data.prepare import Prepared
 from reclick.data.schema import Column
 from reclick.data.split import TEST, TRAIN, VALID
-from reclick.data.values import codes
+from reclick.data.values import as_ids, codes
 from reclick.metrics import auc
 
 _LEAK_AUC = 0.97
@@ -64,22 +64,37 @@ def leak_warnings(prepared: Prepared) -> list[str]:
     share = _ROWS_EXAMINED / np.maximum(np.bincount(positive, minlength=2), 1)
     random = np.random.default_rng(0)
     rows = rows.filter(random.random(len(rows)) < share[positive.astype(int)])
-    labels = rows.positive
+    labels, frame = rows.positive, with_attributes(rows, prepared.pipeline.tables)
+    warnings = [
+        f"Column {column.name!r} holds the row's own item in nearly every positive row. A history "
+        f"must end before its row: cut it there, or pass --ignore {column.name}."
+        for column in rows.schema.features
+        if column.history_of == rows.schema.name_of("item") is not None and not column.built
+        if _holds_its_own_item(frame[column.name], rows["item"], labels)
+    ]
     if min(labels.sum(), (~labels).sum()) < _FEWEST_OF_A_CLASS:
-        return []
-    frame = with_attributes(rows, prepared.pipeline.tables)
+        return warnings
     folds = random.integers(5, size=len(rows))
     strengths = {
         column.name: _auc_alone(column, frame[column.name], labels, folds)
         for column in prepared.pipeline.schema.features
         if not column.built and column.role != "vector"
     }
-    return [
+    return warnings + [
         f"Column {name!r} nearly gives away the label: alone it has an AUC of {strength:.3f}. "
         f"If it is recorded after the click, pass --ignore {name}."
         for name, strength in strengths.items()
         if strength >= _LEAK_AUC
     ]
+
+
+def _holds_its_own_item(history: pl.Series, items: pl.Series, labels: np.ndarray) -> bool:
+    past, offsets = lists.flatten(history)
+    owner = np.repeat(np.arange(len(items)), np.diff(offsets))
+    same = as_ids(past).cast(pl.String) == items.cast(pl.String).gather(owner)
+    holds = np.bincount(owner, same.fill_null(False).to_numpy(), len(items)) > 0
+    strength = holds.mean() if labels.all() else auc(labels, holds)
+    return bool(labels.sum() >= _FEWEST_OF_A_CLASS and (strength or 0) >= _LEAK_AUC)
 
 
 def _auc_alone(column: Column, values: pl.Series, labels: np.ndarray, folds: np.ndarray) -> float:

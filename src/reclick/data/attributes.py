@@ -87,8 +87,8 @@ def one_row_each(typed: pl.DataFrame, join: Join) -> pl.DataFrame:
     return typed
 
 
-def follows_from(keys: pl.Series, values: pl.Series) -> bool:
-    """Whether rows with the same key have the same value, far more often than by chance."""
+def follows_from(keys: pl.Series, values: pl.Series, tolerance: float = 0.02) -> bool:
+    """Whether a key's rows disagree at most `tolerance` times as often as any two rows do."""
     if values.dtype.is_nested():
         values = values.hash()
     key_codes, value_codes = codes(keys), codes(values) + 1
@@ -98,7 +98,7 @@ def follows_from(keys: pl.Series, values: pl.Series) -> bool:
         return False
     changes = (np.diff(value_codes[order]) != 0)[repeats].mean()
     changes_by_chance = 1 - ((np.bincount(value_codes) / len(value_codes)) ** 2).sum()
-    return bool(changes <= 0.02 * changes_by_chance)
+    return bool(changes <= tolerance * changes_by_chance)
 
 
 def merge(tables: list[pl.DataFrame], key: str) -> pl.DataFrame:

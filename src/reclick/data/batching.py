@@ -61,7 +61,7 @@ def by_users(
     batch_of = (ends - sizes) * -(-len(users) // size) // len(users)
     firsts = np.append(np.flatnonzero(np.diff(batch_of, prepend=-1)), len(sizes))
     # By the pass's mean number of users in a batch, so that a user's company does not matter.
-    users_a_batch = max(np.count_nonzero(mixed_hands), 1) / (len(firsts) - 1)
+    users_a_batch = max(int(np.count_nonzero(mixed_hands)), 1) / (len(firsts) - 1)
     weights = (mixed / np.maximum(mixed_hands[user_of], 1) / users_a_batch).astype(np.float32)
 
     by_hand = np.argsort(hand, kind="stable")

@@ -42,7 +42,7 @@ def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series
         case "time":
             return values.as_times(raw, time_format)
         case "number":
-            return values.as_numbers(raw)
+            return values.as_numbers(raw, column.comma)
         case "list":
             return lists.as_lists(raw, column.separator)
         case "vector":

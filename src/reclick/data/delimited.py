@@ -41,7 +41,11 @@ def _as_utf8(raw: bytes, name: str) -> bytes:
             "Save it as UTF-8 CSV, TSV or Parquet."
         ) from error
     if b"\0" in text[:_SNIFFED_BYTES]:
-        raise InputError(f"{name} is neither text nor Parquet. Save it as CSV, TSV or Parquet.")
+        line = text.count(b"\n", 0, text.index(b"\0")) + 1
+        raise InputError(
+            f"{name} is neither text nor Parquet: line {line} has a NUL byte. "
+            "Save it as CSV, TSV or Parquet."
+        )
     if b"\n" not in text:
         text = text.replace(b"\r", b"\n")
     if not text or text.isspace():
@@ -107,7 +111,7 @@ def _check_field_counts(counts: np.ndarray, lines: np.ndarray, name: str) -> Non
     if len(broken):
         at = broken[0]
         fix = "Mend or remove that line."
-        if len(broken) == np.count_nonzero(counts) - 1 > 1:
+        if len(broken) > max(np.count_nonzero(counts) / 2, 1):
             fix = "The first line must name every column; remove any title above it."
         raise InputError(
             f"{name}, line {lines[at]} has {counts[at]} fields, "

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field, NonNegativeInt
+from pydantic import BeforeValidator, Field
 
 from reclick.config import Config, Names
 from reclick.data.kernels import search_slices
@@ -26,7 +26,7 @@ def _seconds(value: Any) -> Any:
 
 
 class HistorySettings(Config):
-    length: NonNegativeInt | None = None
+    length: int | None = Field(None, ge=0, le=1_000_000)
     """How many of the newest events a history keeps; 0 for none. Unset: 50 built, all given."""
     lag: Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=1e12)] = 0
     """How old an event must be to enter a history, in seconds or as in 30m, 6h or 1d."""

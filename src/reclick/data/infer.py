@@ -35,7 +35,7 @@ def infer_schema(
     draft.link_histories(settings.history)
     builds_histories = draft.can_build_histories(history, events)
     if events or builds_histories:
-        draft.find_attributes(events)
+        draft.find_attributes(events, notices)
     if builds_histories:
         draft.add_built_histories(history.columns)
     if history.length == 0:
@@ -123,15 +123,10 @@ class _Draft:
                     f"every row is {classes[0]}. Add rows of the other, or {fix}."
                 )
             return False
+        if can_be_events:
+            return True
         free = [name for name in self.log.frame.columns if name not in self.columns | self.stated]
         binary = roles.binary_columns(self.log.frame, free)
-        if can_be_events:
-            if binary:
-                notices.warn(
-                    "No column is named like a label, so every row counts as a positive event. "
-                    f"If {binary[0]!r} is the outcome, pass --label {binary[0]}."
-                )
-            return True
         if len(binary) != 1:
             raise InputError(
                 f"{self.log.name} has no column that is named like a label. Name one with --label, "
@@ -156,6 +151,8 @@ class _Draft:
                     self.columns[name] = kinds.infer_list(values, stated)
                 else:
                     self.columns[name] = Column(name=name, role=stated, reason="")
+                    if stated == "number":
+                        self.columns[name] = kinds.with_comma_use(self.columns[name], values)
             if self.columns[name].role == stated:
                 self.change(name, reason=roles.STATED)
             if describes:
@@ -190,9 +187,13 @@ class _Draft:
                 "Histories need a user, an item and a time. Name them with --user, --item and "
                 "--time, or state that the rows are oldest first with --set history.ordered=true."
             )
+        if settings.lag and (self.name_of("time") is None or self.name_of("item") in given):
+            raise InputError(
+                "history.lag needs histories that are built from a time column. Drop it."
+            )
         return possible and settings.length != 0 and self.name_of("item") not in given
 
-    def find_attributes(self, events: bool) -> None:
+    def find_attributes(self, events: bool, notices: Notices) -> None:
         """Mark the log's columns that follow from the item or the user.
 
         In an event log the others are dropped: a sampled negative has no spend or rating.
@@ -206,13 +207,27 @@ class _Draft:
             owner = next(
                 (e for e, ids in keys.items() if attributes.follows_from(ids, values)), None
             )
+            if events and name in self.stated and not owner:
+                # Such as a price with discounts: the event's own would not fit a sampled item.
+                owner = "item" if attributes.follows_from(keys["item"], values, 0.7) else None
             if owner and column.role != "position":
                 self.change(
                     name, describes=owner, reason=f"fixed for each {owner}; {column.reason}"
                 )
-            elif events and name not in self.stated:
+            elif events and name in self.stated:
+                notices.warn(
+                    f"Each sampled negative gets its event's {name!r}. If that depends on the item "
+                    "that was chosen, it gives the negatives away, and is better ignored."
+                )
+            elif events:
                 reason = "it varies with the event, so a sampled negative would have none"
                 self.change(name, role="ignored", reason=reason)
+                count = values.n_unique()
+                if not self.name_of("label") and count <= (10 if names.says_outcome(name) else 3):
+                    notices.warn(
+                        "No column is named like a label, so every row counts as a positive event. "
+                        f"If {name!r} is the outcome, write it as 0/1 and pass --label {name}."
+                    )
 
     def add_built_histories(self, stated: tuple[str, ...] | None) -> None:
         item = self.keys["item"]

@@ -9,7 +9,7 @@ from reclick.jit import kernel
 
 Array = NDArray[Any]
 
-_QUOTE, _NEWLINE, _RETURN = 34, 10, 13
+_QUOTE, _NEWLINE, _RETURN, _SPACE = 34, 10, 13, 32
 
 
 @kernel
@@ -54,6 +54,8 @@ def count_fields(text: Array, separator: int, quoted: bool) -> tuple[Array, Arra
         elif byte == _NEWLINE:
             counts[record], lines[record + 1] = fields, line
             record, fields, may_open = record + 1, 0, True
+        elif byte == _SPACE:
+            may_open = False
         elif byte != _RETURN:
             inside = quoted and may_open and byte == _QUOTE
             may_open = byte == separator

@@ -4,7 +4,7 @@ import polars as pl
 
 from reclick.data import lists, names
 from reclick.data.schema import Column, Role
-from reclick.data.values import BadValueError, as_ids, as_text, parse_numbers, reject
+from reclick.data.values import BadValueError, as_ids, as_text, comma_use, parse_numbers, reject
 
 _ROWS_TO_JUDGE = 50
 _FEW_VALUES = 32
@@ -23,6 +23,8 @@ def infer_kind(values: pl.Series) -> Column:
         return column("ignored", "a time, but not the row's own")
     if values.dtype in (pl.Struct, pl.Object):
         return column("ignored", "it holds records")
+    if lists.is_list(values) and values.head(0).explode().dtype.is_temporal():
+        return column("ignored", "it holds lists of times")
     if lists.is_list(values) or _is_list_text(values):
         try:
             return infer_list(values)
@@ -32,7 +34,13 @@ def infer_kind(values: pl.Series) -> Column:
             raise
     if values.n_unique() == 1:
         return column("ignored", "it has one value")
-    return column(*_scalar_kind(values))
+    kind = column(*_scalar_kind(values))
+    return with_comma_use(kind, values) if kind.role == "number" else kind
+
+
+def with_comma_use(column: Column, values: pl.Series) -> Column:
+    """Training settles what a comma means, since a few rows to score may not show it."""
+    return column.model_copy(update={"comma": comma_use(values)})
 
 
 def infer_list(values: pl.Series, stated: Role | None = None) -> Column:
@@ -66,7 +74,7 @@ def _is_list_text(values: pl.Series) -> bool:
     text = as_text(values.drop_nulls().head(_LIST_ROWS_EXAMINED)).drop_nulls()
     if lists.is_bracketed(text) or lists.find_separator(text, lists.CLEAR_SEPARATORS, 0.05):
         return True
-    if names.says_list(values.name):
+    if names.says_list(values.name) and not names.says_number(values.name):
         all_marks = lists.CLEAR_SEPARATORS + lists.WEAK_SEPARATORS
         return lists.find_separator(as_text(values), all_marks) is not None
     return False
@@ -75,7 +83,7 @@ def _is_list_text(values: pl.Series) -> bool:
 def _scalar_kind(values: pl.Series) -> tuple[Role, str]:
     if values.dtype == pl.Boolean:
         return "category", "true or false"
-    if names.says_id(values.name):
+    if names.says_id(values.name) and not _has_decimals(values):
         return _category_unless_unique(values, "its name says that it is an ID")
     numbers, bad = parse_numbers(values)
     has_fractions = bool((numbers != numbers.floor()).any())
@@ -105,6 +113,12 @@ def _scalar_kind(values: pl.Series) -> tuple[Role, str]:
     if names.says_number(values.name):
         return "number", "its name says that it is a quantity"
     return _whole_number_kind(values, numbers.drop_nulls())
+
+
+def _has_decimals(values: pl.Series) -> bool:
+    """Whether most values are like 0.25, which no ID is, whatever `ctr_by_category` ends in."""
+    text = as_text(values.drop_nulls().head(1000))
+    return 2 * text.str.contains(r"^-?\d+\.\d*[1-9]\d*$").sum() > len(text)
 
 
 def _are_quantities_as_text(values: pl.Series) -> bool:

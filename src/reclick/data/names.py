@@ -81,6 +81,20 @@ def says_history(name: str) -> bool:
     return not _HISTORY_WORDS.isdisjoint(words(name))
 
 
+def says_time(name: str) -> bool:
+    return not {"time", "timestamp", "ts", "date", "datetime", "at", "unix"}.isdisjoint(words(name))
+
+
+def says_other_time(name: str) -> bool:
+    others = {"birth", "signup", "registration", "registered", "release", "published", "expiry"}
+    return not (others | {"first", "last"}).isdisjoint(words(name))
+
+
+def says_outcome(name: str) -> bool:
+    outcomes = {"click", "clicks", "clk", "outcome", "event", "action", "behavior", "behaviour"}
+    return not outcomes.isdisjoint(words(name))
+
+
 def says_truth(name: str) -> bool:
     return words(name)[:1] == ("true",) and len(words(name)) > 1
 

@@ -63,6 +63,8 @@ def prepare(
     }
     for each in joins:
         _check_match(each, rows[TRAIN], notices)
+    for part in given.keys() - {TRAIN}:
+        _check_overlap(rows[TRAIN], rows[part], given[part].name, notices)
     tables = attribute_tables(schema, list(rows.values()), joins)
     rows, how = _hold_out(rows, settings, notices)
 
@@ -141,6 +143,21 @@ def _check_match(join: Join, rows: Rows, notices: Notices) -> None:
     if matched.mean() < _LEAST_MATCHED:
         notices.warn(
             f"{join.table.name} lacks the {join.key} of {1 - matched.mean():.0%} of the rows."
+        )
+
+
+def _check_overlap(train: Rows, held_out: Rows, name: str, notices: Notices) -> None:
+    """Equal rows say little where the training rows repeat among themselves."""
+    shared = [column for column in train.frame.columns if column in held_out.frame.columns]
+    seen, unseen = (
+        pl.DataFrame([rows.frame[c] for c in shared]).hash_rows() for rows in (train, held_out)
+    )
+    repeated = seen.is_duplicated().to_numpy().mean()
+    overlap = unseen.is_in(seen.implode()).to_numpy().mean()
+    if overlap > 0.5 + repeated:
+        notices.warn(
+            f"{overlap:.0%} of the rows of {name} are training rows too, so its metrics flatter. "
+            "Keep the files apart, also in a folder or a glob of training data."
         )
 
 

@@ -3,7 +3,8 @@
 import polars as pl
 
 from reclick.data import names
-from reclick.data.schema import SINGLE_ROLES, Column, ColumnSettings, Role
+from reclick.data.attributes import follows_from
+from reclick.data.schema import ENTITIES, SINGLE_ROLES, Column, ColumnSettings, Entity, Role
 from reclick.data.table import Table, words
 from reclick.data.values import BadValueError, as_labels, codes, parse_numbers
 from reclick.errors import InputError, suggest
@@ -53,30 +54,70 @@ def single_roles(log: Table, stated: dict[str, Role]) -> dict[str, Column]:
         for name, role in stated.items()
         if role in SINGLE_ROLES
     }
-    for role in SINGLE_ROLES:
+    # The user and the item first: the other roles are checked against them.
+    for role in dict.fromkeys((*ENTITIES, *SINGLE_ROLES)):
         holders = {column.role: column.name for column in found.values()}
         free = [name for name in log.frame.columns if name not in stated and name not in found]
-        if role not in holders and (column := _infer(role, log.frame, free, holders.get("user"))):
+        keys = {entity: log.frame[holders[entity]] for entity in ENTITIES if entity in holders}
+        if role not in holders and (column := _infer(role, log.frame, free, keys)):
             found[column.name] = column
     return found
 
 
-def _infer(role: Role, frame: pl.DataFrame, free: list[str], user: str | None) -> Column | None:
-    free = [name for name in free if not frame[name].dtype.is_nested()]
+def _infer(
+    role: Role, frame: pl.DataFrame, free: list[str], keys: dict[Entity, pl.Series]
+) -> Column | None:
+    free = [
+        name
+        for name in free
+        if not (frame[name].dtype.is_nested() or frame[name].dtype == pl.Object)
+    ]
+    if role == "time":
+        return _infer_time(frame, free, keys)
     for name in names.named_for(role, free):
-        if role == "group" and not _marks_requests(frame[name], frame[user] if user else None):
+        values = frame[name]
+        if role == "group" and not _marks_requests(values, keys.get("user")):
             continue
-        if role == "position" and not _are_slots(frame[name]):
+        if role == "position" and not _are_slots(values):
+            continue
+        # A product's own weight, or its sales rank.
+        is_ambiguous = role in ("weight", "position") and "item" in keys and values.n_unique() > 1
+        if is_ambiguous and follows_from(keys["item"], values):
             continue
         return Column(name=name, role=role, reason="its name")
-    if role == "time":
-        for name in free:
-            if "timestamp" in words(name):
-                return Column(name=name, role=role, reason="its name")
-        dated = [name for name in free if _are_dates(frame[name])]
-        if len(dated) == 1 and not {"birth", "signup", "release"} & set(words(dated[0])):
-            return Column(name=dated[0], role=role, reason="the only column of dates")
     return None
+
+
+def _infer_time(
+    frame: pl.DataFrame, free: list[str], keys: dict[Entity, pl.Series]
+) -> Column | None:
+    """Calendar times come first, so that `date` beats a `time` that is only the time of day."""
+    named = names.named_for("time", free)
+    for name in named:
+        if _are_dates(frame[name]) or _are_epoch_times(frame[name]):
+            return Column(name=name, role="time", reason="its name")
+    for name in free:
+        values = frame[name]
+        if names.says_time(name) and _are_epoch_times(values):
+            reason = "its name, and numbers the size of epoch times"
+        elif _are_dates(values):
+            reason = "it holds dates"
+        else:
+            continue
+        # A sign-up or a release date belongs to the user or the item, not to the row.
+        if not (names.says_other_time(name) or any(follows_from(k, values) for k in keys.values())):
+            return Column(name=name, role="time", reason=reason)
+    return Column(name=named[0], role="time", reason="its name") if named else None
+
+
+def _are_epoch_times(values: pl.Series) -> bool:
+    """Whether they are numbers from 19700101 up, as epoch times and dates like 20240131 are."""
+    if values.dtype.is_temporal():
+        return False
+    numbers, bad = parse_numbers(
+        values.drop_nulls().head(1000).cast(pl.String).str.replace(",", "x")
+    )
+    return not bad.any() and (numbers >= 19_700_101).sum() > len(numbers) / 2
 
 
 def _marks_requests(values: pl.Series, users: pl.Series | None) -> bool:

@@ -5,6 +5,7 @@ from typing import Literal
 from reclick.config import Config, Names
 
 Entity = Literal["user", "item"]
+Comma = Literal["decimals", "thousands"]
 Role = Literal[
     "label", "weight", "user", "item", "group", "time", "position",
     "category", "number", "list", "vector", "ignored",
@@ -63,6 +64,8 @@ class Column(Config):
     """A label that is any number, not a click."""
     separator: str | None = None
     """What stands between the values of a list that is stored as text."""
+    comma: Comma | None = None
+    """What a comma marks in a number that is stored as text."""
     width: int = 0
     """The length of a vector."""
 

@@ -65,4 +65,11 @@ def rows_to_score(pipeline: Pipeline, data: Source, labelled: bool, notices: Not
             f"{table.name} has rows without a time, which see all of their user's stored events. "
             "If the model stored these very events, the metrics are too high."
         )
+    elif labelled and pipeline.log and pipeline.schema.built:
+        unknown = rows.filter(rows.positive & (rows.times > pipeline.log.latest).to_numpy())
+        if len(unknown) and (unknown.times < rows.times.max()).any():
+            notices.warn(
+                f"Histories end with the model's own events, so {len(unknown):,} newer positives "
+                f"are not in them. To let later rows see them, pass {table.name} with --events too."
+            )
     return rows

@@ -2,12 +2,14 @@
 
 import glob
 import gzip
+import itertools
 import os
 import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
+from urllib.parse import unquote
 
 import polars as pl
 
@@ -44,7 +46,10 @@ def read(source: Source, *, allow_empty: bool = False) -> Table:
     tables = []
     for part in parts:
         if isinstance(part, str | os.PathLike):
-            tables += [Table.of(_read_file(path), str(path)) for path in files_of(part)]
+            tables += [
+                Table.of(_with_partitions(_read_file(path), path), str(path))
+                for path in files_of(part)
+            ]
         else:
             tables.append(Table.of(_from_frame(part), "the frame"))
     name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
@@ -104,7 +109,27 @@ def _read_file(path: Path) -> pl.DataFrame:
     return read_delimited(raw, str(path))
 
 
+def _with_partitions(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
+    """Folders named like date=2024-01-31 hold a column that their files leave out."""
+    for folder in itertools.takewhile(lambda part: "=" in part, reversed(path.parent.parts)):
+        name, _, value = map(unquote, folder.partition("="))
+        if name not in frame.columns:
+            known = None if value == "__HIVE_DEFAULT_PARTITION__" else value
+            frame = frame.with_columns(pl.repeat(known, frame.height, dtype=pl.String).alias(name))
+    return frame
+
+
 def _from_frame(frame: Any) -> pl.DataFrame:
+    try:
+        return _to_polars(frame)
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"The {type(frame).__name__} cannot be read as a table ({first_line(error)}). "
+            "Pass a frame with named columns."
+        ) from error
+
+
+def _to_polars(frame: Any) -> pl.DataFrame:
     if isinstance(frame, pl.DataFrame):
         return frame
     if isinstance(frame, pl.LazyFrame):
@@ -128,7 +153,9 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
     columns = []
     for name, values in frame.items():
         try:
-            column = pl.from_pandas(values)
+            # Polars cannot turn intervals, as `pd.cut` makes them, or periods into text.
+            as_text = values.dtype.name.startswith(("category", "interval", "period"))
+            column = pl.from_pandas(values.astype("string") if as_text else values)
         except ImportError as error:
             raise InputError("Reading a pandas frame needs PyArrow: pip install pyarrow") from error
         except (TypeError, ValueError, OverflowError):

@@ -86,7 +86,8 @@ def concatenate(tables: Sequence[Table], name: str) -> Table:
 def stack(parts: Sequence[pl.Series]) -> pl.Series:
     """Put series end to end, under a type that loses no digits."""
     types = {part.dtype for part in parts} - {pl.Null()}
-    if len(types) > 1 and not any(dtype.is_nested() or dtype.is_temporal() for dtype in types):
+    mixable = any(t.is_nested() for t in types) or all(t in (pl.Date, pl.Datetime) for t in types)
+    if len(types) > 1 and not mixable:
         parts = [part.cast(pl.String) for part in parts]
     frames = [part.to_frame("values") for part in parts]
     return pl.concat(frames, how="vertical_relaxed").to_series().alias(parts[0].name)

@@ -4,12 +4,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.data.schema import Comma
 from reclick.data.table import stack
 
 _MISSING = ["", "null", "NULL", "nan", "NaN", "NAN", "N/A", "n/a", "#N/A", "<NA>", "\\N"]
 # These may be real categories (NA is Namibia), but never numbers.
 _MISSING_NUMBER = [*_MISSING, "NA", "na", "None", "none", "NaT", "-", "?"]
-_BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABEL_WORDS = {
     "true": "1",
     "yes": "1",
@@ -20,8 +21,10 @@ _LABEL_WORDS = {
     "f": "0",
     "n": "0",
 }
-_DECIMAL_COMMA = r"^[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?$"
-_THOUSANDS_COMMA = r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$"
+_COMMA_USES: dict[Comma, str] = {
+    "decimals": r"^[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?$",
+    "thousands": r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$",
+}
 _YEAR_FIRST = r"^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})"
 _CLOCKS = ("", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z")
 
@@ -72,7 +75,9 @@ def as_ids(values: pl.Series) -> pl.Series:
         return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
     text = as_text(values).str.replace(r"^(-?\d+)\.0+$", "${1}").replace(_BOOLEANS)
     whole = text.cast(pl.Int64, strict=False)
-    return whole if whole.cast(pl.String).eq_missing(text).all() else text
+    if whole.cast(pl.String).eq_missing(text).all():
+        return whole
+    return text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
 
 
 def index_of(ids: pl.Series, keys: pl.Series) -> NDArray[np.int64]:
@@ -94,34 +99,34 @@ def codes(ids: pl.Series) -> NDArray[np.int64]:
     return (ids.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
 
 
-def parse_numbers(values: pl.Series) -> tuple[pl.Series, pl.Series]:
+def parse_numbers(values: pl.Series, comma: Comma | None = None) -> tuple[pl.Series, pl.Series]:
     """The column as floats, and which rows hold something that is no number."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(values), eager=True)
     text = as_text(values, _MISSING_NUMBER)
-    numbers = _without_commas(text).cast(pl.Float64, strict=False)
+    match comma_use(text, comma):
+        case "decimals":
+            text = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+        case "thousands":
+            text = text.str.replace_all(",", "", literal=True)
+    numbers = text.cast(pl.Float64, strict=False)
     return numbers.fill_nan(None), numbers.is_null() & text.is_not_null()
 
 
-def _without_commas(text: pl.Series) -> pl.Series:
-    has_comma = text.str.contains(",", literal=True)
-    if not has_comma.any():
-        return text
-    decimal = text.str.contains(_DECIMAL_COMMA).all()
-    thousands = text.str.contains(_THOUSANDS_COMMA).all()
-    if decimal and thousands:
-        reject(
-            text,
-            has_comma,
-            "where the comma may mark decimals or thousands. Write numbers like 1234.5.",
-        )
-    if decimal:
-        return text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-    return text.str.replace_all(",", "", literal=True) if thousands else text
+def comma_use(values: pl.Series, known: Comma | None = None) -> Comma | None:
+    """What the commas in a column of numbers mark. `known` settles it where both would fit."""
+    if values.dtype != pl.String or not (has_comma := values.str.contains(",", literal=True)).any():
+        return None
+    text = as_text(values, _MISSING_NUMBER)
+    fits = [use for use, pattern in _COMMA_USES.items() if text.str.contains(pattern).all()]
+    if len(fits) > 1 and known is None:
+        problem = "where the comma may mark decimals or thousands. Write numbers like 1234.5."
+        reject(text, has_comma, problem)
+    return known if len(fits) > 1 else next(iter(fits), None)
 
 
-def as_numbers(values: pl.Series) -> pl.Series:
-    numbers, bad = parse_numbers(values)
+def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:
+    numbers, bad = parse_numbers(values, comma)
     reject(
         values,
         bad,
@@ -193,10 +198,12 @@ def as_times(values: pl.Series, time_format: str | None = None) -> pl.Series:
 
 
 def _from_epoch(numbers: pl.Series) -> pl.Series:
-    """The size of the typical value tells seconds, milliseconds, microseconds and nanoseconds."""
+    """A value's size tells seconds, milliseconds, microseconds and nanoseconds apart."""
     floats = numbers.cast(pl.Float64).fill_nan(None)
-    sizes = floats.abs().drop_nulls().to_numpy()
-    typical = np.median(sizes) if len(sizes) else 0
-    scale = 1e6 if typical < 1e11 else 1e3 if typical < 1e14 else 1.0 if typical < 1e17 else 1e-3
-    reject(numbers, floats.abs() * scale > 9e18, "which is far from the other times. Mend it.")
-    return (floats * scale).round().cast(pl.Int64)
+    if floats.is_between(19_000_101, 21_001_231).all():
+        days = floats.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
+        if days.null_count() == floats.null_count():
+            return days.dt.epoch("us")
+    reject(numbers, floats.abs() > 1e19, "which is too large for a time. Mend it.")
+    unit = np.searchsorted([1e11, 1e14, 1e17], floats.abs().fill_null(0).to_numpy(), side="right")
+    return (floats * pl.Series(1e6 / 1e3**unit)).round().cast(pl.Int64)

@@ -9,10 +9,10 @@ from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from reclick.config import Config
+from reclick.config import Config, Width
 from reclick.data.encoder import UNKNOWN
 from reclick.data.ragged import Ids
 from reclick.data.samples import Batch
@@ -24,7 +24,7 @@ ADAGRAD_EPSILON = 1e-10
 
 
 class EmbeddingSettings(Config):
-    dim: PositiveInt = 16
+    dim: Width = 16
     """The width of an embedding."""
     optimizer: Literal["rowwise-adagrad", "adagrad", "adam"] = "rowwise-adagrad"
     """Each touches only the batch's rows. Row-wise Adagrad keeps one number of state a row."""
@@ -34,6 +34,8 @@ class EmbeddingSettings(Config):
     """How fresh rows are drawn."""
     init_scale: float = Field(0.01, ge=0)
     """The bound of `uniform`, or the deviation of `normal`."""
+    l2: float = Field(0.0, ge=0)
+    """Each row's loss gains this times the squared length of the embeddings that it reads."""
     unknown_rate: float = Field(0.002, ge=0, lt=1)
     """The least chance that an ID is hidden, which trains the unknown row. 0 hides none."""
     engine: Literal["auto", "torch"] = "auto"

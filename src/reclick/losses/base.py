@@ -38,7 +38,9 @@ class Targets:
         def tensor(array: NDArray[Any]) -> Tensor:
             return torch.from_numpy(array).to(device)
 
-        users = () if batch.users is None else map(tensor, batch.users)
+        users = (
+            () if batch.users is None else (tensor(batch.users.codes), tensor(batch.users.weights))
+        )
         return cls(tensor(batch.labels), tensor(batch.weights), epoch, *users)
 
 

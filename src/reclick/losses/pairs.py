@@ -39,7 +39,9 @@ def loss_by_user(
     totals = weights.new_zeros(2 * (int(users.max()) + 1)).index_add_(0, side, weights)
     has_pairs = (totals.view(-1, 2) > 0).all(dim=1)
     shares = torch.where(has_pairs[users], weights / totals[side], 0)
-    losses: Tensor = _OverPairs.apply(scores, positive, users, shares, len(has_pairs), pair_loss)  # type: ignore[no-untyped-call]
+    losses: Tensor = _OverPairs.apply(  # type: ignore[no-untyped-call]
+        scores, positive, users, shares, len(has_pairs), pair_loss
+    )
     return losses, has_pairs
 
 

@@ -74,7 +74,7 @@ def summarize(
         values["ndcg@10"] = float(by_group.ndcg(_CUT_OFF).mean())
 
     reasons = {
-        "auc": "the rows have one class",
+        "auc": "the rows have one class" if weights.any() else "no row has any weight",
         "calibration": "the labels add up to 0 or less" if real else "no row is positive",
         **dict.fromkeys(("logloss", "mae", "rmse"), "no row has any weight"),
         "gini": "every label is the same",

@@ -15,7 +15,7 @@ def rmse(labels: Floats, scores: Floats, weights: Floats) -> float:
 
 
 def gini(labels: Floats, scores: Floats, weights: Floats) -> float | None:
-    """The Gini of the labels in the scores' order, over that in their own. None if all are equal."""
+    """The labels' Gini in the scores' order, over that in their own. None if all are equal."""
     if np.ptp(labels[weights > 0]) == 0:
         return None
     return _concentration(labels, scores, weights) / _concentration(labels, labels, weights)

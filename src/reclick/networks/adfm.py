@@ -35,7 +35,7 @@ class Level(nn.Module):
         super().__init__()
         self.settings = settings
         self.by_count, self.by_age = (nn.Parameter(torch.zeros(_BUCKETS, dim)) for _ in range(2))
-        self.context, self.gate = SetAttention(dim, settings.heads), mlp(dim, (dim,), 1, "prelu")
+        self.context, self.gate = SetAttention(dim, settings.heads), mlp(dim, (dim,), 1, "relu")
         self.long_term, self.short_term, self.adversary = (
             SetAttention(dim, settings.heads) for _ in range(3)
         )

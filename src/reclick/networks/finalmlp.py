@@ -53,8 +53,8 @@ class Fusion(nn.Module):
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         left, right = (stream.unflatten(1, (len(self.blocks), -1)) for stream in (first, second))
         halfway = torch.einsum("bhi,hijo->bhjo", left, self.blocks)
-        linear: Tensor = self.linear(torch.cat([first, second], dim=1))
-        return linear + (halfway * right[..., None]).sum(dim=(1, 2))
+        bilinear: Tensor = (halfway * right[..., None]).sum(dim=(1, 2))
+        return bilinear.add(self.linear(torch.cat([first, second], dim=1)))
 
 
 class FinalMLP(Network[FinalMLPSettings]):

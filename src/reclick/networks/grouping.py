@@ -40,7 +40,9 @@ def first_places(lengths: Tensor) -> Tensor:
 def spread(values: Tensor, present: Tensor) -> Tensor:
     """(count, width) -> (rows, places, width), zero where `present` is false."""
     flat = values.new_zeros(present.numel(), values.shape[1])
-    return flat.index_copy(0, present.flatten().nonzero()[:, 0], values).unflatten(0, present.shape)
+    return flat.index_copy(0, present.flatten().nonzero()[:, 0], values).view(
+        *present.shape, values.shape[1]
+    )
 
 
 class SetAttention(nn.Module):

@@ -86,7 +86,8 @@ class InterestNetwork(Network[HeadSettingsT]):
         raise NotImplementedError
 
     def forward(self, inputs: Inputs) -> Output:
-        blocks, losses = self.features(inputs), {}
+        blocks = self.features(inputs)
+        losses: dict[str, Tensor] = {}
         for at, history in enumerate(self.layout.histories):
             query, tokens = (inputs[f"{name}{at}"].flatten(1) for name in ("candidate", "tokens"))
             read = self.interests[at](query, tokens, inputs.lengths(history.fields[0]))

@@ -52,6 +52,9 @@ class BatchNorm(nn.BatchNorm1d):
 
     def forward(self, input: Tensor) -> Tensor:
         if len(input) > 1:
+            if self.training and self.num_batches_tracked is not None:
+                # A plain mean at first, or a short run would be scored with the initial values.
+                self.momentum = max(0.1, 1 / (int(self.num_batches_tracked) + 1))
             return super().forward(input)
         return functional.batch_norm(
             input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps

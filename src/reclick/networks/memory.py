@@ -13,7 +13,8 @@ def unit(vectors: Tensor) -> Tensor:
 def address(keys: Tensor, strengths: Tensor, memory: Tensor, slot_keys: Tensor) -> Tensor:
     """Each head's weights over the slots, by its cosine with their contents and their own keys.
 
-    (rows, heads, width), (rows, heads), (rows, slots, width), (slots, width) -> (rows, heads, slots)
+    (rows, heads, width), (rows, heads), (rows, slots, width), (slots, width)
+    -> (rows, heads, slots)
     """
     cosines = unit(keys.tanh()) @ (unit(memory) + unit(slot_keys.tanh())).transpose(1, 2) / 2
     return torch.softmax(2 * (1 + functional.softplus(strengths))[:, :, None] * cosines, dim=2)

@@ -1,4 +1,4 @@
-"""ONN, the Operation-aware Neural Network: a field has an embedding for each field that it meets."""
+"""ONN, the Operation-aware Neural Network: a field has an embedding for each that it meets."""
 
 import torch
 from torch import Tensor, nn

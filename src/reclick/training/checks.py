@@ -15,7 +15,8 @@ def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> N
         _check_users(parts.settings.loss.name, prepared)
     if settings.epochs and parts.loss.is_warming_up(settings.epochs):
         raise InputError(
-            f"All {settings.epochs} epochs would be warm-up. Raise --epochs, or lower loss.bce_warmup."
+            f"All {settings.epochs} epochs would be warm-up. "
+            "Raise --epochs, or lower loss.bce_warmup."
         )
     valid = prepared.samples.get(VALID)
     if valid is None:
@@ -44,7 +45,7 @@ def _check_users(loss: str, prepared: Prepared) -> None:
     mixed, one_class = count_users(train.users, train.positive)
     if not mixed:
         raise InputError(
-            f"{loss} compares the rows of each user, and no user has both a positive and a negative. "
+            f"{loss} compares the rows of each user, and no user has both classes. "
             "Name another column with --user, or use --loss bce."
         )
     if one_class:

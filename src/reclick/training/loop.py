@@ -93,6 +93,10 @@ class Trainer:
         for group in self.optimizer.param_groups:
             group["lr"] = self.settings.learning_rate * rate_factor
         self.optimizer.step()
+        if l2 := bank.settings.l2:
+            for each in embeddings.values():
+                if each.grad is not None:
+                    each.grad = each.grad.add(each.detach(), alpha=2 * l2 / batch.size)
         bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
         return loss.item()
 

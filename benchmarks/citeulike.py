@@ -1,0 +1,67 @@
+"""Smooth-AUC beside BCE and BPR on CiteULike-a.
+
+python benchmarks/citeulike.py FOLDER [--part paper|defaults]
+"""
+
+import sys
+
+from reporting import exit_status, header, parser_for, row
+
+import reclick
+
+METRICS = ("user_auc", "mrr", "hit@10")
+PUBLISHED = {
+    "deepfm": (0.892, 0.339, 0.689),
+    "fibinet": (0.889, 0.347, 0.691),
+    "onn": (0.891, 0.351, 0.690),
+}
+TARGET_WITHOUT_PRESET = (0.94, 0.52, 0.83)
+
+
+def reaches(results: list[float], targets: tuple[float, ...]) -> bool:
+    return all(result > target for result, target in zip(results, targets, strict=True))
+
+
+def paper(train) -> dict[str, bool]:
+    header("paper preset", "loss", "kept pass", *METRICS)
+    checks = {}
+    for network, published in PUBLISHED.items():
+        results = train(model=network, loss="smooth-auc", preset="paper")
+        checks[f"{network} beats the paper's {published}"] = reaches(results, published)
+    train(model="deepfm", loss="bce", preset="paper")
+    return checks
+
+
+def defaults(train) -> dict[str, bool]:
+    header("defaults", "loss", "kept pass", *METRICS)
+    results = {loss: train(model="deepfm", loss=loss) for loss in ("smooth-auc", "bce", "bpr")}
+    train(model="deepfm", loss="smooth-auc", settings={"loss.bce_mix": 0})
+    return {
+        f"deepfm reaches {TARGET_WITHOUT_PRESET}": reaches(
+            results["smooth-auc"], TARGET_WITHOUT_PRESET
+        )
+    }
+
+
+def main() -> int:
+    parts = {part.__name__: part for part in (paper, defaults)}
+    parser = parser_for(__doc__, "with train.csv.gz, valid.csv.gz and test.csv.gz")
+    parser.add_argument("--part", choices=parts, action="append")
+    arguments = parser.parse_args()
+    data, valid, test = (arguments.folder / f"{name}.csv.gz" for name in ("train", "valid", "test"))
+
+    def train(**options) -> list[float]:
+        options |= {"metric": "user_auc", "seed": arguments.seed, "progress": False}
+        run = reclick.train(data, valid=valid, test=test, **options).summary
+        results = [run["test"][metric] for metric in METRICS]
+        row(options["model"], run["loss"], f"{run['kept_pass']} of {len(run['passes'])}", *results)
+        return results
+
+    checks = {}
+    for name in arguments.part or parts:
+        checks |= parts[name](train)
+    return exit_status(checks)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
