@@ -1,9 +1,10 @@
 """One-epoch overfitting and MEDA on the Amazon Sports split.
 
-python benchmarks/amazon.py FOLDER [--part schedules|networks|defaults]
+python benchmarks/amazon.py FOLDER [--part schedules|networks|defaults|updates]
 """
 
 import sys
+import tempfile
 from functools import partial
 
 from reporting import exit_status, header, parser_for, row
@@ -52,16 +53,33 @@ def defaults(train) -> dict[str, bool]:
     return {"din reaches 0.828": runs["din"]["test"]["auc"] >= 0.828}
 
 
+def updates(train) -> dict[str, bool]:
+    header("part 1, then part 2", "valid", "test")
+    tests = {}
+    for banks in (1, 4):
+        run = train(
+            model="dnn", preset="paper", schedule="meda-incremental", banks=banks, in_two=True
+        )
+        tests[banks] = run["test"]["auc"]
+        row(f"{banks} bank{'s' * (banks > 1)}", run["valid"]["auc"], tests[banks])
+    return {"4 banks gain 0.01 on 1": tests[4] - tests[1] >= 0.01}
+
+
 def main() -> int:
-    parts = {part.__name__: part for part in (schedules, networks, defaults)}
+    parts = {part.__name__: part for part in (schedules, networks, defaults, updates)}
     parser = parser_for(__doc__, "with train/, valid.parquet and test.parquet")
     parser.add_argument("--part", choices=parts, action="append")
     arguments = parser.parse_args()
     held_out = {name: arguments.folder / f"{name}.parquet" for name in ("valid", "test")}
 
-    def train(**options):
+    def train(in_two=False, **options):
         options |= {"seed": arguments.seed, "progress": False, **held_out}
-        return reclick.train(arguments.folder / "train", **options).summary
+        if not in_two:
+            return reclick.train(arguments.folder / "train", **options).summary
+        first, second = sorted((arguments.folder / "train").iterdir())
+        with tempfile.TemporaryDirectory() as folder:
+            reclick.train(first, **options).save(folder)
+            return reclick.load(folder).update(second, progress=False, **held_out)
 
     checks = {}
     for name in arguments.part or parts:

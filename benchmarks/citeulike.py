@@ -35,7 +35,6 @@ def paper(train) -> dict[str, bool]:
 def defaults(train) -> dict[str, bool]:
     header("defaults", "loss", "kept pass", *METRICS)
     results = {loss: train(model="deepfm", loss=loss) for loss in ("smooth-auc", "bce", "bpr")}
-    train(model="deepfm", loss="smooth-auc", settings={"loss.bce_mix": 0})
     return {
         f"deepfm reaches {TARGET_WITHOUT_PRESET}": reaches(
             results["smooth-auc"], TARGET_WITHOUT_PRESET

@@ -21,8 +21,7 @@ from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
 from reclick.settings import resolve
 from reclick.training.loop import Trainer
-from reclick.training.progress import Progress
-from reclick.training.schedules import passes
+from reclick.training.schedules import repeated_passes
 
 TARGETS = {"dnn": 3.0, "din": 2.5}
 DIM, BATCH_SIZE = 16, 1024
@@ -32,13 +31,10 @@ def reclick_pass(network: str, workload: Workload, schedule: str = "meda") -> Ca
     settings = resolve(
         {"model": network, "dim": DIM, "batch_size": BATCH_SIZE, "schedule": schedule}
     )
-    parts = Parts(
-        workload.pipeline, ModelSettings.part_of(settings), torch.device("cpu"), pairs=[(0, 0)]
-    )
+    parts = Parts.blank(workload.pipeline, ModelSettings.part_of(settings), torch.device("cpu"))
     parts.add_network()
-    parts.add_bank()
-    trainer, plans = Trainer(parts, settings, Progress()), passes(settings.schedule)
-    return lambda: trainer.run(next(plans), workload.samples, lambda _: None)
+    trainer, plans = Trainer(parts, settings), repeated_passes(settings.schedule)
+    return lambda: list(trainer.steps(next(plans), workload.samples))
 
 
 def median_seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.encoder import Encoder, Transforms, Vocabulary
+from reclick.data.encoder import Encoder, Transforms
 from reclick.data.pipeline import DataSettings, Pipeline
 from reclick.data.ragged import Slices
 from reclick.data.samples import Samples
 from reclick.data.schema import Column, Schema
+from reclick.data.vocabulary import Vocabulary
 
 SIZES = {"user": 1_000_000, "item": 4_000_000, "category": 9_407}
 LONGEST_HISTORY = 100
@@ -49,7 +50,8 @@ def with_histories(rows: int, shortest: int = 1) -> Workload:
         columns=tuple(columns), events=False, sequences=(("item_history", "category_history"),)
     )
     vocabularies = {
-        name: Vocabulary(pl.select(id=pl.int_range(size), count=10)) for name, size in SIZES.items()
+        name: Vocabulary.from_stored(pl.select(id=pl.int_range(size), count=10, seen=1, since=1))
+        for name, size in SIZES.items()
     }
     encoder = Encoder(vocabularies, Transforms(buckets={}, scalers={}))
     return Workload(Pipeline(schema, DataSettings(), encoder, {}, None), samples)

@@ -8,7 +8,7 @@ from reclick.embeddings import EmbeddingSettings, Field, Lookup, NumbaBank, Torc
 
 CPU = torch.device("cpu")
 OPTIMIZERS = ["rowwise-adagrad", "adagrad", "adam"]
-USER, ITEM, PAST = Field("user", "user", 5000), Field("item", "item", 40), Field("past", "item", 40)
+USER, ITEM, PAST = Field("user", "user"), Field("item", "item"), Field("past", "item")
 NO_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
@@ -38,7 +38,7 @@ def random_batch(random, size=64, longest=6):
 
 
 def fresh(kind, lookups, device=CPU, **settings):
-    bank = kind(lookups.values(), EmbeddingSettings(**settings), device)
+    bank = kind(lookups.values(), {"user": 5000, "item": 40}, EmbeddingSettings(**settings), device)
     bank.reset([0])
     return bank
 

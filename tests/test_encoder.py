@@ -17,7 +17,7 @@ def test_vocabularies_come_from_training_rows_alone():
     ready = prepared(train, valid=valid)
     assert decoded(ready, ready.samples[VALID], "item") == [None, None, "7", "a"]
     assert ready.pipeline.unseen_shares(ready.rows[VALID]) == {"item": 0.5}
-    rare = prepared(train, {"encoding.min_count": 2}, valid=valid)
+    rare = prepared(train, {"vocabulary.min_count": 2}, valid=valid)
     assert decoded(rare, rare.samples[TRAIN], "item") == ["a", None, "a"]
 
 

@@ -2,6 +2,8 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,8 @@ import pytest
 
 import reclick
 from reclick import InputError
+from reclick.model import format
+from reclick.model.folder import locked
 
 
 def contents(folder):
@@ -29,16 +33,42 @@ def test_it_holds_only_plain_formats_and_a_version(model, tmp_path):
     model.save(tmp_path)
     assert {path.suffix for path in contents(tmp_path)} == {"", ".json", ".parquet", ".safetensors"}
     assert json.loads(next(tmp_path.rglob("model.json")).read_text())["format_version"] == 1
-    assert reclick.load(tmp_path).summary == model.summary
-    assert len({path.stat().st_mode for path in contents(tmp_path)}) == 1
+    assert reclick.load(tmp_path).summary["test"] == model.summary["test"]
+    assert len({path.stat().st_mode for path in contents(tmp_path / "versions")}) == 1
 
 
-def test_a_save_switches_versions_and_keeps_the_one_before(model, clicks, tmp_path):
-    other = reclick.train(clicks, epochs=1)
-    for each in (model, model, other):
+def test_a_few_versions_are_kept_and_rollback_follows_their_line(clicks, tmp_path):
+    models = [reclick.train(clicks.head(500), epochs=1, seed=seed) for seed in range(5)]
+    for each in (*models[:4], models[3]):
         each.save(tmp_path)
-    assert sorted(path.name for path in (tmp_path / "versions").iterdir()) == ["000002", "000003"]
-    np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), other.predict(clicks))
+    assert sorted(v.name for v in (tmp_path / "versions").iterdir()) == [
+        "000002",
+        "000003",
+        "000004",
+    ]
+    assert reclick.rollback(tmp_path) == "000003"
+    models[4].save(tmp_path)
+    assert [reclick.rollback(tmp_path) for _ in range(2)] == ["000003", "000002"]
+    np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), models[1].predict(clicks))
+    with pytest.raises(InputError, match="no earlier version"):
+        reclick.rollback(tmp_path)
+
+
+def test_a_reader_whose_version_is_removed_gets_the_new_one(model, clicks, tmp_path, monkeypatch):
+    newer = reclick.train(clicks.head(500), epochs=1, settings={"keep_versions": 1})
+    model.save(tmp_path)
+    read = format.read_version
+    monkeypatch.setattr(format, "read_version", lambda *given: newer.save(tmp_path) or read(*given))
+    np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), newer.predict(clicks))
+
+
+def test_a_second_writer_is_refused(model, tmp_path):
+    with (
+        locked(tmp_path),
+        ThreadPoolExecutor() as other,
+        pytest.raises(InputError, match="Another reclick"),
+    ):
+        other.submit(model.save, tmp_path).result()
 
 
 def test_a_save_that_fails_leaves_the_old_model_whole(model, tmp_path, monkeypatch):
@@ -63,15 +93,35 @@ def test_it_refuses_a_folder_of_other_files(model, tmp_path):
     assert list(contents(tmp_path).values()) == [b"mine"]
 
 
-@pytest.mark.parametrize(
-    "name", ["model.json", "bank-0.safetensors", "network-0.safetensors", "events.parquet"]
-)
-def test_a_damaged_file_is_named(model, tmp_path, name):
+def test_one_wrong_bit_in_any_file_is_found_and_rollback_mends_it(model, clicks, tmp_path):
     model.save(tmp_path)
-    file = next(tmp_path.rglob(name))
-    file.write_bytes(file.read_bytes()[:-20])
-    with pytest.raises(InputError, match=f"{name} is missing or damaged"):
-        reclick.load(tmp_path)
+    reclick.train(clicks, epochs=1).save(tmp_path)
+    files = [file for file in (tmp_path / "versions" / "000002").iterdir() if file.suffix]
+    for file in files:
+        whole = file.read_bytes()
+        for damaged in (whole[:-20], whole[:-30] + bytes([whole[-30] ^ 1]) + whole[-29:]):
+            file.write_bytes(damaged)
+            named = "" if file.name == "checksums.json" else file.name
+            with pytest.raises(InputError, match=f"{named} is missing or damaged"):
+                reclick.load(tmp_path)
+        file.write_bytes(whole)
+    assert len(files) > 8
+    files[0].unlink()
+    reclick.rollback(tmp_path)
+    np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), model.predict(clicks))
+
+
+def test_a_folder_of_format_1_opens_scores_and_updates(tmp_path):
+    fixture = Path(__file__).parent / "fixtures" / "format-1"
+    shutil.copytree(fixture / "model", tmp_path / "model")
+    model, expected = reclick.load(tmp_path / "model"), pl.read_csv(fixture / "scores.csv")
+    np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)
+    with pytest.raises(reclick.AlreadyTrainedError):
+        model.update(fixture / "trained.csv")
+    assert len(model.update(fixture / "next.csv")["passes"]) == 4
+    model.save(tmp_path / "model")
+    after = reclick.load(tmp_path / "model").predict(expected)
+    assert 1e-4 < np.abs(after - expected["score"].to_numpy()).mean() < 0.2
 
 
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):

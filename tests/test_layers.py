@@ -26,7 +26,7 @@ from reclick.networks.onn import ONN, ONNSettings
 from reclick.networks.recurrence import Steps
 
 LENGTHS = torch.tensor([2, 0, 3])
-LAYOUT = Layout(tuple(Field(name, name, 9) for name in "abcd"), (), dense=0, dim=5, outputs=1)
+LAYOUT = Layout(tuple(Field(name, name) for name in "abcd"), (), dense=0, dim=5, outputs=1)
 
 
 @pytest.fixture(autouse=True)

@@ -132,16 +132,16 @@ def test_a_warm_up_pass_is_never_the_one_kept(clicks):
 
 
 def test_the_paper_preset_is_the_pure_loss():
-    events = events_with_taste().drop("time").unique(maintain_order=True)
+    events = events_with_taste(2000).drop("time")
     summary = reclick.train(
-        events, model="deepfm", loss="smooth-auc", preset="paper", batch_size=256, epochs=8
+        events, model="deepfm", loss="smooth-auc", preset="paper", batch_size=256, epochs=25
     ).summary
     assert (summary["loss"], summary["settings"]["loss"]["on"]) == ("smooth-auc", "probabilities")
     assert summary["test"]["user_auc"] > 0.9
 
 
 def test_a_ranking_loss_says_what_it_needs(clicks):
-    with pytest.raises(reclick.InputError, match="no user column. Name one with --user"):
+    with pytest.raises(reclick.InputError, match=r"no user column\. Name one with --user"):
         reclick.train(clicks.drop("user"), loss="smooth-auc")
     with pytest.raises(reclick.InputError, match="no user has both classes"):
         reclick.train(clicks.with_columns(label=pl.col("user") % 2), loss="bpr")

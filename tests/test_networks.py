@@ -103,7 +103,9 @@ def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypat
     monkeypatch.setattr(Bank, "reset", watched)
     small = reclick.train(rows, model=network, epochs=2, keep="last")
     assert len(after_reset) == 2
-    for name, trained in small._parts.banks[0].state_dict().items():
+    for name, trained in small._parts.bank(0).state_dict().items():
+        if name == "period":
+            continue
         bound = 0.01 if name.startswith("weights") else 0
         assert after_reset[1][name].abs().max() <= bound < trained.abs().max()
     # Nothing outside the bank grows with the number of IDs.

@@ -8,7 +8,7 @@ from logs import easy_to_memorise, events_with_taste
 from sklearn.metrics import roc_auc_score
 
 import reclick
-from reclick.training.schedules import passes
+from reclick.training.schedules import repeated_passes
 
 
 def curve(model, metric="auc"):
@@ -16,10 +16,10 @@ def curve(model, metric="auc"):
 
 
 @pytest.mark.parametrize(
-    ("schedule", "resets"), [("direct", [True, False, False]), ("meda", [True] * 3)]
+    ("schedule", "resets"), [("direct", [False] * 3), ("meda", [False, True, True])]
 )
 def test_schedules(schedule, resets):
-    plans = list(itertools.islice(passes(schedule), 3))
+    plans = list(itertools.islice(repeated_passes(schedule), 3))
     assert [(plan.epoch, plan.reset_bank) for plan in plans] == list(enumerate(resets, start=1))
 
 
@@ -52,8 +52,8 @@ def test_early_stopping_returns_the_best_pass():
     )
 
 
-def test_keep_last_and_another_metric(clicks):
-    train, valid = clicks.head(3000), clicks.tail(1000)
+def test_keep_last_and_another_metric():
+    train, valid = easy_to_memorise().head(4000), easy_to_memorise().tail(1000)
     last = reclick.train(train, valid=valid, schedule="direct", epochs=4, keep="last")
     assert last.evaluate(valid)["auc"] == curve(last)[-1] < max(curve(last))
     by_loss = reclick.train(train, valid=valid, epochs=4, metric="logloss")
@@ -161,3 +161,24 @@ def test_a_loss_that_is_not_finite_names_its_cause(clicks, setting):
 def test_a_metric_that_validation_cannot_give(clicks):
     with pytest.raises(reclick.InputError, match=r"user_auc cannot pick.*no user or group column"):
         reclick.train(clicks.drop("user"), metric="user_auc")
+
+
+def test_an_event_log_of_ids_alone_trains_directly_and_says_why():
+    events = events_with_taste(2000).drop("time")
+    summary = reclick.train(events, epochs=8).summary
+    assert (summary["settings"]["schedule"], summary["settings"]["network"]["name"]) == (
+        "direct",
+        "deepfm",
+    )
+    assert "So the schedule is direct" in summary["data"]["notes"][0]
+    assert summary["test"]["auc"] > 0.9
+    stated = reclick.train(events, epochs=1, model="dnn", schedule="meda").summary["settings"]
+    assert (stated["schedule"], stated["network"]["hidden"]) == ("meda", [200, 80])
+
+
+def test_l2_shrinks_the_embeddings(clicks):
+    tables = [
+        reclick.train(clicks, epochs=1, settings={"embeddings.l2": l2})._parts.bank(0).tables
+        for l2 in (0, 1)
+    ]
+    assert tables[1]["main/item"].weights.norm() < tables[0]["main/item"].weights.norm() / 2

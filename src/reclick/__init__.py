@@ -3,13 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from reclick.errors import InputError, ReclickError, ReclickWarning, TrainingError
+from reclick.errors import (
+    AlreadyTrainedError,
+    InputError,
+    ReclickError,
+    ReclickWarning,
+    TrainingError,
+)
 
 if TYPE_CHECKING:
-    from reclick.api import Model, inspect, load, train
+    from reclick.api import Model, inspect, load, rollback, train
     from reclick.data.simulate import simulate
 
 __all__ = [
+    "AlreadyTrainedError",
     "InputError",
     "Model",
     "ReclickError",
@@ -17,6 +24,7 @@ __all__ = [
     "TrainingError",
     "inspect",
     "load",
+    "rollback",
     "simulate",
     "train",
 ]

@@ -14,6 +14,23 @@ class InputError(ReclickError, ValueError):
     """A file, column, value, setting or model folder cannot be used as given."""
 
 
+class AlreadyTrainedError(InputError):
+    """An update was given data that the model has been trained on."""
+
+    def __init__(self, message: str, wholly: bool = False) -> None:
+        super().__init__(message)
+        self.wholly = wholly
+        """Whether none of the data is new, as when a job that had finished is run again."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal stopped a run, which has written a checkpoint."""
+
+    def __init__(self, signal: int) -> None:
+        super().__init__(signal)
+        self.signal = signal
+
+
 class TrainingError(ReclickError, RuntimeError):
     """Training broke down, as when the loss stops being finite."""
 

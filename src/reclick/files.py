@@ -3,7 +3,7 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -15,11 +15,21 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         flush(scratch)
         scratch.replace(path)
+        flush(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
 
 
 def flush(path: Path) -> None:
-    """Push a file to the disk, so that a power cut cannot leave a name without its content."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+    """Push a file, or a folder's list of names, to the disk, so that a power cut cannot undo it."""
+    if not path.is_dir():
+        with path.open("r+b") as file:
+            os.fsync(file.fileno())
+        return
+    # Windows, and some network file systems, cannot do this for a folder.
+    with suppress(OSError):
+        folder = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -25,6 +25,10 @@ SHORT_NAMES = {
     "history": "history.length",
     **{name: f"columns.{name}" for name in (*SINGLE_ROLES, "ignore")},
 }
+_UPDATE_SETTINGS = (
+    *("select", "periods", "vocabulary.", "batch_size", "learning_rate", "cooldown", "seed"),
+    *("embeddings.learning_rate", "embeddings.l2", "device", "checkpoint_seconds"),
+)
 
 
 class Settings(DataSettings, ModelSettings, TrainingSettings):
@@ -37,13 +41,15 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
 
     Below the layers lie the preset, then `defaults`, then the defaults of the loss.
     """
-    flat = {key: value for layer in layers for key, value in _flatten(layer)}
-    network = NETWORKS.named(flat.get("network.name", NetworkSettings().name))
+    flat = {key: value for layer in layers for key, value in flatten(layer)}
+    defaults = dict(defaults or {})
+    network = NETWORKS.named((defaults | flat).get("network.name", NetworkSettings().name))
     loss = LOSSES.named(flat.get("loss.name", LossSettings().name))
     if flat.get("preset") == "paper":
         flat = {**network.paper, **loss.paper, **flat}
-    flat = {**loss.defaults, **(defaults or {}), **flat}
     known = dict(setting_fields(network.Settings, loss.Settings))
+    defaults = {**loss.defaults, **defaults}
+    flat = {key: value for key, value in defaults.items() if key in known} | flat
     nested: dict[str, Any] = {}
     for key, value in flat.items():
         if key not in known and not key.startswith("columns.history."):
@@ -61,10 +67,26 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
         return Settings.model_validate(nested)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(part for part in problem["loc"] if isinstance(part, str))
+        key = ".".join(part for part in problem["loc"] if str(part).isidentifier())  # type: ignore[misc]
         value = "" if isinstance(problem["input"], dict) else f" cannot be {problem['input']!r}"
         message = problem["msg"].removeprefix("Value error, ").replace("Input should", "It should")
-        raise InputError(f"The setting {key}{value}: {message[0].lower()}{message[1:]}.") from None
+        raise InputError(
+            f"{f'The setting {key}{value}' if key else 'The settings clash'}: "
+            f"{message[0].lower()}{message[1:]}."
+        ) from None
+
+
+def resolve_update(stored: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
+    """A model's own settings, with those that one update may change."""
+    before, after = resolve(stored), resolve(stored, *layers)
+    old, new = (dict(flatten(each.model_dump())) for each in (before, after))
+    for key in new:
+        if new[key] != old.get(key) and not key.startswith(_UPDATE_SETTINGS):
+            raise InputError(
+                f"An update cannot change {key}. Train a new model for that. "
+                f"It can change {', '.join(name.rstrip('.') for name in _UPDATE_SETTINGS)}."
+            )
+    return after
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -86,11 +108,11 @@ def setting_fields(network: type[Config], loss: type[Config]) -> Iterator[tuple[
             yield name, field
 
 
-def _flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in layer.items():
         name = f"{prefix}{key}"
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
+            yield from flatten(value, f"{name}.")
         else:
             name = name if name.startswith("columns.history.") else name.replace("-", "_")
             yield SHORT_NAMES.get(name, name), value

@@ -1,6 +1,7 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Sequence
@@ -9,11 +10,11 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import reclick
-from reclick.cli import demo, evaluate, inspect, predict, simulate, train
-from reclick.errors import ReclickError, ReclickWarning
+from reclick.cli import demo, evaluate, inspect, predict, rollback, simulate, train, update
+from reclick.errors import Interrupted, ReclickError, ReclickWarning
 
 _USER_MISTAKE = 2
-_INTERRUPTED = 130
+_BY_SIGNAL = 128
 _PIPE_CLOSED = 141
 
 app = App(
@@ -22,9 +23,12 @@ app = App(
     version=lambda: reclick.__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False),
+    suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-for _order, _module in enumerate([demo, inspect, train, evaluate, predict, simulate]):
+for _order, _module in enumerate(
+    [demo, inspect, train, evaluate, predict, update, rollback, simulate]
+):
     app.command(getattr(_module, _module.__name__.rpartition(".")[2]), sort_key=_order)
 
 
@@ -45,9 +49,12 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError as error:
         _tell(f"Error: {' '.join(str(error).split())} See --help.", "red")
         return _USER_MISTAKE
+    except Interrupted as stop:
+        _tell("Stopped at a checkpoint. To go on, run the same command with --resume.", "yellow")
+        return _BY_SIGNAL + stop.signal
     except KeyboardInterrupt:
-        _tell("Stopped. Nothing was written.", "yellow")
-        return _INTERRUPTED
+        _tell("Stopped.", "yellow")
+        return _BY_SIGNAL + signal.SIGINT
     except BrokenPipeError:
         # As after `| head`. Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

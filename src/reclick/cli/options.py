@@ -23,6 +23,7 @@ Plugins = Annotated[
     list[str] | None,
     Parameter(help="A Python file or module that registers your own network or loss. Repeatable."),
 ]
+Resume = Annotated[bool, Parameter(help="Go on from the last checkpoint, if there is one.")]
 Device = Annotated[str, Parameter(help="cpu (the default), cuda, cuda:N or auto.")]
 
 
@@ -62,9 +63,11 @@ class TrainingFlags:
     loss: str | None = None
     """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None
-    """meda (the default: fresh embeddings each epoch) or direct."""
+    """meda (the default: fresh embeddings each epoch), direct or meda-incremental."""
     epochs: int | None = None
     """Run exactly this many. Without it, training stops by itself."""
+    banks: int | None = None
+    """How many banks meda-incremental keeps; 4 by default."""
     batch_size: int | None = None
     """Rows in a step. By default it follows from the number of rows."""
     dim: int | None = None

@@ -8,6 +8,7 @@ from reclick.cli.options import (
     DataFlags,
     Json,
     Plugins,
+    Resume,
     SettingFlags,
     TrainingFlags,
     keywords,
@@ -21,6 +22,7 @@ def train(
     /,
     *,
     out: Annotated[Path, Parameter(help="The model folder to write.")],
+    resume: Resume = False,
     plugin: Plugins = None,
     json: Json = False,
     columns: DataFlags | None = None,
@@ -32,13 +34,16 @@ def train(
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
     from reclick.display.text import console
-    from reclick.model.folder import check_target
+    from reclick.model.folder import locked
 
     load_plugins(plugin)
-    check_target(out.expanduser())
     screen = console(stderr=json)
-    model = api.train(data, progress=RunDisplay(screen), **keywords(columns, training, settings))
-    model.save(out)
+    with locked(out.expanduser()):
+        flags = keywords(columns, training, settings)
+        model = api.train(
+            data, checkpoints=out, resume=resume, progress=RunDisplay(screen), **flags
+        )
+        model.save(out)
     show_closing(screen, model.summary, out)
     if json:
         print_json(model.summary)

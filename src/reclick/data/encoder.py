@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from reclick.config import Config
 from reclick.data import lists
 from reclick.data.ragged import Slices
 from reclick.data.schema import Column, Schema
-from reclick.data.table import stack
-from reclick.data.values import as_ids, index_of, parse_numbers
+from reclick.data.values import as_ids, parse_numbers
+from reclick.data.vocabulary import Vocabulary, VocabularySettings
 
 UNKNOWN = 0
 """The row of every table that stands for an ID that is missing, or was not seen in training."""
@@ -31,29 +31,6 @@ class EncodingSettings(Config):
     """`buckets` embeds each number's quantile; `scaled` feeds it in as a standardised value."""
     buckets: int = Field(32, ge=2)
     """The most buckets that a number gets."""
-    min_count: PositiveInt = 1
-    """An ID seen fewer times than this in training counts as unknown."""
-
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """The IDs of one table, as columns `id` and `count`. The ID at place i has row i + 1."""
-
-    frame: pl.DataFrame
-
-    @classmethod
-    def fit(cls, parts: list[pl.Series], min_count: int) -> "Vocabulary":
-        counted = as_ids(stack(parts)).drop_nulls().alias("id").value_counts()
-        kept = counted.filter(pl.col("count") >= min_count).cast({"count": pl.Int64})
-        # Frequent first, so that the rows that most batches touch lie together in memory.
-        return cls(kept.sort("count", "id", descending=[True, False]))
-
-    @property
-    def size(self) -> int:
-        return self.frame.height + 1
-
-    def encode(self, values: pl.Series) -> NDArray[np.int32]:
-        return (index_of(as_ids(values), self.frame["id"]) + 1).astype(np.int32)
 
 
 class Buckets(Config):
@@ -129,32 +106,44 @@ class Encoder:
     vocabularies: dict[str, Vocabulary]
     """By the column that owns the table. Its histories share it."""
     transforms: Transforms
+    period: int = 0
+    """How many periods the vocabularies have taken in."""
 
     @classmethod
-    def fit(cls, frame: pl.DataFrame, schema: Schema, settings: EncodingSettings) -> "Encoder":
-        ids: dict[str, list[pl.Series]] = defaultdict(list)
-        buckets, scalers = {}, {}
+    def start(cls, frame: pl.DataFrame, schema: Schema, settings: EncodingSettings) -> "Encoder":
+        """The number transforms, which never change, and vocabularies that are still empty."""
+        vocabularies, buckets, scalers = {}, {}, {}
         for column in schema.features:
-            if column.built:
-                continue
-            values = frame[column.name]
             if column.role == "number" and settings.numbers == "buckets":
-                buckets[column.name] = Buckets.fit(values, settings.buckets)
+                buckets[column.name] = Buckets.fit(frame[column.name], settings.buckets)
             elif column.role in ("number", "vector"):
-                scalers[column.name] = Scaler.fit(values)
+                scalers[column.name] = Scaler.fit(frame[column.name])
             else:
+                vocabularies[table_of(column)] = Vocabulary.from_stored()
+        return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers))
+
+    def emptied(self) -> "Encoder":
+        return Encoder(dict.fromkeys(self.vocabularies, Vocabulary.from_stored()), self.transforms)
+
+    def grown(self, frame: pl.DataFrame, schema: Schema, settings: VocabularySettings) -> "Encoder":
+        """The encoder after one more period of training rows."""
+        ids: dict[str, list[pl.Series]] = defaultdict(list)
+        for column in schema.features:
+            if table_of(column) in self.vocabularies and not column.built:
+                values = frame[column.name]
                 flat = lists.flatten(values)[0] if column.role == "list" else values
                 ids[table_of(column)].append(as_ids(flat))
-        vocabularies = {
-            name: Vocabulary.fit(parts, settings.min_count) for name, parts in ids.items()
-        }
+        period = self.period + 1
+        grown = {n: v.grown(ids[n], period, settings) for n, v in self.vocabularies.items()}
         position = schema.name_of("position")
-        top = _top_slot(vocabularies[position]) if position else UNKNOWN
-        return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers, scoring_position=top))
+        top = _top_slot(grown[position]) if position else UNKNOWN
+        return Encoder(grown, self.transforms.model_copy(update={"scoring_position": top}), period)
 
-    def table_size(self, column: Column) -> int:
-        buckets = self.transforms.buckets.get(column.name)
-        return (buckets or self.vocabularies[table_of(column)]).size
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The number of rows in the table of each column that owns one."""
+        buckets = {name: each.size for name, each in self.transforms.buckets.items()}
+        return buckets | {name: each.size for name, each in self.vocabularies.items()}
 
     def encode(self, column: Column, values: pl.Series, longest: int | None = None) -> Encoded:
         """Encode one column. Lists keep their `longest` last values."""

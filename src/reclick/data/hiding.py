@@ -26,7 +26,7 @@ class Hider:
             # A history shares its table, whose unknown row the candidates train.
             if not floor or column.history_of or column.name in encoder.transforms.scalers:
                 continue
-            chance = np.full(encoder.table_size(column), floor, np.float32)
+            chance = np.full(encoder.sizes[column.name], floor, np.float32)
             if vocabulary := encoder.vocabularies.get(column.name):
                 counts = vocabulary.frame["count"].to_numpy()
                 chance[1:] = np.maximum(floor, _RARITY / (_RARITY + counts))

@@ -53,10 +53,29 @@ class EventLog:
         return EventLog(self.frame.filter(pl.col("part") <= part))
 
     def extended(self, newer: pl.DataFrame) -> "EventLog":
-        """This log and those of the `newer` events that it does not have already."""
-        both = EventLog.of([self.frame.with_columns(new=False), newer.with_columns(new=True)])
-        known = (~pl.col("new")).any().over("user", "item", "time")
-        return EventLog(both.frame.filter(~(pl.col("new") & known)).drop("new"))
+        """This log and the `newer` events. One that it has already takes the earlier part."""
+        both = EventLog.of([self.frame.with_columns(new=False), newer.with_columns(new=True)]).frame
+        # Sorted by user and time, the few moments that both have are cheap to find.
+        moment = (
+            pl.col("user").ne_missing(pl.col("user").shift())
+            | pl.col("time").ne_missing(pl.col("time").shift())
+        ).cum_sum()
+        both = both.with_row_index("at").with_columns(moment=moment)
+        shared = both.filter(pl.col("moment").is_in(pl.col("moment").filter("new").implode()))
+        shared = shared.with_columns(
+            pl.col("part").min().over("moment", "item"),
+            known=(~pl.col("new")).any().over("moment", "item"),
+        )
+        part = both["part"].clone().scatter(shared["at"], shared["part"])
+        doubles = shared.filter("new", "known")["at"]
+        both = both.with_columns(part).filter(~pl.col("at").is_in(doubles.implode()))
+        return EventLog(both.drop("at", "new", "moment"))
+
+    def trimmed(self, length: int, start: int | None) -> "EventLog":
+        """The events from `start` on, and each user's last `length` before it."""
+        old = pl.col("time").is_null() | (pl.col("time") < start if start is not None else True)
+        later_old = old.cum_sum(reverse=True).over("user")
+        return EventLog(self.frame.filter(~old | (later_old <= length)))
 
     @cached_property
     def timed(self) -> pl.DataFrame:

@@ -64,3 +64,15 @@ def count_fields(text: Array, separator: int, quoted: bool) -> tuple[Array, Arra
         counts[record] = -1
         record += 1
     return counts[:record], lines[:record]
+
+
+@kernel
+def hash_slices(values: Array, offsets: Array) -> Array:
+    """FNV-1a of each slice of unsigned integers."""
+    hashes = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(hashes)):
+        state = np.uint64(0xCBF29CE484222325)
+        for at in range(offsets[row], offsets[row + 1]):
+            state = (state ^ np.uint64(values[at])) * np.uint64(0x100000001B3)
+        hashes[row] = state
+    return hashes

@@ -18,6 +18,7 @@ from reclick.data.samples import Samples
 from reclick.data.schema import Column, ColumnSettings, Entity, Schema
 from reclick.data.split import TRAIN, SplitSettings
 from reclick.data.values import codes, distinct, index_of
+from reclick.data.vocabulary import VocabularySettings
 
 
 class DataSettings(Config):
@@ -26,6 +27,7 @@ class DataSettings(Config):
     history: HistorySettings = HistorySettings()
     negatives: NegativeSettings = NegativeSettings()
     encoding: EncodingSettings = EncodingSettings()
+    vocabulary: VocabularySettings = VocabularySettings()
     carry: bool = True
     """Whether a saved model holds its events and joined tables, so that `user,item` will do."""
 
@@ -48,9 +50,16 @@ class Pipeline:
         """The columns that scored rows need not have."""
         return {name for table in self.tables.values() for name in table.columns[1:]}
 
-    def training_samples(self, rows: Rows) -> Samples:
-        """Events come without negatives: each epoch may draw its own."""
-        return self._samples(rows, scoring=False)
+    def samples_by_part(self, parts: dict[int, Rows]) -> dict[int, Samples]:
+        """Training events come without negatives: each epoch may draw its own."""
+        samples = {}
+        for part, rows in sorted(parts.items()):
+            # No row learns of a later part's events, even where the split is not by time.
+            seen = replace(self, log=self.log.up_to(part)) if self.log else self
+            samples[part] = (
+                seen._samples(rows, scoring=False) if part == TRAIN else seen.held_out_samples(rows)
+            )
+        return samples
 
     def held_out_samples(self, rows: Rows) -> Samples:
         """Rows to score. Events get fixed negatives, weighted to the training ratio."""

@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from reclick.data import attributes, sources
+from reclick.data import sources
 from reclick.data.attributes import Join
-from reclick.data.conform import conform, require_filled
 from reclick.data.encoder import Encoder
+from reclick.data.growth import attribute_tables
 from reclick.data.history import EventLog
 from reclick.data.infer import infer_schema
 from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings, Pipeline, with_attributes
-from reclick.data.reading import read_rows, without_empty_rows
+from reclick.data.reading import read_rows, with_order, without_empty_rows
 from reclick.data.rows import Rows
 from reclick.data.samples import Samples
-from reclick.data.schema import Entity, Schema
+from reclick.data.schema import Schema
 from reclick.data.sources import Source
 from reclick.data.split import TEST, TRAIN, VALID, split
 from reclick.data.table import Table
@@ -32,6 +33,9 @@ class Prepared:
     rows: dict[int, Rows]
     samples: dict[int, Samples]
     """By part. Validation and test may be absent; training events lack their negatives."""
+    whole: Rows
+    """The training data before the split."""
+    split_off: Rows | None
     split: str
     notices: Notices
 
@@ -66,46 +70,20 @@ def prepare(
     for part in given.keys() - {TRAIN}:
         _check_overlap(rows[TRAIN], rows[part], given[part].name, notices)
     tables = attribute_tables(schema, list(rows.values()), joins)
-    rows, how = _hold_out(rows, settings, notices)
+    whole = rows[TRAIN]
+    rows, split_off, how = _hold_out(rows, settings, notices)
 
-    encoder = Encoder.fit(with_attributes(rows[TRAIN], tables), schema, settings.encoding)
+    frame = with_attributes(rows[TRAIN], tables)
+    encoder = Encoder.start(frame, schema, settings.encoding).grown(
+        frame, schema, settings.vocabulary
+    )
     log = None
     if schema.events or schema.built:
         log = EventLog.of([rows[part].events(part) for part in sorted(rows)])
     pipeline = Pipeline(schema, settings, encoder, tables, log)
-
-    samples = {}
-    for part in sorted(rows):
-        # No row learns of a later part's events, even where the split is not by time.
-        seen = replace(pipeline, log=log.up_to(part)) if log else pipeline
-        encode = seen.training_samples if part == TRAIN else seen.held_out_samples
-        samples[part] = encode(rows[part])
+    samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], given[TRAIN].name)
-    return Prepared(pipeline, rows, samples, how, notices)
-
-
-def attribute_tables(
-    schema: Schema, parts: list[Rows], joins: list[Join]
-) -> dict[Entity, pl.DataFrame]:
-    """One table an entity, from the joined tables and from the columns found in the log."""
-    tables = {}
-    for entity, key in attributes.entity_keys(
-        schema.name_of("user"), schema.name_of("item")
-    ).items():
-        columns = [schema[key], *schema.attributes(entity)]
-        # Where the parts disagree, training has the last word.
-        found = [
-            pl.DataFrame([rows.frame[c.name] for c in columns if c.name in rows.frame.columns])
-            for rows in reversed(parts)
-        ]
-        found += [
-            attributes.one_row_each(conform(join.table, columns), join)
-            for join in joins
-            if join.entity == entity
-        ]
-        if found := [table for table in found if table.width > 1]:
-            tables[entity] = attributes.merge(found, key)
-    return tables
+    return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
 
 
 def _training_rows(table: Table, schema: Schema, joins: list[Join], settings: DataSettings) -> Rows:
@@ -113,23 +91,18 @@ def _training_rows(table: Table, schema: Schema, joins: list[Join], settings: Da
     # A joined column may differ from one of the log's in spelling alone; it must not be read there.
     own = [c for c in schema.columns if c.name in table.frame.columns or c.built]
     rows = read_rows(table, schema.model_copy(update={"columns": tuple(own)}), True, joined)
-    rows = replace(rows, schema=schema)
-    if schema.name_of("time"):
-        require_filled(table, rows.times, "every training row needs its time")
-    elif settings.history.ordered:
-        return replace(rows, times=pl.int_range(len(rows), eager=True))
-    return rows
+    return with_order(table, replace(rows, schema=schema), settings.history)
 
 
 def _hold_out(
     rows: dict[int, Rows], settings: DataSettings, notices: Notices
-) -> tuple[dict[int, Rows], str]:
+) -> tuple[dict[int, Rows], Rows | None, str]:
     if VALID in rows:
-        return rows, "as given"
+        return rows, None, "as given"
     wanted = settings.split.model_copy(update={"test": 0}) if TEST in rows else settings.split
     parts, how = split(rows[TRAIN], wanted, notices)
-    cut = {part: rows[TRAIN].filter(parts == part) for part in (TRAIN, VALID, TEST)}
-    return rows | {part: members for part, members in cut.items() if len(members)}, how
+    cut = {part: rows[TRAIN].filter(parts == part) for part in np.unique(parts).tolist()}
+    return rows | cut, rows[TRAIN].filter(parts != TRAIN) if parts.any() else None, how
 
 
 def _check_match(join: Join, rows: Rows, notices: Notices) -> None:

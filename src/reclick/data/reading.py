@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
 from reclick.data import lists, names
 from reclick.data.conform import conform, locating, require_filled
+from reclick.data.history import HistorySettings
 from reclick.data.notices import Notices
 from reclick.data.rows import Rows
 from reclick.data.schema import ENTITIES, Schema
@@ -48,10 +50,27 @@ def read_rows(
         if time in frame.columns
         else pl.repeat(None, frame.height, dtype=pl.Int64, eager=True)
     )
-    rows = Rows(frame, schema, _labels(table, schema) if labelled else None, times)
+    labels = _labels(table, schema) if labelled else None
+    rows = Rows(
+        frame,
+        schema,
+        labels,
+        times,
+        table.files,
+        tuple(Path(name).name for name, _ in table.origins),
+    )
     if rows.needs_negatives:
         for entity in ENTITIES:
             require_filled(table, rows[entity], f"every event needs its {entity}")
+    return rows
+
+
+def with_order(table: Table, rows: Rows, history: HistorySettings, first: int = 0) -> Rows:
+    """Rows to train on: each with its time, or with its place, counted from `first`."""
+    if rows.schema.name_of("time"):
+        require_filled(table, rows.times, "every training row needs its time")
+    elif history.ordered:
+        return replace(rows, times=pl.int_range(first, first + len(rows), eager=True))
     return rows
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.data.fingerprint import row_hashes
 from reclick.data.schema import Role, Schema
+from reclick.data.table import stack
 from reclick.data.values import codes
 
 
@@ -19,6 +21,9 @@ class Rows:
     """None for rows that are only to be scored. All 1 for events."""
     times: pl.Series
     """Microseconds, or a stated order; null where there is neither."""
+    files: NDArray[np.int64]
+    """The place of each row's file among `file_names`."""
+    file_names: tuple[str, ...]
 
     def __len__(self) -> int:
         return self.frame.height
@@ -33,11 +38,55 @@ class Rows:
             raise KeyError(role)
         return values
 
-    def filter(self, keep: NDArray[np.bool_]) -> "Rows":
-        mask = pl.Series(keep)
-        labels = None if self.labels is None else self.labels.filter(mask)
+    def take(self, places: NDArray[np.int64]) -> "Rows":
+        labels = None if self.labels is None else self.labels.gather(places)
         return replace(
-            self, frame=self.frame.filter(mask), labels=labels, times=self.times.filter(mask)
+            self,
+            frame=self.frame[places],
+            labels=labels,
+            times=self.times.gather(places),
+            files=self.files[places],
+        )
+
+    def filter(self, keep: NDArray[np.bool_]) -> "Rows":
+        return self.take(np.flatnonzero(keep))
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """One for each labelled row, from its content alone."""
+        return row_hashes(self.stored.select("label")) * np.uint64(3) + row_hashes(self.frame)
+
+    @property
+    def stored(self) -> pl.DataFrame:
+        """Labelled rows as one frame. The user's columns are nested, so no name can clash."""
+        return pl.DataFrame(
+            {"label": self.labels, "time": self.times, "row": self.frame.to_struct()}
+        )
+
+    @classmethod
+    def from_stored(cls, stored: pl.DataFrame, schema: Schema) -> "Rows":
+        files = np.zeros(len(stored), np.int64)
+        return cls(
+            stored["row"].struct.unnest(),
+            schema,
+            stored["label"],
+            stored["time"],
+            files,
+            ("held-out rows",),
+        )
+
+    @classmethod
+    def concat(cls, parts: list["Rows"]) -> "Rows":
+        """Labelled rows end to end. An attribute that some lack is null there."""
+        names = dict.fromkeys(name for part in parts for name in part.frame.columns)
+        columns = [
+            stack(
+                [p.frame.get_column(n, default=pl.repeat(None, len(p), eager=True)) for p in parts]
+            ).alias(n)
+            for n in names
+        ]
+        stored = pl.concat(part.stored.drop("row") for part in parts)
+        return cls.from_stored(
+            stored.with_columns(row=pl.DataFrame(columns).to_struct()), parts[0].schema
         )
 
     @property

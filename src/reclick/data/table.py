@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from reclick.errors import InputError, first_line, suggest
 
@@ -34,6 +36,12 @@ class Table:
     @classmethod
     def of(cls, frame: pl.DataFrame, name: str) -> "Table":
         return cls(frame, name, ((name, frame.height),))
+
+    @property
+    def files(self) -> NDArray[np.int64]:
+        """For each row, the place of its file among `origins`."""
+        files = np.repeat(np.arange(len(self.origins)), [height for _, height in self.origins])
+        return files if self.file_rows is None else files[self.file_rows.to_numpy()]
 
     def where(self, row: int) -> str:
         """The file and the row in it, counting from 1 below the header."""

@@ -23,10 +23,26 @@ def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> Non
     say(console, f"Saved to {out}. Next:", "bold")
     say(console, f"  reclick predict {model} NEW_ROWS --out scores.csv")
     say(console, f"  reclick evaluate {model} LABELLED_ROWS")
+    say(console, f"  reclick update {model} NEXT_PERIOD")
+
+
+def show_update(console: Console, summary: Mapping[str, Any], model: Path, version: str) -> None:
+    measured = {"before training": summary["periods"][-1]["metrics"]}
+    measured |= {
+        n: summary[n] for n in ("valid", "test") if summary[n] not in (None, *measured.values())
+    }
+    say(console)
+    show_metrics(console, measured)
+    say(console)
+    say(console, f"Saved to {model} as version {version}.", "bold")
+    say(console, f"To undo it: reclick rollback {shlex.quote(str(model))}")
 
 
 def _verdict(summary: Mapping[str, Any]) -> str:
     passes, kept, metric = summary["passes"], summary["kept_pass"], summary["settings"]["metric"]
+    if summary["settings"]["schedule"] == "meda-incremental":
+        periods, bank = passes[-1]["period"], passes[-1]["bank"]
+        return f"Trained on {periods} period{'s' * (periods > 1)}. Bank {bank} scores."
     verdict = f"Kept pass {kept} of {len(passes)}"
     if "hybrid" in summary["loss"]:
         verdict += f" with {summary['loss']}"
@@ -38,13 +54,14 @@ def _verdict(summary: Mapping[str, Any]) -> str:
 
 def _advice(summary: Mapping[str, Any]) -> list[str]:
     settings, passes, advice = summary["settings"], summary["passes"], []
+    repeated = len(passes) > 1 and settings["schedule"] != "meda-incremental"
     if summary["score_note"]:
         advice.append(summary["score_note"])
     if summary["valid"] and (summary["valid"]["auc"] or 1) < 0.52:
         advice.append(
             "The model is hardly better than chance. Check the roles with `reclick inspect`."
         )
-    elif summary["valid"] and settings["keep"] == "best" and len(passes) > 1:
+    elif summary["valid"] and settings["keep"] == "best" and repeated:
         if summary["kept_pass"] == len(passes):
             advice.append("The last pass was the best, so more --epochs may help.")
         elif settings["schedule"] == "direct" and summary["kept_pass"] <= 3:

@@ -12,6 +12,7 @@ from rich.table import Table
 
 from reclick.display import text
 from reclick.display.tables import show_data
+from reclick.losses import LOSSES
 from reclick.settings import Settings
 from reclick.training.progress import PassResult, Progress
 
@@ -28,6 +29,7 @@ class RunDisplay(Progress):
         self._animated = console is not None and (console.is_terminal or console.is_jupyter)
         self._live: Live | None = None
         self._metrics: list[str] = ["auc", "logloss"]
+        self._by_bank = False
         self._title, self._rows, self._done = "", 0, 0
         self._began = self._shown = 0.0
 
@@ -42,15 +44,45 @@ class RunDisplay(Progress):
         self._clear()
         if self._with_data:
             show_data(self._console, description)
+        text.say(self._console)
+        self._announce("Training", settings, loss, settings.schedule == "meda-incremental")
+
+    def updating(self, notes: list[str], settings: Settings, loss: str) -> None:
+        self._clear()
+        self._announce("Updating", settings, loss, by_bank=True)
+        for note in notes:
+            text.say(self._console, note)
+
+    def _announce(self, verb: str, settings: Settings, loss: str, by_bank: bool) -> None:
+        self._by_bank = by_bank
         self._metrics = [settings.metric, "auc"]
         if settings.metric == "auc":
-            self._metrics[1] = "rmse" if description["kind"] == "labelled values" else "logloss"
+            self._metrics[1] = (
+                "rmse" if LOSSES[settings.loss.name].meaning == "value" else "logloss"
+            )
         what = f"{settings.network.name} with {loss}, schedule {settings.schedule}"
-        text.say(self._console)
-        text.say(self._console, f"Training {what}", "bold")
+        text.say(self._console, f"{verb} {what}", "bold")
+
+    def resumed(self, passes: int, steps: int) -> None:
+        text.say(self._console, f"Resuming at step {steps + 1:,} of pass {passes + 1}.")
+
+    def period_scored(self, record: Mapping[str, Any]) -> None:
+        self._clear()
+        metrics = record["metrics"]
+        shown = [
+            f"{n} {text.number(metrics[n])}" for n in dict.fromkeys([*self._metrics, "calibration"])
+        ]
+        if any(metrics["unseen"].values()):
+            column = max(metrics["unseen"], key=metrics["unseen"].get)
+            shown.append(f"new {column} {metrics['unseen'][column]:.1%}")
+        text.say(
+            self._console,
+            f"Period {record['period']}, {record['name']}, before training: {', '.join(shown)}",
+        )
 
     def pass_started(self, number: int, planned: int | None, rows: int) -> None:
-        if number == 1:
+        if not self._title:
+            self._clear()
             valid = [f"valid {name}" for name in self._metrics]
             self._row(["pass", "embeddings", "train loss", *valid, "rows/s"], style="bold")
         self._title = f"pass {number}" + (f" of {planned}" if planned else "")
@@ -71,7 +103,9 @@ class RunDisplay(Progress):
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         self._clear()
         valid = [text.number((result.valid or {}).get(name)) for name in self._metrics]
-        embeddings = "fresh" if result.reset or result.number == 1 else "kept"
+        embeddings = "fresh" if result.fresh else "kept"
+        if self._by_bank:
+            embeddings, is_best = f"bank {result.bank}", False
         cells = [str(result.number), embeddings, text.number(result.train_loss), *valid]
         self._row(
             [*cells, f"{result.rows_per_second:,.0f}"],

@@ -1,6 +1,6 @@
 """Banks: the embedding tables, which no network owns."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 
@@ -13,8 +13,11 @@ __all__ = ["Bank", "EmbeddingSettings", "Field", "Lookup", "NumbaBank", "TorchBa
 
 
 def create_bank(
-    lookups: Iterable[Lookup], settings: EmbeddingSettings, device: torch.device
+    lookups: Iterable[Lookup],
+    sizes: Mapping[str, int],
+    settings: EmbeddingSettings,
+    device: torch.device,
 ) -> Bank:
     """The fastest bank for `device`, with the tables that `lookups` read, all zero."""
     on_numba = device.type == "cpu" and settings.engine == "auto"
-    return (NumbaBank if on_numba else TorchBank)(lookups, settings, device)
+    return (NumbaBank if on_numba else TorchBank)(lookups, sizes, settings, device)

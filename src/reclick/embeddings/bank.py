@@ -48,6 +48,7 @@ class EmbeddingSettings(Config):
 
 @dataclass(frozen=True)
 class Table:
+    vocabulary: str
     weights: Tensor
     state: Tensor
     """The optimiser's numbers for each row. All zero until the row has had a gradient."""
@@ -68,13 +69,25 @@ class Bank(ABC):
     """One whole set of embedding tables, with its optimiser state."""
 
     def __init__(
-        self, lookups: Iterable[Lookup], settings: EmbeddingSettings, device: torch.device
+        self,
+        lookups: Iterable[Lookup],
+        sizes: Mapping[str, int],
+        settings: EmbeddingSettings,
+        device: torch.device,
     ) -> None:
+        """`sizes` has the number of rows for each vocabulary."""
         self.settings = settings
         self.device = device
         self.steps = 0
-        shapes = {each.table(f): (f.size, each.width) for each in lookups for f in each.fields}
-        self.tables = {name: self._allocate(*shape) for name, shape in sorted(shapes.items())}
+        self.period = 0
+        """The period of the vocabularies that its rows follow."""
+        wanted = {
+            each.table(f): (f.vocabulary, each.width) for each in lookups for f in each.fields
+        }
+        self.tables = {
+            name: self._allocate(vocabulary, sizes[vocabulary], width)
+            for name, (vocabulary, width) in sorted(wanted.items())
+        }
 
     @abstractmethod
     def _read(self, table: Table, ids: Ids, exponent: float, out: Tensor, field: int) -> None:
@@ -120,10 +133,20 @@ class Bank(ABC):
         self.steps = 0
         for place, table in enumerate(self.tables.values()):
             on_cpu = table.weights.cpu()
-            self._draw(on_cpu.numpy(), np.random.default_rng([*seed, place]))
+            self._draw(on_cpu.numpy(), len(on_cpu), np.random.default_rng([*seed, place]))
             table.weights.copy_(on_cpu)
             table.weights[UNKNOWN] = 0
             table.state.zero_()
+
+    def redraw(self, rows: Mapping[str, np.ndarray], seed: list[int]) -> None:
+        """Start afresh those rows of each vocabulary that have gone to a new ID."""
+        for place, table in enumerate(self.tables.values()):
+            if table.vocabulary in rows:
+                chosen = torch.from_numpy(rows[table.vocabulary]).to(self.device)
+                values = np.empty((len(chosen), table.weights.shape[1]), np.float32)
+                self._draw(values, len(table.weights), np.random.default_rng([*seed, place]))
+                table.weights[chosen] = torch.from_numpy(values).to(self.device)
+                table.state[chosen] = 0
 
     def settle(self) -> None:
         """Make rows that training never reached equal to the unknown row, so they add no noise."""
@@ -133,38 +156,40 @@ class Bank(ABC):
 
     def state_dict(self) -> dict[str, Tensor]:
         """The bank's own tensors, not copies."""
-        tensors = {"steps": torch.tensor(self.steps)}
+        tensors = {"steps": torch.tensor(self.steps), "period": torch.tensor(self.period)}
         for name, table in self.tables.items():
             tensors |= {f"weights/{name}": table.weights, f"state/{name}": table.state}
         return tensors
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
-        for name, own in self.state_dict().items():
-            if tensors[name].shape != own.shape:
-                raise ValueError(
-                    f"{name} has shape {tuple(tensors[name].shape)}, not {tuple(own.shape)}"
-                )
-            own.copy_(tensors[name])
-        self.steps = int(tensors["steps"])
+        """The stored tables may be shorter, if the vocabularies have grown since."""
+        for name, table in self.tables.items():
+            for own, stored in (
+                (table.weights, tensors[f"weights/{name}"]),
+                (table.state, tensors[f"state/{name}"]),
+            ):
+                if stored.shape != own[: len(stored)].shape:
+                    raise ValueError(f"the table {name} does not fit the model")
+                own[: len(stored)] = stored
+        self.steps, self.period = int(tensors["steps"]), int(tensors["period"])
 
-    def _allocate(self, rows: int, width: int) -> Table:
+    def _allocate(self, vocabulary: str, rows: int, width: int) -> Table:
         state_width = {"rowwise-adagrad": 1, "adagrad": width, "adam": 2 * width}[
             self.settings.optimizer
         ]
         # NumPy asks the system for huge pages, which make scattered reads much cheaper.
         arrays = (np.zeros((rows, columns), np.float32) for columns in (width, state_width))
-        return Table(*(torch.from_numpy(array).to(self.device) for array in arrays))
+        return Table(vocabulary, *(torch.from_numpy(array).to(self.device) for array in arrays))
 
-    def _draw(self, weights: np.ndarray, random: np.random.Generator) -> None:
+    def _draw(self, weights: np.ndarray, table_rows: int, random: np.random.Generator) -> None:
         scale = self.settings.init_scale
         if self.settings.init == "normal":
             random.standard_normal(out=weights, dtype=np.float32)
         else:
             random.random(out=weights, dtype=np.float32)
             weights -= 0.5
-            scale = 2 * (
-                math.sqrt(6 / sum(weights.shape)) if self.settings.init == "glorot" else scale
-            )
+            glorot = math.sqrt(6 / (table_rows + weights.shape[1]))
+            scale = 2 * (glorot if self.settings.init == "glorot" else scale)
         weights *= scale
 
     @staticmethod

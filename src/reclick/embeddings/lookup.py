@@ -16,7 +16,6 @@ class Field:
     name: str
     vocabulary: str
     """Fields with the same vocabulary share their tables."""
-    size: int
 
 
 @dataclass(frozen=True)

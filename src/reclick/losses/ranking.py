@@ -22,7 +22,7 @@ class RankingSettings(LossSettings):
 
 
 class SmoothAUCSettings(RankingSettings):
-    bce_mix: NonNegativeFloat = 0.2
+    bce_mix: NonNegativeFloat = 0.5
     """How much BCE is added. A badly ordered pair gets almost no gradient without it."""
     tau: PositiveFloat | None = None
     """The sigmoid's temperature. Unset: 1 on logits, 0.02 on probabilities."""
@@ -42,7 +42,8 @@ RankingSettingsT = TypeVar("RankingSettingsT", bound=RankingSettings)
 
 class RankingLoss(Loss[RankingSettingsT]):
     meaning = "ranking"
-    defaults = MappingProxyType({"metric": "user_auc"})
+    # A batch of a few users has statistics that scoring would never see.
+    defaults = MappingProxyType({"metric": "user_auc", "network.batch_norm": False})
 
     @abstractmethod
     def pair_loss(self, epoch: int) -> pairs.PairLoss: ...

@@ -29,6 +29,8 @@ class Calibration(Config):
 
     slope: float = 1.0
     intercept: float = 0.0
+    refit: bool = False
+    """Whether it is fitted anew on validation rows after each pass, in updates too."""
     meaning: Meaning = "probability"
     note: str = ""
     """What the user should know about the scores."""

@@ -1,31 +1,31 @@
 """The files of one model version: JSON, Parquet and safetensors. None can hold code."""
 
 import json
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import shutil
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-import safetensors.torch
 import torch
-from torch import Tensor
 
 from reclick.config import Config
-from reclick.data.encoder import Encoder, Transforms, Vocabulary
+from reclick.data.encoder import Encoder, Transforms
 from reclick.data.history import EventLog
 from reclick.data.pipeline import DataSettings, Pipeline
+from reclick.data.rows import Rows
 from reclick.data.schema import Entity, Schema
-from reclick.errors import InputError, first_line
+from reclick.data.vocabulary import Vocabulary
+from reclick.errors import InputError
 from reclick.losses import LOSSES
 from reclick.model.calibration import Calibration
-from reclick.model.parts import Parts
+from reclick.model.folder import Version
+from reclick.model.parts import Lineage, Parts
 from reclick.model.settings import ModelSettings
+from reclick.model.storage import StoredFile, reading, write_tensors
 from reclick.networks import NETWORKS
 
 FORMAT_VERSION = 1
 
-_LIBRARY_ERRORS = (pl.exceptions.PolarsError, safetensors.SafetensorError)
+_NETWORKS = "networks.safetensors"
 
 
 class Manifest(Config):
@@ -40,20 +40,26 @@ class Manifest(Config):
     transforms: Transforms
     calibration: Calibration
     fitted_by_loss: dict[str, float]
+    period: int
     vocabularies: tuple[str, ...]
     """The column that owns each vocabulary-N.parquet."""
     tables: tuple[Entity, ...]
     has_events: bool
+    has_held_out: bool
     networks: int
-    banks: int
+    banks: tuple[bool, ...]
+    """For each bank, whether it has been trained, and so has a file."""
     pairs: tuple[tuple[int, int], ...]
-    training: dict[str, Any]
-    """How the model was trained, and how well it did. Scoring does not read it."""
+    lineage: Lineage
+    summary: dict[str, Any]
+    """The last run, and the `settings` that updates start from. Scoring does not read it."""
 
 
-def write_version(parts: Parts, training: dict[str, Any], folder: Path) -> None:
-    pipeline = parts.pipeline
+def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[str, str]:
+    """The same model gives the same bytes, so nothing here depends on a clock."""
+    pipeline, banks = parts.pipeline, parts.shelf.flushed()
     carry = pipeline.settings.carry
+    untimed = [{k: v for k, v in each.items() if "second" not in k} for each in summary["passes"]]
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         columns=pipeline.schema,
@@ -64,86 +70,87 @@ def write_version(parts: Parts, training: dict[str, Any], folder: Path) -> None:
         transforms=pipeline.encoder.transforms,
         calibration=parts.calibration,
         fitted_by_loss=parts.loss.fitted,
+        period=pipeline.encoder.period,
         vocabularies=tuple(pipeline.encoder.vocabularies),
         tables=tuple(pipeline.tables) if carry else (),
         has_events=carry and pipeline.log is not None,
+        has_held_out=carry and parts.held_out is not None,
         networks=len(parts.networks),
-        banks=len(parts.banks),
+        banks=tuple(file is not None for file in banks),
         pairs=tuple(parts.pairs),
-        training=training,
+        lineage=parts.lineage,
+        summary=summary | {"passes": untimed},
     )
     frames = {entity + "s": pipeline.tables[entity] for entity in manifest.tables}
     for at, vocabulary in enumerate(pipeline.encoder.vocabularies.values()):
-        frames[f"vocabulary-{at}"] = vocabulary.frame
-    if manifest.has_events and pipeline.log:
+        frames[f"vocabulary-{at}"] = vocabulary.stored
+    if carry and pipeline.log is not None:
         frames["events"] = pipeline.log.frame
-    try:
-        for name, frame in frames.items():
-            frame.write_parquet(folder / f"{name}.parquet")
-        for at, network in enumerate(parts.networks):
-            _write_tensors(network.state_dict(), folder / f"network-{at}.safetensors")
-        for at, bank in enumerate(parts.banks):
-            _write_tensors(bank.state_dict(), folder / f"bank-{at}.safetensors")
-    except _LIBRARY_ERRORS as error:
-        raise OSError(first_line(error)) from error
-    (folder / "model.json").write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    if carry and parts.held_out is not None:
+        frames["held-out"] = parts.held_out.stored
+    for name, frame in frames.items():
+        frame.rechunk().write_parquet(folder / f"{name}.parquet")
+    write_tensors(parts.dense_tensors(), folder / _NETWORKS)
+    (folder / "model.json").write_bytes(manifest.model_dump_json(indent=1).encode())
+    stored = {_bank_name(at): file for at, file in enumerate(banks) if file is not None}
+    for name, file in stored.items():
+        if file.scratch is not None and file.scratch.parent is not None:
+            file.link_as(folder / name)
+        else:
+            # A copy, so that damage to one version's file cannot reach another's.
+            shutil.copyfile(file.checked(), folder / name)
+    return {name: file.checksum for name, file in stored.items()}
 
 
-def read_version(folder: Path, device: torch.device) -> tuple[Parts, dict[str, Any]]:
-    manifest = _read_manifest(folder / "model.json")
-
-    def frame(name: str) -> pl.DataFrame:
-        with _reading(folder / f"{name}.parquet") as path, path.open("rb") as file:
-            return pl.read_parquet(file)
-
+def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[str, Any]]:
+    """Of the banks, only the one that scores is read."""
+    manifest = _read_manifest(version)
     vocabularies = {
-        name: Vocabulary(frame(f"vocabulary-{at}")) for at, name in enumerate(manifest.vocabularies)
+        name: Vocabulary.from_stored(version.file(f"vocabulary-{at}.parquet").frame())
+        for at, name in enumerate(manifest.vocabularies)
     }
     pipeline = Pipeline(
         manifest.columns,
         manifest.data,
-        Encoder(vocabularies, manifest.transforms),
-        tables={entity: frame(entity + "s") for entity in manifest.tables},
-        log=EventLog(frame("events")) if manifest.has_events else None,
+        Encoder(vocabularies, manifest.transforms, manifest.period),
+        tables={entity: version.file(f"{entity}s.parquet").frame() for entity in manifest.tables},
+        log=EventLog(version.file("events.parquet").frame()) if manifest.has_events else None,
     )
-    parts = Parts(pipeline, manifest.model, device, pairs=list(manifest.pairs))
+    parts = Parts.blank(pipeline, manifest.model, device)
+    parts.shelf.files = bank_files(version, manifest.banks)
+    parts.pairs, parts.lineage = list(manifest.pairs), manifest.lineage
     parts.calibration, parts.loss.fitted = manifest.calibration, manifest.fitted_by_loss
-    with torch.random.fork_rng(devices=[]):
-        for at in range(manifest.networks):
-            with _reading(folder / f"network-{at}.safetensors") as path:
-                parts.add_network().load_state_dict(safetensors.torch.load_file(path))
-    for at in range(manifest.banks):
-        with _reading(folder / f"bank-{at}.safetensors") as path:
-            parts.add_bank().load_state_dict(safetensors.torch.load_file(path))
-    return parts, manifest.training
+    if manifest.has_held_out:
+        parts.held_out = Rows.from_stored(
+            version.file("held-out.parquet").frame(), manifest.columns
+        )
+    for _ in range(manifest.networks):
+        parts.add_network()
+    with reading(version.path / _NETWORKS):
+        parts.load_dense_tensors(version.file(_NETWORKS).tensors())
+    parts.bank(parts.pairs[-1][1])
+    return parts, manifest.summary
 
 
-def _write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
-    safetensors.torch.save_file({name: t.cpu().contiguous() for name, t in tensors.items()}, path)
-    # safetensors makes its files private, and a model is often served by another account.
-    path.chmod(path.parent.stat().st_mode & 0o666)
+def bank_files(version: Version, trained: tuple[bool, ...]) -> list[StoredFile | None]:
+    return [version.file(_bank_name(at)) if has else None for at, has in enumerate(trained)]
 
 
-def _read_manifest(file: Path) -> Manifest:
-    with _reading(file):
-        content = json.loads(file.read_text(encoding="utf-8"))
+def _bank_name(at: int) -> str:
+    return f"bank-{at}.safetensors"
+
+
+def _read_manifest(version: Version) -> Manifest:
+    path = version.path / "model.json"
+    with reading(path):
+        content = json.loads(path.read_text(encoding="utf-8"))
         if content["format_version"] > FORMAT_VERSION:
             raise InputError(
-                f"{file} has format version {content['format_version']}, and this reclick reads up "
+                f"{path} has format version {content['format_version']}, and this reclick reads up "
                 f"to {FORMAT_VERSION}. Upgrade reclick."
             )
+        version.file(path.name).checked()
+        # Only names that this process has registered: nothing is imported on a folder's say-so.
         NETWORKS.named(content["model"]["network"]["name"])
         LOSSES.named(content["model"]["loss"]["name"])
         return Manifest.model_validate(content)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[Path]:
-    try:
-        yield path
-    except InputError:
-        raise
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, *_LIBRARY_ERRORS) as error:
-        raise InputError(
-            f"{path} is missing or damaged ({first_line(error)}). Restore the model from a copy."
-        ) from error

@@ -1,24 +1,50 @@
 """The parts of a model, and how they score rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+import copy
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from reclick.config import Config
 from reclick.data.pipeline import Pipeline
+from reclick.data.rows import Rows
 from reclick.data.samples import Samples
 from reclick.embeddings import Bank, create_bank
 from reclick.losses import LOSSES, Loss
 from reclick.metrics import Metrics, summarize
 from reclick.model.calibration import Calibration
 from reclick.model.settings import ModelSettings
+from reclick.model.shelf import Shelf
+from reclick.model.storage import Scratch, StoredFile, reading
 from reclick.networks import NETWORKS, Inputs, Layout, Network
 
 _SCORING_BATCH = 2048
+
+
+class Lineage(Config):
+    """What a model has been trained on so far."""
+
+    ledger: dict[str, str] = {}  # noqa: RUF012
+    """The name of each period and file, by the fingerprint of its content."""
+    periods: tuple[dict[str, Any], ...] = ()
+    """How the model did on each period, before it was trained on it."""
+    epochs: int = 0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that a pass changes."""
+
+    tensors: dict[str, Tensor]
+    """The networks' weights and their optimisers' state."""
+    banks: list[StoredFile | None]
+    pairs: list[tuple[int, int]]
+    calibration: Calibration
 
 
 @dataclass
@@ -26,30 +52,64 @@ class Parts:
     pipeline: Pipeline
     settings: ModelSettings
     device: torch.device
+    loss: Loss[Any]
+    shelf: Shelf
     networks: list[Network[Any]] = field(default_factory=list)
-    banks: list[Bank] = field(default_factory=list)
-    pairs: list[tuple[int, int]] = field(default_factory=list)
+    moments: list[dict[str, Tensor]] = field(default_factory=list)
+    """For each network, Adam's state by `parameter/key`."""
+    pairs: list[tuple[int, int]] = field(default_factory=lambda: [(0, 0)])
     """The (network, bank) pairs that score. Their outputs are averaged."""
     calibration: Calibration = field(default_factory=Calibration)
+    lineage: Lineage = field(default_factory=Lineage)
+    held_out: Rows | None = None
+    """Rows that were split off the training data, for the next update to train on."""
 
-    @cached_property
-    def loss(self) -> Loss[Any]:
-        return LOSSES.named(self.settings.loss.name)(self.settings.loss)
+    @classmethod
+    def blank(
+        cls, pipeline: Pipeline, settings: ModelSettings, device: torch.device, banks: int = 1
+    ) -> "Parts":
+        loss = LOSSES.named(settings.loss.name)(settings.loss)
+        return cls(pipeline, settings, device, loss, Shelf([None] * banks, Scratch()))
 
-    def add_network(self) -> Network[Any]:
-        """Add a network with random weights, from PyTorch's global generator."""
+    def add_network(self, seed: int = 0) -> Network[Any]:
         pipeline, settings = self.pipeline, self.settings
         dim, outputs = settings.embeddings.dim, len(self.loss.outputs)
         layout = Layout.of(pipeline.schema, pipeline.encoder, dim, outputs)
-        network = NETWORKS.named(settings.network.name)(layout, settings.network)
-        self.networks.append(network.to(self.device))
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            network = NETWORKS.named(settings.network.name)(layout, settings.network).to(
+                self.device
+            )
+        self.networks.append(network)
+        self.moments.append(
+            {
+                f"{name}/{key}": weights.new_zeros(() if key == "step" else weights.shape)
+                for name, weights in network.named_parameters()
+                for key in ("step", "exp_avg", "exp_avg_sq")
+            }
+        )
         return network
 
-    def add_bank(self) -> Bank:
-        """Add a bank of zeros, with the tables that the networks read."""
-        lookups = self.networks[0].lookups.values()
-        self.banks.append(create_bank(lookups, self.settings.embeddings, self.device))
-        return self.banks[-1]
+    def bank(self, at: int, to_change: bool = False) -> Bank:
+        return self.shelf.get(
+            at, self.pipeline.encoder.period, partial(self._load_bank, at), to_change
+        )
+
+    def _load_bank(self, at: int, file: StoredFile | None) -> Bank:
+        """A bank catches up with the vocabularies here, however many periods it has missed."""
+        encoder = self.pipeline.encoder
+        bank = create_bank(
+            self.networks[0].lookups.values(), encoder.sizes, self.settings.embeddings, self.device
+        )
+        if file is not None:
+            with reading(file.path):
+                bank.load_state_dict(file.tensors())
+            newer = {
+                name: v.rows_newer_than(bank.period) for name, v in encoder.vocabularies.items()
+            }
+            bank.redraw(newer, [at, encoder.period])
+        bank.period = encoder.period
+        return bank
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
         return self.calibration(self.raw_scores(samples))
@@ -57,18 +117,15 @@ class Parts:
     @torch.no_grad()
     def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
         """Logits before calibration, or values."""
-        scores, done = np.empty(len(samples)), 0
-        pairs = [(self.networks[network].eval(), self.banks[bank]) for network, bank in self.pairs]
-        for batch in samples.in_order(_SCORING_BATCH):
-            outputs = [
-                network(Inputs(bank.lookup(network.lookups, batch), batch, self.device)).values
-                for network, bank in pairs
-            ]
-            # In float32 the sigmoid would turn large outputs into ties.
-            mean = torch.stack(outputs).cpu().double().mean(dim=0)
-            scores[done : done + batch.size] = self.loss.scores(mean).numpy()
-            done += batch.size
-        return scores
+        # In float32 the sigmoid would turn large outputs into ties.
+        total = torch.zeros(len(samples), len(self.loss.outputs), dtype=torch.float64)
+        for network_at, bank_at in self.pairs:
+            network, bank, done = self.networks[network_at].eval(), self.bank(bank_at), 0
+            for batch in samples.in_order(_SCORING_BATCH):
+                output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
+                total[done : done + batch.size] += output.values.cpu()
+                done += batch.size
+        return self.loss.scores(total / len(self.pairs)).numpy()
 
     def measure(self, samples: Samples, scores: NDArray[np.float64]) -> Metrics:
         return summarize(
@@ -80,19 +137,37 @@ class Parts:
             real=self.pipeline.schema.real_labels,
         )
 
-    def snapshot(self) -> Callable[[], None]:
-        """Copy all that training changes. Calling the result puts it back."""
-        holders: list[Network[Any] | Bank] = [*self.networks, *self.banks]
-        copies = [
-            {name: tensor.to("cpu", copy=True) for name, tensor in holder.state_dict().items()}
-            for holder in holders
-        ]
+    def dense_tensors(self) -> dict[str, Tensor]:
+        """The networks' own tensors and their optimisers', not copies."""
+        states = {f"network-{at}": n.state_dict() for at, n in enumerate(self.networks)}
+        states |= {f"optimizer-{at}": moments for at, moments in enumerate(self.moments)}
+        return {
+            f"{owner}/{name}": t for owner, state in states.items() for name, t in state.items()
+        }
 
-        calibration = self.calibration
+    def load_dense_tensors(self, tensors: dict[str, Tensor]) -> None:
+        for name, own in self.dense_tensors().items():
+            if tensors[name].shape != own.shape:
+                raise ValueError(f"{name} does not fit the network")
+            own.copy_(tensors[name])
 
-        def restore() -> None:
-            self.calibration = calibration
-            for holder, copy in zip(holders, copies, strict=True):
-                holder.load_state_dict(copy)
+    def snapshot(self) -> Snapshot:
+        tensors = {name: t.to("cpu", copy=True) for name, t in self.dense_tensors().items()}
+        return Snapshot(tensors, self.shelf.flushed(), list(self.pairs), self.calibration)
 
-        return restore
+    def restore(self, snapshot: Snapshot) -> None:
+        self.load_dense_tensors(snapshot.tensors)
+        self.shelf = Shelf(snapshot.banks, self.shelf.scratch)
+        self.pairs, self.calibration = list(snapshot.pairs), snapshot.calibration
+
+    def branch(self, device: torch.device) -> "Parts":
+        """A copy to train, which leaves these parts as they are whatever happens to it."""
+        return replace(
+            self,
+            device=device,
+            shelf=Shelf(self.shelf.release(), Scratch()),
+            networks=[copy.deepcopy(network).to(device) for network in self.networks],
+            moments=[
+                {name: t.to(device, copy=True) for name, t in m.items()} for m in self.moments
+            ],
+        )

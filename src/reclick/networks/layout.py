@@ -35,7 +35,7 @@ class Layout:
         columns = sorted(
             (c for c in schema.features if c.name not in scalers), key=lambda c: c.name
         )
-        fields = {c.name: Field(c.name, table_of(c), encoder.table_size(c)) for c in columns}
+        fields = {c.name: Field(c.name, table_of(c)) for c in columns}
         histories = tuple(
             History(
                 tuple(fields[name] for name in names),

@@ -1,7 +1,7 @@
 """Deciding whether a run's scores need calibrating, and what they will then mean."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,20 +15,13 @@ from reclick.model.calibration import Calibration, CalibrationSettings
 _ONLY_A_RANKING = "Scores are only a ranking, not click probabilities:"
 
 
-@dataclass(frozen=True)
-class CalibrationPlan:
-    start: Calibration
-    refit: bool
-    """Whether it is fitted on the validation rows after each pass."""
-
-
 def plan_calibration(
     prepared: Prepared, trains_for: Meaning, settings: CalibrationSettings
-) -> CalibrationPlan:
+) -> Calibration:
     if trains_for == "value":
         if settings.method == "platt" or settings.negative_rate < 1:
             raise InputError("Calibration is for clicks, not for values. Drop its settings.")
-        return CalibrationPlan(Calibration(meaning="value"), refit=False)
+        return Calibration(meaning="value")
     valid, sampled = prepared.rows.get(VALID), prepared.rows[TRAIN].needs_negatives
     needed = sampled or trains_for == "ranking"
     wanted = settings.method == "platt" or needed or settings.negative_rate < 1
@@ -46,36 +39,21 @@ def plan_calibration(
         note += (
             f" They are corrected for keeping {100 * settings.negative_rate:g}% of the negatives."
         )
-    start = Calibration(
-        intercept=math.log(settings.negative_rate), meaning=meaning, note=note.strip()
+    return Calibration(
+        intercept=math.log(settings.negative_rate), refit=refit, meaning=meaning, note=note.strip()
     )
-    return CalibrationPlan(start, refit)
 
 
-def with_negatives_restored(prepared: Prepared, rate: float) -> Prepared:
-    """Weight the negatives of each held-out part that was down-sampled as the training rows were.
+def with_negatives_restored(held_out: Samples, train: Samples, rate: float) -> Samples:
+    """Weight up the negatives of held-out rows, if they were down-sampled as training's were.
 
-    A part is taken to be so if its odds of a click are nearer to theirs than to the full log's.
+    They are taken to be so if their odds of a click are nearer to those than to the full log's.
     """
-    samples = dict(prepared.samples)
-    for part, held_out in prepared.samples.items():
-        if part == TRAIN or rate == 1:
-            continue
-        name = "validation" if part == VALID else "test"
-        if (
-            prepared.rows[part].needs_negatives
-            or _odds(held_out) > _odds(samples[TRAIN]) * rate**0.5
-        ):
-            restored = np.where(held_out.labels[:, 0] > 0, 1, 1 / rate).astype(np.float32)
-            samples[part] = replace(held_out, weights=held_out.weights * restored)
-            prepared.notices.note(
-                f"The {name} rows look down-sampled too, so their negatives weigh {1 / rate:g}."
-            )
-        else:
-            prepared.notices.note(
-                f"The {name} rows look complete, so they are measured as they are."
-            )
-    return replace(prepared, samples=samples)
+    is_sampled = held_out.items is not None
+    if rate == 1 or not (is_sampled or _odds(held_out) > _odds(train) * rate**0.5):
+        return held_out
+    restored = np.where(held_out.positive, 1, 1 / rate).astype(np.float32)
+    return replace(held_out, weights=held_out.weights * restored)
 
 
 def _odds(samples: Samples) -> float:

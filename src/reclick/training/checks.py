@@ -20,7 +20,7 @@ def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> N
         )
     valid = prepared.samples.get(VALID)
     if valid is None:
-        if settings.epochs is None:
+        if settings.epochs is None and settings.schedule != "meda-incremental":
             prepared.notices.warn(
                 "With no validation rows, one pass is trained, and nothing checks it."
             )

@@ -1,7 +1,7 @@
 """The one training loop, for every network, loss, bank and schedule."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from enum import IntEnum
 
 import numpy as np
@@ -15,7 +15,6 @@ from reclick.errors import TrainingError
 from reclick.losses import Targets
 from reclick.model.parts import Parts
 from reclick.networks import Inputs
-from reclick.training.progress import Progress
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
 
@@ -23,59 +22,72 @@ _ROWS_CHECKED = 256
 
 
 class _Stream(IntEnum):
-    """Each use of randomness has its own, so that a pass does not depend on those before it."""
+    """Each use of randomness is seeded apart, down to the step, so a run can resume anywhere."""
 
     BANK = 1
     NEGATIVES = 2
     BATCHES = 3
+    STEP = 4
 
 
 class Trainer:
     """Runs passes. The network and its optimiser live on from each to the next."""
 
-    def __init__(self, parts: Parts, settings: TrainingSettings, progress: Progress) -> None:
+    def __init__(self, parts: Parts, settings: TrainingSettings) -> None:
         self.parts = parts
         self.settings = settings
-        self.progress = progress
         self.network = parts.networks[0]
         self.optimizer = torch.optim.Adam(
             self.network.parameters(), settings.learning_rate, fused=True
         )
-        self.hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
+        # Adam works in the model's own tensors, so saving the model saves its state.
+        for name, weights in self.network.named_parameters():
+            keys = ("step", "exp_avg", "exp_avg_sq")
+            self.optimizer.state[weights] = {key: parts.moments[0][f"{name}/{key}"] for key in keys}
 
-    def run(
-        self, plan: Pass, samples: Samples, started: Callable[[int], None]
-    ) -> tuple[int, float]:
-        """Train one pass. Gives its number of rows and its mean loss."""
-        seed, bank = self.settings.seed, self.parts.banks[plan.bank]
-        key = [plan.epoch, plan.period, plan.bank]
+    def draw(self, plan: Pass, samples: Samples) -> Samples:
+        """The rows of a pass: `samples`, with negatives if they are events."""
         negatives = self.parts.pipeline.settings.negatives
-        draw = key if negatives.redraw else [1, plan.period, 0]
-        samples = samples.with_negatives(negatives.count, [seed, _Stream.NEGATIVES, *draw])
-        started(len(samples))
-        if plan.reset_bank:
-            bank.reset([seed, _Stream.BANK, *key])
+        key = [plan.period, plan.epoch if negatives.redraw else 0]
+        return samples.with_negatives(
+            negatives.count, [self.settings.seed, _Stream.NEGATIVES, *key]
+        )
 
-        random = np.random.default_rng([seed, _Stream.BATCHES, *key])
-        batches = self._cut(samples, plan.epoch, random)
+    def is_fresh(self, plan: Pass) -> bool:
+        return plan.reset_bank or not self.parts.bank(plan.bank).steps
+
+    def steps(self, plan: Pass, samples: Samples, first: int = 0) -> Iterator[tuple[int, float]]:
+        """Train a pass from step `first` on, giving each step's number of rows and its loss."""
+        parts, seed = self.parts, self.settings.seed
+        parts.pairs = [(0, plan.bank)]
+        if first == 0 and self.is_fresh(plan):
+            parts.bank(plan.bank, to_change=True).reset([seed, _Stream.BANK, plan.epoch])
+        hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
+        cuts = self._cut(
+            samples, plan.epoch, np.random.default_rng([seed, _Stream.BATCHES, plan.epoch])
+        )
         self.network.train()
-        total = 0.0
-        for step, cut in enumerate(batches):
-            batch = self.hider.hide(samples.batch(*cut), random)
-            loss = self._step(
-                batch, bank, plan.epoch, self.settings.rate_factor(step / len(batches))
-            )
+        for step, cut in enumerate(cuts[first:], start=first):
+            random = np.random.default_rng([seed, _Stream.STEP, plan.epoch, step])
+            self._seed_pytorch(int(random.integers(2**62)))
+            batch = hider.hide(samples.batch(*cut), random)
+            rate = self.settings.learning_rate * self.settings.rate_factor(step / len(cuts))
+            loss = self._step(batch, parts.bank(plan.bank, to_change=True), plan.epoch, rate)
             if not math.isfinite(loss):
                 raise self.diverged(
                     f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}"
                 )
-            total += loss * batch.size
-            self.progress.rows_trained(batch.size)
-        bank.settle()
+            yield batch.size, loss
+        parts.bank(plan.bank, to_change=True).settle()
         # The last step can break the weights after the last loss was seen.
-        if not np.isfinite(self.parts.raw_scores(samples.head(_ROWS_CHECKED))).all():
+        if not np.isfinite(parts.raw_scores(samples.head(_ROWS_CHECKED))).all():
             raise self.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
-        return len(samples), total / len(samples)
+
+    def _seed_pytorch(self, seed: int) -> None:
+        torch.default_generator.manual_seed(seed)
+        if self.parts.device.type == "cuda":
+            with torch.cuda.device(self.parts.device):
+                torch.cuda.manual_seed(seed)
 
     def _cut(self, samples: Samples, epoch: int, random: np.random.Generator) -> list[batching.Cut]:
         size, loss = self.settings.batch_size_for(len(samples)), self.parts.loss
@@ -83,7 +95,7 @@ class Trainer:
             return batching.by_rows(len(samples), size, random)
         return batching.by_users(samples.users, samples.positive, size, random)
 
-    def _step(self, batch: Batch, bank: Bank, epoch: int, rate_factor: float) -> float:
+    def _step(self, batch: Batch, bank: Bank, epoch: int, rate: float) -> float:
         lookups, device = self.network.lookups, self.parts.device
         embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
         output = self.network(Inputs(embeddings, batch, device))
@@ -91,7 +103,7 @@ class Trainer:
         self.optimizer.zero_grad()
         sum(output.auxiliary_losses.values(), loss).backward()
         for group in self.optimizer.param_groups:
-            group["lr"] = self.settings.learning_rate * rate_factor
+            group["lr"] = rate
         self.optimizer.step()
         if l2 := bank.settings.l2:
             for each in embeddings.values():

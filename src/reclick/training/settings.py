@@ -1,18 +1,29 @@
 """The settings of the training loop."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from reclick.config import Config
+from reclick.data.periods import PeriodRule
 from reclick.metrics import Metric
 from reclick.model.calibration import CalibrationSettings
-from reclick.training.schedules import Schedule
+from reclick.training.schedules import Schedule, selected_banks
+
+
+def _as_text(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
 class TrainingSettings(Config):
     schedule: Schedule = "meda"
-    """`meda` draws fresh embeddings before each epoch; `direct` keeps them."""
+    """`meda` draws fresh embeddings before each epoch; `direct` keeps them; see also `banks`."""
+    banks: int | None = Field(None, ge=1, le=256)
+    """How many banks `meda-incremental` keeps. Each gets one pass over each period. Unset: 4."""
+    periods: PeriodRule = "files"
+    """What a period is: one of the `files`, an `hour`, `day` or `week`, or one of N equal parts."""
+    select: Annotated[str, BeforeValidator(_as_text)] = "all"
+    """Which banks train: `all`, `reversed`, `odd`, `even`, a list like `3,1`, or `budget:N`."""
     epochs: PositiveInt | None = None
     """Run exactly this many. Unset: stop when the validation metric no longer improves."""
     max_epochs: PositiveInt = 20
@@ -33,7 +44,28 @@ class TrainingSettings(Config):
     """The same seed gives the same model, on the same CPU and number of threads."""
     device: str = "cpu"
     """`cpu`, `cuda`, `cuda:N`, or `auto` for CUDA where there is one."""
+    checkpoint_seconds: float = Field(300.0, ge=0)
+    """How long training goes between checkpoints. There is also one after each pass."""
+    keep_versions: PositiveInt = 3
+    """How many versions the model folder keeps, the current one among them."""
     calibration: CalibrationSettings = CalibrationSettings()
+
+    @model_validator(mode="after")
+    def _fit_the_schedule(self) -> Self:
+        incremental = self.schedule == "meda-incremental"
+        if incremental and self.epochs is not None:
+            raise ValueError(
+                "meda-incremental runs one pass for each bank. Use --banks, not --epochs"
+            )
+        if not incremental and self.banks not in (None, 1):
+            raise ValueError("--banks needs --schedule meda-incremental")
+        for rule in self.select.split("/"):
+            selected_banks(rule, self.bank_count, period=1)
+        return self
+
+    @property
+    def bank_count(self) -> int:
+        return self.banks or (4 if self.schedule == "meda-incremental" else 1)
 
     def rate_factor(self, done: float) -> float:
         """The share of the network's rate that applies when `done` of a pass has been trained."""

@@ -1,0 +1,201 @@
+"""A trained model: scoring, updating, saving and loading."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.api.running import StrPath, checkpoint_folder, layers, run_job, warn
+from reclick.data.arrivals import read_arrival
+from reclick.data.notices import Notices
+from reclick.data.scoring import refreshed, rows_to_score
+from reclick.data.sources import Source
+from reclick.display.run import RunDisplay, display_for
+from reclick.errors import InputError
+from reclick.metrics import Metrics
+from reclick.model import folder, format
+from reclick.model.devices import resolve_device
+from reclick.model.parts import Parts
+from reclick.model.settings import ModelSettings
+from reclick.model.storage import Scratch
+from reclick.settings import resolve_update
+from reclick.training import jobs
+from reclick.training.checkpoints import clear_checkpoints
+
+
+class Model:
+    """A trained model. Get one from `train` or `load`."""
+
+    def __init__(
+        self,
+        parts: Parts,
+        summary: dict[str, Any],
+        version: folder.Version | None = None,
+        checkpoints: Path | None = None,
+    ) -> None:
+        self._parts, self._version, self._checkpoints = parts, version, checkpoints
+        self._updated = False
+        self.summary = summary
+        """The last run's `passes`, `valid` and `test`, and the first's `data` and `settings`."""
+
+    @property
+    def periods(self) -> list[dict[str, Any]]:
+        """For each period after the first: its `name`, and the `metrics` before training on it."""
+        return list(self._parts.lineage.periods)
+
+    @property
+    def score_kind(self) -> Literal["probability", "ranking", "value"]:
+        """What `predict` gives. A `ranking` orders items, but is no click probability."""
+        return self._parts.calibration.meaning
+
+    @property
+    def score_note(self) -> str:
+        """How the scores were calibrated, or why they are only a ranking; else empty."""
+        return self._parts.calibration.note
+
+    def __repr__(self) -> str:
+        settings = self._parts.settings
+        return f"<reclick.Model: {settings.network.name}, trained with {self._parts.loss.title}>"
+
+    @overload
+    def predict(
+        self, data: Source, *, events: Source | None = None, join: Source | None = None,
+        return_unseen: Literal[False] = False,
+    ) -> NDArray[np.float64]: ...  # fmt: skip
+
+    @overload
+    def predict(
+        self, data: Source, *, events: Source | None = None, join: Source | None = None,
+        return_unseen: Literal[True],
+    ) -> tuple[NDArray[np.float64], dict[str, float]]: ...  # fmt: skip
+
+    def predict(
+        self,
+        data: Source,
+        *,
+        events: Source | None = None,
+        join: Source | None = None,
+        return_unseen: bool = False,
+    ) -> NDArray[np.float64] | tuple[NDArray[np.float64], dict[str, float]]:
+        """One score for each row of `data`, in order.
+
+        `events` adds to the stored histories and `join` to the stored tables, for this call alone.
+        With `return_unseen`, also gives each column's share of IDs that are new or missing.
+        """
+        pipeline = refreshed(self._parts.pipeline, events, join)
+        rows = rows_to_score(pipeline, data, labelled=False, notices=Notices())
+        scores = self._parts.scores(pipeline.held_out_samples(rows))
+        return (scores, pipeline.unseen_shares(rows)) if return_unseen else scores
+
+    def evaluate(
+        self, data: Source, *, events: Source | None = None, join: Source | None = None
+    ) -> Metrics:
+        """The metrics on labelled rows, or on events with fixed sampled negatives.
+
+        An undefined metric is None, with its reason under `undefined`. `unseen` has each column's
+        share of IDs that are new or missing. `events` and `join` are as for `predict`.
+        """
+        pipeline, notices = refreshed(self._parts.pipeline, events, join), Notices()
+        rows = rows_to_score(pipeline, data, labelled=True, notices=notices)
+        warn(notices.warnings + notices.notes)
+        samples = pipeline.held_out_samples(rows)
+        metrics = self._parts.measure(samples, self._parts.scores(samples))
+        return metrics | {"unseen": pipeline.unseen_shares(rows)}
+
+    def update(
+        self,
+        data: Source,
+        *,
+        valid: Source | None = None,
+        test: Source | None = None,
+        join: Source | None = None,
+        events: Source | None = None,
+        force: bool = False,
+        settings: Mapping[str, Any] | None = None,
+        config: StrPath | None = None,
+        batch_size: int | None = None,
+        seed: int | None = None,
+        checkpoints: StrPath | None = None,
+        resume: bool = False,
+        progress: bool | RunDisplay | None = None,
+    ) -> dict[str, Any]:
+        """Score the next period, then give each selected bank one pass over it. Gives `summary`.
+
+        It is all or nothing, and no folder changes until `save`. Settings hold for this update
+        alone. Data that was trained on before is refused, unless `force`.
+        """
+        given = layers(config, settings, {"batch_size": batch_size, "seed": seed})
+        chosen = resolve_update(
+            self.summary["settings"], {"device": str(self._parts.device)}, *given
+        )
+        with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
+            arrival = read_arrival(
+                self._parts.pipeline, data, valid=valid, test=test, join=join, events=events
+            )
+            parts = replace(
+                self._parts.branch(resolve_device(chosen.device)),
+                settings=ModelSettings.part_of(chosen),
+            )
+            job = jobs.update(parts, arrival, chosen, chosen.vocabulary, force)
+            display.updating(arrival.notices.notes, chosen, parts.loss.title)
+            summary = run_job(job, chosen, display, place, resume, self.summary["valid"])
+        parts.settings = self._parts.settings
+        self._parts, self._checkpoints, self._updated = parts, place or self._checkpoints, True
+        self.summary = self.summary | summary
+        return self.summary
+
+    def save(self, path: StrPath) -> None:
+        """Publish the model as a new version of the folder. The old one stays whole throughout."""
+        target = Path(path).expanduser().resolve()
+        with folder.locked(Path(path).expanduser()):
+            self._check_nobody_came_between(target)
+            write = partial(format.write_version, self._parts, self.summary)
+            self._version = folder.publish(target, write, self.summary["settings"]["keep_versions"])
+            self._updated = False
+            self._read_banks_from(self._version)
+        if self._checkpoints is not None and self._checkpoints.exists():
+            with folder.locked(self._checkpoints):
+                clear_checkpoints(self._checkpoints)
+        self._checkpoints = None
+
+    def _check_nobody_came_between(self, target: Path) -> None:
+        if self._updated and self._version and self._version.path.parents[1] == target:
+            current = folder.current_or_none(target)
+            if current not in (None, self._version):
+                raise InputError(
+                    f"{target} has changed since this model was loaded, and saving would undo "
+                    "that. Load it again and repeat the update, or save to another folder."
+                )
+
+    def _read_banks_from(self, version: folder.Version) -> None:
+        """Older versions and checkpoints get removed, so no bank may wait in one."""
+        shelf = self._parts.shelf
+        saved = format.bank_files(version, tuple(file is not None for file in shelf.files))
+        for at, file in enumerate(shelf.files):
+            if file is not None and (file.scratch is None or file.scratch.parent is not None):
+                shelf.files[at] = saved[at]
+        shelf.scratch = Scratch()
+
+
+def load(path: StrPath, *, device: str = "cpu") -> Model:
+    """Open the current version of a model folder."""
+    place, chosen = Path(path).expanduser(), resolve_device(device)
+    while True:
+        version = folder.current_version(place)
+        try:
+            parts, summary = format.read_version(version, chosen)
+        except InputError:
+            # A writer may have removed the version while it was being read.
+            if folder.current_version(place) == version:
+                raise
+        else:
+            return Model(parts, summary, version=folder.Version(version.path.resolve()))
+
+
+def rollback(path: StrPath) -> str:
+    """Make the version before the current one current. Gives its name."""
+    return folder.roll_back(Path(path).expanduser()).path.name

@@ -1,0 +1,77 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from reclick.cli.options import (
+    Data,
+    Device,
+    Events,
+    Json,
+    ModelFolder,
+    NewerTables,
+    Plugins,
+    Resume,
+    SettingFlags,
+    keywords,
+    print_json,
+)
+from reclick.cli.plugins import load_plugins
+from reclick.errors import AlreadyTrainedError
+
+
+def update(
+    model: ModelFolder,
+    data: Data,
+    /,
+    *,
+    valid: Annotated[str | None, Parameter(help="Rows to measure after each pass.")] = None,
+    test: Annotated[str | None, Parameter(help="Rows to measure at the end.")] = None,
+    join: NewerTables = None,
+    events: Events = None,
+    force: Annotated[
+        bool, Parameter(help="Train on data that the model has already seen.")
+    ] = False,
+    resume: Resume = False,
+    batch_size: Annotated[int | None, Parameter(help="Rows in a step.")] = None,
+    seed: Annotated[int | None, Parameter(help="By default, that of the first training.")] = None,
+    device: Device = "cpu",
+    plugin: Plugins = None,
+    json: Json = False,
+    settings: SettingFlags | None = None,
+) -> None:
+    """Score the next period, then train on it. All or nothing."""
+    from reclick import api
+    from reclick.display.closing import show_update
+    from reclick.display.run import RunDisplay
+    from reclick.display.text import console, say
+    from reclick.model import folder
+
+    load_plugins(plugin)
+    screen, place = console(stderr=json), model.expanduser()
+    folder.current_version(place)
+    with folder.locked(place):
+        loaded = api.load(place, device=device)
+        try:
+            loaded.update(
+                data,
+                valid=valid,
+                test=test,
+                join=join,
+                events=events,
+                force=force,
+                batch_size=batch_size,
+                seed=seed,
+                checkpoints=place,
+                resume=resume,
+                progress=RunDisplay(screen),
+                **keywords(settings),
+            )
+        except AlreadyTrainedError as error:
+            if not (resume and error.wholly):
+                raise
+            say(screen, "Nothing to resume: the model has been trained on all of this already.")
+        else:
+            loaded.save(place)
+            show_update(screen, loaded.summary, model, folder.current_version(place).path.name)
+    if json:
+        print_json(loaded.summary)

@@ -1,0 +1,101 @@
+"""Reading the data of an update, and checking that it is like what the model was trained on."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from reclick.data import lists, sources
+from reclick.data.growth import with_events, with_tables
+from reclick.data.notices import Notices
+from reclick.data.pipeline import Pipeline
+from reclick.data.reading import read_rows, with_order, without_empty_rows
+from reclick.data.rows import Rows
+from reclick.data.schema import Column
+from reclick.data.scoring import check_history_attributes, refreshed
+from reclick.data.sources import Source
+from reclick.data.split import TEST, TRAIN, VALID
+from reclick.data.table import Table
+from reclick.data.values import as_ids, index_of
+from reclick.errors import InputError
+
+
+@dataclass(frozen=True)
+class Arrival:
+    pipeline: Pipeline
+    """The model's own, with the newer tables, and the events of any validation and test rows."""
+    rows: dict[int, Rows]
+    notices: Notices
+
+
+def read_arrival(
+    pipeline: Pipeline,
+    data: Source,
+    *,
+    valid: Source | None,
+    test: Source | None,
+    join: Source | None,
+    events: Source | None,
+) -> Arrival:
+    notices, rows = Notices(), {}
+    pipeline = refreshed(pipeline, events, join, TRAIN)
+    for part, source in ((TRAIN, data), (VALID, valid), (TEST, test)):
+        if source is not None:
+            table = without_empty_rows(sources.read(source), notices)
+            if part == TRAIN:
+                _check_columns(table, pipeline)
+            rows[part] = read_rows(table, pipeline.schema, True, pipeline.looked_up)
+            if part == TRAIN:
+                _check_values(table.name, rows[TRAIN], pipeline)
+                after = pipeline.log.latest + 1 if pipeline.log else 0
+                rows[TRAIN] = with_order(table, rows[TRAIN], pipeline.settings.history, after)
+    pipeline = with_tables(pipeline, list(rows.values()), [])
+    check_history_attributes(pipeline)
+    for part in sorted(rows.keys() - {TRAIN}):
+        pipeline = with_events(pipeline, rows[part], part)
+    return Arrival(pipeline, rows, notices)
+
+
+def _check_columns(table: Table, pipeline: Pipeline) -> None:
+    for column in pipeline.schema.columns:
+        if column.role in ("weight", "time", "group", "position"):
+            table.require(column.name, f"the model was trained with it as the {column.role}")
+        name = table.find(column.name)
+        if name and column.role in ("list", "vector") and table.frame[name].dtype.is_numeric():
+            raise _retyped(table.name, column, "single numbers", "lists")
+
+
+def _check_values(name: str, rows: Rows, pipeline: Pipeline) -> None:
+    if pipeline.schema.events and not rows.needs_negatives:
+        raise InputError(
+            f"{name} has rows with label 0, but the model was trained on events, with sampled "
+            "negatives. Keep the positive rows alone, or train a new model on labelled rows."
+        )
+    for column in pipeline.schema.features:
+        vocabulary = pipeline.encoder.vocabularies.get(column.history_of or column.name)
+        if vocabulary is None or column.name not in rows.frame.columns:
+            continue
+        values = rows.frame[column.name]
+        new = (
+            as_ids(lists.flatten(values)[0] if column.role == "list" else values)
+            .drop_nulls()
+            .unique()
+        )
+        old = vocabulary.known
+        if len(new) and len(old) and (index_of(new, old) >= 0).mean() < 0.5:
+            was, now = _share_of_whole_numbers(old), _share_of_whole_numbers(new)
+            if abs(was - now) > 0.9:
+                raise _retyped(
+                    name, column, f"values like {new.sort()[0]!r}", f"ones like {old[0]!r}"
+                )
+
+
+def _share_of_whole_numbers(ids: pl.Series) -> float:
+    text = ids.cast(pl.String)
+    return float(text.str.contains(r"^(0|-?[1-9]\d*)$").sum() / len(text))
+
+
+def _retyped(name: str, column: Column, now: str, before: str) -> InputError:
+    return InputError(
+        f"Column {column.name!r} of {name} has changed its type: it holds {now}, and the model "
+        f"was trained on {before}. Write it as before, or train a new model."
+    )

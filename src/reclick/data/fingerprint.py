@@ -1,0 +1,60 @@
+"""Fingerprints of typed rows: the same for the same content, in any format and any release.
+
+Polars' own hashes may change between its versions, so they cannot be stored.
+"""
+
+import hashlib
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.data import lists
+from reclick.data.kernels import hash_slices
+from reclick.data.values import as_ids
+
+Hashes = NDArray[np.uint64]
+
+
+def row_hashes(frame: pl.DataFrame) -> Hashes:
+    hashes = np.zeros(frame.height, np.uint64)
+    for name in sorted(frame.columns):
+        hashes = _mix(hashes + _value_hashes(frame[name]))
+    return hashes
+
+
+def fingerprint(hashes: Hashes, ordered: bool = False) -> str:
+    """Unless `ordered`, shuffled rows have the same one."""
+    content = hashes if ordered else np.sort(hashes)
+    return hashlib.sha256(content.astype("<u8").tobytes()).hexdigest()[:32]
+
+
+def _value_hashes(values: pl.Series) -> Hashes:
+    if lists.is_list(values):
+        flat, offsets = lists.flatten(
+            lists.as_lists(values) if values.dtype == pl.List else values.arr.to_list()
+        )
+        each = _value_hashes(as_ids(flat) if values.dtype == pl.List else flat)
+        return hash_slices(each, offsets)
+    if values.dtype.is_float():
+        # Rounded, so that the last digit lost in a CSV does not make new content.
+        with np.errstate(over="ignore"):
+            numbers = values.fill_nan(None).fill_null(0).to_numpy().astype(np.float32) + np.float32(
+                0
+            )
+        hashes = numbers.view(np.uint32).astype(np.uint64)
+    elif values.dtype.is_integer():
+        hashes = values.cast(pl.Int64).fill_null(0).to_numpy().view(np.uint64)
+    else:
+        text = values.cast(pl.String).fill_null("")
+        offsets = np.concatenate([[0], np.cumsum(text.str.len_bytes().cast(pl.Int64).to_numpy())])
+        hashes = hash_slices(np.frombuffer(text.str.join("").item().encode(), np.uint8), offsets)
+    return np.where(values.is_null().to_numpy(), np.uint64(1), _mix(hashes))
+
+
+def _mix(values: Hashes) -> Hashes:
+    """SplitMix64: each bit of a value reaches each bit of the result."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values ^ (values >> np.uint64(31))

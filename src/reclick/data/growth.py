@@ -1,0 +1,98 @@
+"""How a pipeline takes in new events, tables and periods, and what it then forgets."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from reclick.data import attributes
+from reclick.data.attributes import Join
+from reclick.data.conform import conform
+from reclick.data.history import BUILT_LENGTH, EventLog
+from reclick.data.pipeline import Pipeline, with_attributes
+from reclick.data.rows import Rows
+from reclick.data.schema import Entity, Schema
+from reclick.data.split import TRAIN
+from reclick.data.values import index_of
+from reclick.data.vocabulary import VocabularySettings
+
+# Where users never repeat an item, their past also says which items are no negatives.
+_EVENTS_KEPT_FOR_NEGATIVES = 1000
+
+
+def attribute_tables(
+    schema: Schema, parts: list[Rows], joins: list[Join]
+) -> dict[Entity, pl.DataFrame]:
+    """One table an entity, from the joined tables and from the columns found in the log."""
+    tables = {}
+    for entity, key in attributes.entity_keys(
+        schema.name_of("user"), schema.name_of("item")
+    ).items():
+        columns = [schema[key], *schema.attributes(entity)]
+        # Where the parts disagree, training has the last word.
+        found = [
+            pl.DataFrame([rows.frame[c.name] for c in columns if c.name in rows.frame.columns])
+            for rows in reversed(parts)
+        ]
+        found += [
+            attributes.one_row_each(conform(join.table, columns), join)
+            for join in joins
+            if join.entity == entity
+        ]
+        if found := [table for table in found if table.width > 1]:
+            tables[entity] = attributes.merge(found, key)
+    return tables
+
+
+def with_tables(pipeline: Pipeline, parts: list[Rows], joins: list[Join]) -> Pipeline:
+    tables = dict(pipeline.tables)
+    for entity, table in attribute_tables(pipeline.schema, parts, joins).items():
+        stored = [tables[entity]] if entity in tables else []
+        tables[entity] = attributes.merge([*stored, table], pipeline.keys[entity])
+    return replace(pipeline, tables=tables)
+
+
+def with_events(pipeline: Pipeline, events: Rows, part: int) -> Pipeline:
+    if not (pipeline.schema.events or pipeline.schema.built):
+        return pipeline
+    newer, log = events.events(part), pipeline.log
+    return replace(pipeline, log=EventLog.of([newer]) if log is None else log.extended(newer))
+
+
+def with_period(pipeline: Pipeline, rows: Rows, settings: VocabularySettings) -> Pipeline:
+    """The pipeline that trains on `rows`: it has their events, and rows for their IDs."""
+    grown = with_events(pipeline, rows, TRAIN)
+    encoder = pipeline.encoder.grown(
+        with_attributes(rows, pipeline.tables), pipeline.schema, settings
+    )
+    return replace(grown, encoder=encoder)
+
+
+def without_the_past(pipeline: Pipeline, before: Pipeline, rows: Rows) -> Pipeline:
+    """Drop what an update with `rows` has made useless, so that the model stays bounded.
+
+    That is the events which no history from now on can hold, and whatever is stored about the
+    users and items that were evicted since `before`.
+    """
+    tables, log = dict(pipeline.tables), pipeline.log
+    for entity, key in pipeline.keys.items():
+        known = before.encoder.vocabularies[key].known
+        evicted = known.filter(index_of(known, pipeline.encoder.vocabularies[key].known) < 0)
+        if entity == "user" and log is not None:
+            log = EventLog(log.frame.filter(pl.Series(index_of(log.frame["user"], evicted) < 0)))
+        if entity in tables:
+            stays = index_of(tables[entity][key], evicted) < 0
+            if entity == "item" and log is not None:
+                stays |= index_of(tables[entity][key], log.frame["item"].unique()) >= 0
+            tables[entity] = tables[entity].filter(pl.Series(stays))
+    if log is not None:
+        history = pipeline.settings.history
+        length = history.length or BUILT_LENGTH
+        if pipeline.schema.events and not log.has_repeats():
+            length = max(length, _EVENTS_KEPT_FOR_NEGATIVES)
+        start = (
+            None
+            if rows.times.has_nulls()
+            else int(rows.times.to_numpy().min()) - round(history.lag * 1e6)
+        )
+        log = log.trimmed(length, start)
+    return replace(pipeline, tables=tables, log=log)

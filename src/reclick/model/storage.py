@@ -1,0 +1,121 @@
+"""Files that are checked when they are read: checksums, tensors, and scratch space."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import uuid
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import polars as pl
+import safetensors.torch
+from torch import Tensor
+
+from reclick.errors import InputError, first_line
+
+_LIBRARY_ERRORS = (pl.exceptions.PolarsError, safetensors.SafetensorError)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, RuntimeError, *_LIBRARY_ERRORS) as error:
+        raise InputError(
+            f"{path} is missing or damaged ({first_line(error)}). "
+            "Restore the folder from a copy, or go back a version with `reclick rollback`."
+        ) from error
+
+
+@contextmanager
+def writing(place: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, *_LIBRARY_ERRORS) as error:
+        raise InputError(
+            f"{place} cannot be written to ({first_line(error)}). No saved model has changed. "
+            "Free some space, or choose another place."
+        ) from error
+
+
+def write_tensors(tensors: Mapping[str, Tensor], path: Path) -> None:
+    safetensors.torch.save_file({name: t.cpu().contiguous() for name, t in tensors.items()}, path)
+    # safetensors makes its files private, and a model is often served by another account.
+    path.chmod(path.parent.stat().st_mode & 0o666)
+
+
+class StoredFile:
+    """A file that never changes, and its checksum."""
+
+    def __init__(self, path: Path, checksum: str, scratch: "Scratch | None" = None) -> None:
+        self.path, self.checksum = path, checksum
+        self.scratch = scratch
+        """Set for a scratch file, which lives as long as anything refers to it."""
+        if scratch is not None:
+            weakref.finalize(self, _remove, path)
+
+    def checked(self) -> Path:
+        with reading(self.path):
+            if digest(self.path) != self.checksum:
+                raise ValueError("its checksum is wrong")
+        return self.path
+
+    def tensors(self) -> dict[str, Tensor]:
+        with reading(self.checked()):
+            return safetensors.torch.load_file(self.path)
+
+    def frame(self) -> pl.DataFrame:
+        with reading(self.checked()), self.path.open("rb") as file:
+            return pl.read_parquet(file)
+
+    def link_as(self, target: Path) -> None:
+        """A second name where the file system allows one, else a copy."""
+        try:
+            os.link(self.path, target)
+        except OSError:
+            shutil.copyfile(self.path, target)
+
+
+class Scratch:
+    """A folder for the banks that are not in memory. It is made at first use."""
+
+    def __init__(self, parent: Path | None = None) -> None:
+        self.parent = parent
+        self._folder: Path | None = None
+
+    def write(self, tensors: Mapping[str, Tensor]) -> StoredFile:
+        with writing(self.parent or Path(tempfile.gettempdir())):
+            path = self._new_path()
+            write_tensors(tensors, path)
+            return StoredFile(path, digest(path), self)
+
+    def adopt(self, file: StoredFile) -> StoredFile:
+        """A file of this folder's own, which outlives the removal of `file`."""
+        file.checked()
+        with writing(self.parent or Path(tempfile.gettempdir())):
+            file.link_as(path := self._new_path())
+        return StoredFile(path, file.checksum, self)
+
+    def _new_path(self) -> Path:
+        if self._folder is None or not self._folder.is_dir():
+            self._folder = (
+                self.parent or Path(tempfile.gettempdir())
+            ).absolute() / f".scratch-{uuid.uuid4().hex}"
+            self._folder.mkdir(0o777 if self.parent else 0o700, parents=True)
+            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        return self._folder / f"{uuid.uuid4().hex}.safetensors"
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

@@ -1,0 +1,173 @@
+"""Checkpoints, from which a run goes on to the very bytes that it would have reached unbroken."""
+
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from reclick.config import Config
+from reclick.errors import InputError, Interrupted
+from reclick.model import folder
+from reclick.model.calibration import Calibration
+from reclick.model.parts import Snapshot
+from reclick.model.storage import Scratch, reading, write_tensors
+from reclick.training.progress import PassResult
+
+_FOLDER = ".checkpoint"
+
+
+class Position(Config):
+    """How far a pass has come."""
+
+    step: int = 0
+    rows: int = 0
+    loss: float = 0.0
+    """Added up over those rows."""
+    seconds: float = 0.0
+    fresh: bool = False
+
+
+@dataclass
+class RunState:
+    results: list[PassResult] = field(default_factory=list)
+    periods: list[dict[str, Any]] = field(default_factory=list)
+    position: Position = field(default_factory=Position)
+    best: Snapshot | None = None
+
+
+class _StoredSnapshot(Config):
+    banks: list[bool]
+    pairs: list[tuple[int, int]]
+    calibration: Calibration
+
+
+class _StoredState(Config):
+    identity: dict[str, Any]
+    results: list[PassResult]
+    periods: list[dict[str, Any]]
+    position: Position
+    snapshots: dict[str, _StoredSnapshot]
+
+
+class Checkpoints:
+    """Kept in a hidden folder of the model folder, whose lock the caller holds."""
+
+    def __init__(self, model_folder: Path, identity: Mapping[str, Any], seconds: float) -> None:
+        self._folder = model_folder / _FOLDER
+        self._identity = dict(identity)
+        self._seconds, self._saved_at = seconds, time.monotonic()
+        self._signal: int | None = None
+        self.scratch = Scratch(model_folder)
+
+    def is_due(self) -> bool:
+        return self._signal is not None or time.monotonic() - self._saved_at >= self._seconds
+
+    def save(self, state: RunState, now: Snapshot) -> None:
+        """Write a checkpoint, and stop the run if a signal asked for that."""
+        folder.publish(self._folder, partial(self._write, state, now), keep=1)
+        self._saved_at = time.monotonic()
+        if self._signal is not None:
+            raise Interrupted(self._signal)
+
+    def load(self) -> tuple[RunState, Snapshot] | None:
+        if not (self._folder / "CURRENT").exists():
+            return None
+        try:
+            version = folder.current_version(self._folder)
+            with reading(version.path):
+                stored = _StoredState.model_validate_json(
+                    version.file("state.json").checked().read_bytes()
+                )
+            snapshots = {
+                name: self._read(version, name, each) for name, each in stored.snapshots.items()
+            }
+        except InputError as error:
+            raise InputError(
+                f"The checkpoint in {self._folder} is damaged. Drop --resume to start afresh."
+            ) from error
+        self._check_identity(stored.identity)
+        return RunState(
+            stored.results, stored.periods, stored.position, snapshots.get("best")
+        ), snapshots["now"]
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        """SIGINT or SIGTERM stops the run after its step, with a checkpoint; a second, at once."""
+
+        def note(number: int, _: object) -> None:
+            if self._signal is not None:
+                raise KeyboardInterrupt
+            self._signal = number
+
+        on_main = threading.current_thread() is threading.main_thread()
+        before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if on_main}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+        if self._signal is not None:
+            raise Interrupted(self._signal)
+
+    def _write(self, state: RunState, now: Snapshot, draft: Path) -> dict[str, str]:
+        snapshots = {"now": now} | ({"best": state.best} if state.best else {})
+        known, described = {}, {}
+        for name, snapshot in snapshots.items():
+            write_tensors(snapshot.tensors, draft / f"{name}.safetensors")
+            for at, file in enumerate(snapshot.banks):
+                if file is not None:
+                    file.link_as(path := draft / f"{name}-bank-{at}.safetensors")
+                    known[path.name] = file.checksum
+            trained = [file is not None for file in snapshot.banks]
+            described[name] = _StoredSnapshot(
+                banks=trained, pairs=snapshot.pairs, calibration=snapshot.calibration
+            )
+        stored = _StoredState(
+            identity=self._identity,
+            results=state.results,
+            periods=state.periods,
+            position=state.position,
+            snapshots=described,
+        )
+        (draft / "state.json").write_bytes(stored.model_dump_json().encode())
+        return known
+
+    def _read(self, version: folder.Version, name: str, stored: _StoredSnapshot) -> Snapshot:
+        banks = [
+            self.scratch.adopt(version.file(f"{name}-bank-{at}.safetensors")) if trained else None
+            for at, trained in enumerate(stored.banks)
+        ]
+        tensors = {
+            key: t.clone() for key, t in version.file(f"{name}.safetensors").tensors().items()
+        }
+        return Snapshot(tensors, banks, stored.pairs, stored.calibration)
+
+    def _check_identity(self, stored: Mapping[str, Any]) -> None:
+        changes = [
+            f"the {key} changed"
+            if " " in key
+            else f"{key} was {stored.get(key)!r} and is now {self._identity.get(key)!r}"
+            for key in {**stored, **self._identity}
+            if stored.get(key) != self._identity.get(key)
+        ]
+        if changes:
+            raise InputError(
+                f"The checkpoint in {self._folder.parent} is of another run: "
+                f"{'; '.join(changes[:4])}. "
+                "Run the same command as before, or drop --resume to start afresh."
+            )
+
+
+def clear_checkpoints(model_folder: Path) -> None:
+    """Once the model is saved. Also what killed runs have left."""
+    (model_folder / _FOLDER / "CURRENT").unlink(missing_ok=True)
+    for path in (model_folder / _FOLDER, *model_folder.glob(".scratch-*")):
+        shutil.rmtree(path, ignore_errors=True)
+    for path in model_folder.glob(".CURRENT.*"):
+        path.unlink(missing_ok=True)

@@ -1,0 +1,152 @@
+"""Setting up a run: a first training, or an update."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reclick.data.arrivals import Arrival
+from reclick.data.fingerprint import fingerprint, row_hashes
+from reclick.data.growth import without_the_past
+from reclick.data.history import EventLog
+from reclick.data.notices import Notices
+from reclick.data.periods import cut_periods, ledger_entries
+from reclick.data.pipeline import Pipeline
+from reclick.data.prepare import Prepared
+from reclick.data.rows import Rows
+from reclick.data.split import TEST, TRAIN, VALID, split
+from reclick.data.vocabulary import VocabularySettings
+from reclick.errors import AlreadyTrainedError
+from reclick.model.devices import resolve_device
+from reclick.model.parts import Lineage, Parts
+from reclick.model.settings import ModelSettings
+from reclick.training.calibrating import plan_calibration
+from reclick.training.checks import check_run
+from reclick.training.run import Outcome, Run
+from reclick.training.schedules import incremental_passes, repeated_passes
+from reclick.training.settings import TrainingSettings
+from reclick.training.stages import Stage, period_stages
+
+
+@dataclass(frozen=True)
+class Job:
+    run: Run
+    rows: dict[int, Rows]
+    ledger: dict[str, str]
+    """The fingerprints of what this job trains on."""
+    held_out: Rows | None
+    before: Pipeline
+    """The pipeline that the job starts from."""
+    is_update: bool
+
+    def finish(self) -> Outcome:
+        parts = self.run.parts
+        outcome = self.run.finish()
+        parts.held_out = self.held_out
+        parts.lineage = Lineage(
+            ledger=parts.lineage.ledger | self.ledger,
+            periods=(*parts.lineage.periods, *outcome.periods),
+            epochs=outcome.kept.epoch,
+        )
+        if self.is_update:
+            parts.pipeline = without_the_past(parts.pipeline, self.before, self.rows[TRAIN])
+        return outcome
+
+    @cached_property
+    def inputs(self) -> dict[str, Any]:
+        """Fingerprints of all that the result depends on, but for the settings."""
+        names = {TRAIN: "training data", VALID: "validation data", TEST: "test data"}
+        hashes = {
+            names[p]: rows.hashes() + rows.files.astype(np.uint64) for p, rows in self.rows.items()
+        }
+        hashes |= {
+            f"{entity} table": row_hashes(table) for entity, table in self.before.tables.items()
+        }
+        if self.is_update:
+            weights = self.run.parts.dense_tensors().values()
+            flat = np.concatenate([tensor.cpu().double().numpy().ravel() for tensor in weights])
+            hashes["model to update"] = flat.view(np.uint64)
+            hashes |= {"event log": row_hashes(self.before.log.frame)} if self.before.log else {}
+        return {name: fingerprint(each, ordered=True) for name, each in hashes.items()}
+
+
+def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingSettings) -> Job:
+    """Also checks that the run can work, and adds to the notices what the user should know."""
+    pipeline, train = prepared.pipeline, prepared.samples[TRAIN]
+    parts = Parts.blank(pipeline, model, resolve_device(settings.device), settings.bank_count)
+    parts.calibration = plan_calibration(prepared, parts.loss.meaning, settings.calibration)
+    check_run(parts, prepared, settings)
+    parts.loss.fit(train.labels[:, 0].astype(np.float64), train.weights.astype(np.float64))
+    parts.add_network(settings.seed)
+
+    if settings.schedule == "meda-incremental":
+        periods = cut_periods(prepared.rows[TRAIN], settings.periods)
+        passes = incremental_passes(
+            settings.select, len(parts.shelf), range(1, len(periods) + 1), 0
+        )
+        held_out = {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
+        stages = period_stages(
+            _untrained(pipeline), periods, passes, held_out, pipeline.settings.vocabulary
+        )
+        run = Run(parts, settings, stages, sum(map(len, passes)), keep_best=False)
+    else:
+        planned = settings.epochs
+        if planned is None and VALID not in prepared.samples:
+            planned = next(
+                p.epoch for p in repeated_passes("direct") if not parts.loss.is_warming_up(p.epoch)
+            )
+        stage = Stage(pipeline, repeated_passes(settings.schedule), lambda: prepared.samples)
+        run = Run(parts, settings, [stage], planned, keep_best=settings.keep == "best")
+    ledger = ledger_entries(prepared.whole, settings.periods)
+    return Job(run, prepared.rows, ledger, prepared.split_off, pipeline, is_update=False)
+
+
+def update(
+    parts: Parts,
+    arrival: Arrival,
+    settings: TrainingSettings,
+    vocabulary: VocabularySettings,
+    force: bool,
+) -> Job:
+    """`parts` are trained in place, so give a branch."""
+    rows, pipeline = arrival.rows[TRAIN], arrival.pipeline
+    ledger = ledger_entries(rows, settings.periods)
+    known = [key for key in reversed(ledger) if key in parts.lineage.ledger]
+    if known and not force:
+        name, earlier = ledger[known[0]], parts.lineage.ledger[known[0]]
+        what = name if name == earlier else f"{name} (as {earlier})"
+        raise AlreadyTrainedError(
+            f"The model has already been trained on {what}, and seeing it twice would overfit. "
+            "Nothing was changed. Leave it out, or pass --force.",
+            wholly=len(known) == len(ledger),
+        )
+    periods, first = cut_periods(rows, settings.periods), pipeline.encoder.period + 1
+    numbers = range(first, first + len(periods))
+    passes = incremental_passes(settings.select, len(parts.shelf), numbers, parts.lineage.epochs)
+    held_out = {part: each for part, each in arrival.rows.items() if part != TRAIN}
+
+    newest = None
+    if parts.calibration.refit and VALID not in held_out:
+        wanted = pipeline.settings.split.model_copy(update={"test": 0, "method": "auto"})
+        chosen = split(periods[-1].rows, wanted, Notices())[0] == VALID
+        newest = chosen if chosen.any() else None
+    stages = period_stages(pipeline, periods, passes, held_out, vocabulary, parts.held_out, newest)
+    run = Run(parts, settings, stages, sum(map(len, passes)), keep_best=False)
+    left_over = None if newest is None else periods[-1].rows.filter(newest)
+    if parts.held_out is not None:
+        arrival.notices.note(
+            f"{len(parts.held_out):,} rows that were held out last time are trained on now."
+        )
+    if left_over is not None:
+        arrival.notices.note(
+            f"{len(left_over):,} rows are held out for calibration, until the next update."
+        )
+    return Job(run, arrival.rows, ledger, left_over, pipeline, is_update=True)
+
+
+def _untrained(pipeline: Pipeline) -> Pipeline:
+    """With no ID and no training event yet: each period brings its own."""
+    log = pipeline.log and EventLog(pipeline.log.frame.filter(pl.col("part") != TRAIN))
+    return replace(pipeline, encoder=pipeline.encoder.emptied(), log=log)

@@ -1,0 +1,64 @@
+"""The data side of a run: one stage for each period. It never depends on the weights."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.data.growth import with_events, with_period
+from reclick.data.periods import Period
+from reclick.data.pipeline import Pipeline
+from reclick.data.rows import Rows
+from reclick.data.samples import Samples
+from reclick.data.split import TRAIN, VALID
+from reclick.data.vocabulary import VocabularySettings
+from reclick.training.schedules import Pass
+
+
+@dataclass(frozen=True)
+class Preview:
+    """A period as the model sees it before it has trained on it."""
+
+    period: Period
+    pipeline: Pipeline
+
+
+@dataclass(frozen=True)
+class Stage:
+    pipeline: Pipeline
+    passes: Iterable[Pass]
+    encode: Callable[[], dict[int, Samples]]
+    preview: Preview | None = None
+
+    @cached_property
+    def samples(self) -> dict[int, Samples]:
+        """By part. A resumed run never asks for those of the stages that it has finished."""
+        return self.encode()
+
+
+def period_stages(
+    pipeline: Pipeline,
+    periods: list[Period],
+    passes: list[list[Pass]],
+    held_out: dict[int, Rows],
+    settings: VocabularySettings,
+    left_over: Rows | None = None,
+    calibrate_on: NDArray[np.bool_] | None = None,
+) -> Iterator[Stage]:
+    """`left_over` rows join the first period. `calibrate_on` marks rows to hold out of the last."""
+    for at, (period, plans) in enumerate(zip(periods, passes, strict=True)):
+        pipeline = with_events(pipeline, period.rows, VALID)
+        preview = Preview(period, pipeline) if pipeline.encoder.period else None
+        rows = period.rows
+        if calibrate_on is not None and at == len(periods) - 1:
+            rows, held_out = (
+                rows.filter(~calibrate_on),
+                held_out | {VALID: rows.filter(calibrate_on)},
+            )
+        rows = Rows.concat([left_over, rows]) if left_over is not None and at == 0 else rows
+        pipeline = with_period(pipeline, rows, settings)
+        yield Stage(
+            pipeline, plans, partial(pipeline.samples_by_part, {TRAIN: rows, **held_out}), preview
+        )

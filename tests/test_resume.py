@@ -1,0 +1,110 @@
+import json
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from logs import events_with_taste
+
+from reclick.training.loop import Trainer
+
+DROPOUT = ["--set", "network.dropout=0.2", "--batch-size", 100]
+COMMANDS = {
+    "early stopping": ["train", "log.csv", "--schedule", "direct", "--set", "patience=2"],
+    "events": [
+        "train",
+        "events.csv",
+        "--model",
+        "dien",
+        "--history",
+        3,
+        "--loss",
+        "smooth-auc",
+        "--epochs",
+        2,
+    ],
+    "incremental": [
+        "train",
+        "log.csv",
+        "--schedule",
+        "meda-incremental",
+        "--banks",
+        2,
+        "--set",
+        "periods=2",
+    ],
+}
+
+
+def current_files(folder):
+    version = Path(folder, "versions", Path(folder, "CURRENT").read_text().strip())
+    return {file.name: file.read_bytes() for file in version.iterdir()}
+
+
+@pytest.fixture
+def signalled(run, clicks, monkeypatch):
+    """Runs a command that gets a signal during its n-th step."""
+    clicks.head(1000).write_csv("log.csv")
+    clicks[1000:1700].write_csv("next.csv")
+    events_with_taste(600, users=20).write_csv("events.csv")
+
+    def signalled(arguments, at_step, number=signal.SIGINT):
+        steps, step = iter(range(1, 10**6)), Trainer._step
+
+        def counted(*given):
+            if next(steps) == at_step:
+                signal.raise_signal(number)
+            return step(*given)
+
+        with monkeypatch.context() as patched:
+            patched.setattr(Trainer, "_step", counted)
+            return run(*arguments)
+
+    return signalled
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_run_that_is_stopped_again_and_again_gives_the_same_bytes(run, signalled, name):
+    run(*COMMANDS[name], *DROPOUT, "--out", "unbroken")
+    command = [*COMMANDS[name], *DROPOUT, "--out", "broken", "--resume"]
+    stops = [signalled(command, 3), signalled(command, 5, signal.SIGTERM), signalled(command, 7)]
+    assert [stop.status for stop in stops] == [130, 143, 130]
+    assert "--resume" in stops[0].err
+    assert "Resuming at step 4 of pass 1" in stops[1].out
+    assert run(*command).status == 0
+    assert current_files("broken") == current_files("unbroken")
+    assert not [path for path in Path("broken").glob(".*") if path.is_dir()]
+
+
+def test_so_does_an_update(run, signalled):
+    run(*COMMANDS["incremental"], *DROPOUT, "--loss", "bpr", "--out", "unbroken")
+    shutil.copytree("unbroken", "broken")
+    before = current_files("broken")
+    run("update", "unbroken", "next.csv")
+    command = ["update", "broken", "next.csv", "--resume"]
+    assert [signalled(command, at_step).status for at_step in (2, 6, 4)] == [130] * 3
+    assert current_files("broken") == before
+    assert run(*command).status == 0
+    assert current_files("broken") == current_files("unbroken")
+
+
+def test_resuming_another_run_is_refused_by_name(run, signalled, clicks):
+    command = ["train", "log.csv", "--out", "model", "--epochs", 1, "--resume"]
+    signalled(command, 3)
+    assert "embeddings.dim was 16 and is now 8" in run(*command, "--dim", 8).err
+    clicks[1:1001].write_csv("log.csv")
+    refused = run(*command)
+    assert (refused.status, "the training data changed" in refused.err) == (2, True)
+    assert run(*command[:-1]).status == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the fault script forks")
+def test_sigkill_at_seeded_moments():
+    script = Path(__file__).parents[1] / "benchmarks" / "faults.py"
+    done = subprocess.run(
+        [sys.executable, script, "--kills", "4", "--json"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert json.loads(done.stdout)["killed"] == 4

@@ -1,0 +1,59 @@
+import polars as pl
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from reclick.data.vocabulary import Vocabulary, VocabularySettings
+
+
+def through(periods, **options):
+    vocabulary = Vocabulary.from_stored()
+    for period, ids in enumerate(periods, start=1):
+        vocabulary = vocabulary.grown(
+            [pl.Series(list(ids), dtype=pl.String)], period, VocabularySettings(**options)
+        )
+        vocabulary = Vocabulary.from_stored(vocabulary.stored)
+        yield vocabulary
+
+
+def rows(periods, **options):
+    return [
+        "".join(str(id or "-") for id in each.frame["id"]) for each in through(periods, **options)
+    ]
+
+
+def test_new_ids_are_appended_and_old_ones_stay():
+    assert rows(["abb", "bccc", ""]) == ["ba", "bac", "bac"]
+
+
+def test_whole_numbers_may_be_joined_by_text():
+    assert rows(["788", "7x"]) == ["87", "87x"]
+
+
+def test_sightings_add_up_over_periods():
+    assert rows(["aaab", "bc", "b"], min_count=3) == ["a", "a", "ab"]
+
+
+def test_an_evicted_ids_row_goes_to_a_new_one():
+    periods = ["aab", "b", "b", "bc"]
+    assert rows(periods, evict_after=2) == ["ab", "ab", "-b", "cb"]
+    assert list(through(periods, evict_after=2))[-1].rows_newer_than(3).tolist() == [1]
+
+
+def test_a_full_table_gives_up_what_it_saw_longest_ago():
+    assert rows(["aaabbc", "bd", "eeeff"], max_ids=2) == ["ab", "db", "ef"]
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.text("abcdefghij", max_size=12), min_size=2, max_size=6),
+    st.integers(1, 3),
+    st.integers(1, 5),
+)
+def test_it_stays_bounded_and_no_id_moves(periods, min_count, max_ids):
+    before = {}
+    for each in through(periods, min_count=min_count, max_ids=max_ids, evict_after=2):
+        now = {id: at for at, id in enumerate(each.frame["id"]) if id}
+        assert max(each.frame.height, each.waiting.height) <= max_ids
+        assert each.known.is_unique().all()
+        assert all(now[id] == before[id] for id in now.keys() & before.keys())
+        before = now
