@@ -118,7 +118,7 @@ def test_a_folder_of_format_1_opens_scores_and_updates(tmp_path):
     np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)
     with pytest.raises(reclick.AlreadyTrainedError):
         model.update(fixture / "trained.csv")
-    assert len(model.update(fixture / "next.csv")["passes"]) == 4
+    assert len(model.update(fixture / "next.csv")["passes"]) == 2
     model.save(tmp_path / "model")
     after = reclick.load(tmp_path / "model").predict(expected)
     assert 1e-4 < np.abs(after - expected["score"].to_numpy()).mean() < 0.2
@@ -137,3 +137,10 @@ def test_any_text_can_name_a_column(clicks, tmp_path):
     model = reclick.train(odd, epochs=1)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(reclick.load(tmp_path / "model").predict(odd), model.predict(odd))
+
+
+def test_saving_over_a_damaged_pointer_keeps_the_versions(model, clicks, tmp_path):
+    model.save(tmp_path)
+    (tmp_path / "CURRENT").write_text("")
+    reclick.train(clicks.head(500), epochs=1).save(tmp_path)
+    assert reclick.rollback(tmp_path) == "000001"

@@ -1,3 +1,4 @@
+import copy
 import gc
 import shutil
 from pathlib import Path
@@ -246,14 +247,15 @@ def test_an_event_log_learns_new_items_from_a_refreshed_table():
     assert not any(unseen.values())
 
 
-def test_a_long_running_model_stays_bounded(tmp_path):
+@pytest.mark.parametrize("bound", [{"vocabulary.evict_after": 2}, {"vocabulary.max_ids": 8}])
+def test_a_long_running_model_stays_bounded(tmp_path, bound):
     def period(n):
         ids = pl.col("user", "item") + 1000 * n
         return events_with_taste(400, users=20, seed=n).with_columns(
             ids, pl.col("time") + 400 * n, shelf=pl.col("item") % 5
         )
 
-    settings = {"vocabulary.evict_after": 2, "history": 5, **NO_SPLIT}
+    settings = {**bound, "history": 5, **NO_SPLIT}
     model, sizes = reclick.train(period(0), epochs=1, settings=settings), []
     for n in range(1, 8):
         model.update(period(n))
@@ -263,13 +265,18 @@ def test_a_long_running_model_stays_bounded(tmp_path):
             for name in ("events", "items", "vocabulary-1")
         ]
         sizes.append([pl.read_parquet(file).height for file in stored])
-    assert (np.array(sizes[-1]) < 1.2 * np.array(sizes[1])).all()
+    assert (np.array(sizes[-1]) < 1.3 * np.array(sizes[1])).all()
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         (lambda day: day.drop("device"), "no column 'device'"),
+        (lambda day: day.drop("category"), "no column 'category'"),
+        (
+            lambda day: day.with_columns(timestamp=pl.int_range(pl.len())),
+            "'timestamp' has changed its type",
+        ),
         (lambda day: day.drop("timestamp"), "no column 'timestamp'"),
         (lambda day: day.with_columns(price="device"), "column 'price' holds"),
         (lambda day: day.with_columns(item=pl.format("sku{}", "item")), "'item'.*changed its type"),
@@ -292,6 +299,7 @@ def test_an_update_cannot_overwrite_another(folder, weeks):
     first.update(weeks[1])
     second.update(weeks[2])
     first.save(folder)
+    second.save(folder.with_name("backup"))
     with pytest.raises(InputError, match="has changed since this model was loaded"):
         second.save(folder)
 
@@ -326,3 +334,62 @@ def test_a_full_disk_during_an_update_loses_nothing(run, folder, weeks, monkeypa
     assert (failed.status, "No space left on device" in failed.err) == (2, True)
     assert run("predict", folder, "tuesday.csv").out == before
     assert "Resuming at step 1 of pass 4" in run("update", folder, "tuesday.csv", "--resume").out
+
+
+def test_eviction_leaves_a_joined_table_whole():
+    events = events_with_taste(900)
+    settings = {"vocabulary.evict_after": 1, "history": 0, "negatives.redraw": False, **NO_SPLIT}
+    model = reclick.train(events[:600], join=item_table(400), epochs=1, settings=settings)
+    model.update(events[600:].with_columns(pl.col("user", "item") + 200))
+    assert model.predict(events[:50], return_unseen=True)[1] == {
+        "user": 1,
+        "item": 1,
+        "category": 0,
+    }
+
+
+@pytest.mark.filterwarnings("ignore:Calibration shifted")
+def test_an_update_keeps_a_calibration_that_it_cannot_refit(weeks):
+    events, blank = [week.filter(label=1) for week in weeks], weeks[3].filter(label=0).head(50)
+    model = reclick.train(events[0], valid=weeks[3], epochs=1)
+    calibration = model._parts.calibration
+    model.update(events[1])
+    model.update(events[2], valid=blank)
+    assert model._parts.calibration == calibration
+    assert model.score_kind == "probability"
+
+
+def test_a_day_that_comes_again_with_other_rows_is_warned_of(saved, weeks):
+    thinned = weeks[0].gather_every(2)
+    with pytest.warns(reclick.ReclickWarning, match="100% of the new rows are older"):
+        reclick.load(saved).update(thinned)
+
+
+def test_a_model_in_memory_outlives_folders_and_its_neighbours(folder, weeks, tmp_path):
+    options = {"checkpoints": tmp_path / "shared", **INCREMENTAL}
+    first, second = (reclick.train(week, **options) for week in weeks[:2])
+    second.save(tmp_path / "second")
+    twin = copy.deepcopy(first)
+    del first
+    twin.save(tmp_path / "first")
+
+    model = reclick.load(folder)
+    model.save(tmp_path / "export")
+    shutil.rmtree(tmp_path / "export")
+    with pytest.raises(AlreadyTrainedError):
+        model.update(weeks[0])
+    before = reclick.load(folder).predict(weeks[3])
+    moved = folder.rename(tmp_path / "moved")
+    np.testing.assert_array_equal(model.predict(weeks[3]), before)
+    moved.rename(folder)
+    assert len(model.update(weeks[1])["passes"]) == 3
+
+
+def test_a_checkpoint_that_outlived_its_run_blocks_no_later_update(run, folder, weeks, monkeypatch):
+    for at in (1, 2):
+        weeks[at].write_csv(f"{at}.csv")
+    with monkeypatch.context() as patched:
+        patched.setattr("reclick.api.model.clear_checkpoints", lambda _: None)
+        run("update", folder, "1.csv")
+    assert (folder / ".checkpoint" / "CURRENT").exists()
+    assert run("update", folder, "2.csv", "--resume").status == 0

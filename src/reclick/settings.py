@@ -78,6 +78,8 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
 
 def resolve_update(stored: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
     """A model's own settings, with those that one update may change."""
+    # N equal parts suited the first data. They should not cut up every night's.
+    stored = {**stored, "periods": "files"} if isinstance(stored["periods"], int) else stored
     before, after = resolve(stored), resolve(stored, *layers)
     old, new = (dict(flatten(each.model_dump())) for each in (before, after))
     for key in new:

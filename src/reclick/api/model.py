@@ -37,8 +37,11 @@ class Model:
         version: folder.Version | None = None,
         checkpoints: Path | None = None,
     ) -> None:
-        self._parts, self._version, self._checkpoints = parts, version, checkpoints
-        self._updated = False
+        self._parts, self._checkpoints = parts, checkpoints
+        self._met: dict[Path, tuple[folder.Version, int]] = {}
+        """For each folder: its version, and this model's period, when they last agreed."""
+        if version is not None:
+            self._met[version.path.parents[1]] = version, parts.pipeline.encoder.period
         self.summary = summary
         """The last run's `passes`, `valid` and `test`, and the first's `data` and `settings`."""
 
@@ -136,15 +139,17 @@ class Model:
             arrival = read_arrival(
                 self._parts.pipeline, data, valid=valid, test=test, join=join, events=events
             )
+            self._parts.shelf.scratch = Scratch(place)
             parts = replace(
                 self._parts.branch(resolve_device(chosen.device)),
                 settings=ModelSettings.part_of(chosen),
             )
             job = jobs.update(parts, arrival, chosen, chosen.vocabulary, force)
             display.updating(arrival.notices.notes, chosen, parts.loss.title)
+            warn(arrival.notices.warnings)
             summary = run_job(job, chosen, display, place, resume, self.summary["valid"])
         parts.settings = self._parts.settings
-        self._parts, self._checkpoints, self._updated = parts, place or self._checkpoints, True
+        self._parts, self._checkpoints = parts, place or self._checkpoints
         self.summary = self.summary | summary
         return self.summary
 
@@ -154,18 +159,19 @@ class Model:
         with folder.locked(Path(path).expanduser()):
             self._check_nobody_came_between(target)
             write = partial(format.write_version, self._parts, self.summary)
-            self._version = folder.publish(target, write, self.summary["settings"]["keep_versions"])
-            self._updated = False
-            self._read_banks_from(self._version)
+            version = folder.publish(target, write, self.summary["settings"]["keep_versions"])
+            self._met[target] = version, self._parts.pipeline.encoder.period
+            self._read_banks_from(version)
         if self._checkpoints is not None and self._checkpoints.exists():
             with folder.locked(self._checkpoints):
                 clear_checkpoints(self._checkpoints)
         self._checkpoints = None
 
     def _check_nobody_came_between(self, target: Path) -> None:
-        if self._updated and self._version and self._version.path.parents[1] == target:
-            current = folder.current_or_none(target)
-            if current not in (None, self._version):
+        if target in self._met:
+            version, period = self._met[target]
+            is_updated = self._parts.pipeline.encoder.period > period
+            if is_updated and folder.current_or_none(target) not in (None, version):
                 raise InputError(
                     f"{target} has changed since this model was loaded, and saving would undo "
                     "that. Load it again and repeat the update, or save to another folder."
@@ -176,7 +182,12 @@ class Model:
         shelf = self._parts.shelf
         saved = format.bank_files(version, tuple(file is not None for file in shelf.files))
         for at, file in enumerate(shelf.files):
-            if file is not None and (file.scratch is None or file.scratch.parent is not None):
+            is_at_risk = file is not None and (
+                file.scratch.parent is not None
+                if file.scratch
+                else file.path.is_relative_to(version.path.parent)
+            )
+            if is_at_risk:
                 shelf.files[at] = saved[at]
         shelf.scratch = Scratch()
 
@@ -186,14 +197,15 @@ def load(path: StrPath, *, device: str = "cpu") -> Model:
     place, chosen = Path(path).expanduser(), resolve_device(device)
     while True:
         version = folder.current_version(place)
+        opened = folder.Version(version.path.resolve())
         try:
-            parts, summary = format.read_version(version, chosen)
+            parts, summary = format.read_version(opened, chosen)
         except InputError:
             # A writer may have removed the version while it was being read.
             if folder.current_version(place) == version:
                 raise
         else:
-            return Model(parts, summary, version=folder.Version(version.path.resolve()))
+            return Model(parts, summary, version=opened)
 
 
 def rollback(path: StrPath) -> str:

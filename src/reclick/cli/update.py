@@ -45,6 +45,7 @@ def update(
     from reclick.display.run import RunDisplay
     from reclick.display.text import console, say
     from reclick.model import folder
+    from reclick.training.checkpoints import clear_checkpoints
 
     load_plugins(plugin)
     screen, place = console(stderr=json), model.expanduser()
@@ -69,6 +70,7 @@ def update(
         except AlreadyTrainedError as error:
             if not (resume and error.wholly):
                 raise
+            clear_checkpoints(place)
             say(screen, "Nothing to resume: the model has been trained on all of this already.")
         else:
             loaded.save(place)

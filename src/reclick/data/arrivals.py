@@ -42,7 +42,7 @@ def read_arrival(
         if source is not None:
             table = without_empty_rows(sources.read(source), notices)
             if part == TRAIN:
-                _check_columns(table, pipeline)
+                _check_columns(table, pipeline, has_join=join is not None)
             rows[part] = read_rows(table, pipeline.schema, True, pipeline.looked_up)
             if part == TRAIN:
                 _check_values(table.name, rows[TRAIN], pipeline)
@@ -55,10 +55,12 @@ def read_arrival(
     return Arrival(pipeline, rows, notices)
 
 
-def _check_columns(table: Table, pipeline: Pipeline) -> None:
+def _check_columns(table: Table, pipeline: Pipeline, has_join: bool) -> None:
     for column in pipeline.schema.columns:
         if column.role in ("weight", "time", "group", "position"):
             table.require(column.name, f"the model was trained with it as the {column.role}")
+        if column.describes and column.role != "ignored" and not (column.joined or has_join):
+            table.require(column.name, f"the model reads it for each new {column.describes}")
         name = table.find(column.name)
         if name and column.role in ("list", "vector") and table.frame[name].dtype.is_numeric():
             raise _retyped(table.name, column, "single numbers", "lists")

@@ -12,7 +12,7 @@ from reclick.data.pipeline import Pipeline, with_attributes
 from reclick.data.rows import Rows
 from reclick.data.schema import Entity, Schema
 from reclick.data.split import TRAIN
-from reclick.data.values import index_of
+from reclick.data.values import distinct, index_of
 from reclick.data.vocabulary import VocabularySettings
 
 # Where users never repeat an item, their past also says which items are no negatives.
@@ -67,23 +67,18 @@ def with_period(pipeline: Pipeline, rows: Rows, settings: VocabularySettings) ->
     return replace(grown, encoder=encoder)
 
 
-def without_the_past(pipeline: Pipeline, before: Pipeline, rows: Rows) -> Pipeline:
+def without_the_past(pipeline: Pipeline, rows: Rows, settings: VocabularySettings) -> Pipeline:
     """Drop what an update with `rows` has made useless, so that the model stays bounded.
 
-    That is the events which no history from now on can hold, and whatever is stored about the
-    users and items that were evicted since `before`.
+    That is the events which no history from now on can hold, and what the log told about users
+    and items that have no place in the vocabularies any more. Joined tables stay whole.
     """
-    tables, log = dict(pipeline.tables), pipeline.log
-    for entity, key in pipeline.keys.items():
-        known = before.encoder.vocabularies[key].known
-        evicted = known.filter(index_of(known, pipeline.encoder.vocabularies[key].known) < 0)
-        if entity == "user" and log is not None:
-            log = EventLog(log.frame.filter(pl.Series(index_of(log.frame["user"], evicted) < 0)))
-        if entity in tables:
-            stays = index_of(tables[entity][key], evicted) < 0
-            if entity == "item" and log is not None:
-                stays |= index_of(tables[entity][key], log.frame["item"].unique()) >= 0
-            tables[entity] = tables[entity].filter(pl.Series(stays))
+    log = pipeline.log
+    forgets = bool(settings.evict_after or settings.max_ids)
+    known = {e: pipeline.encoder.vocabularies[key].known for e, key in pipeline.keys.items()}
+    if log is not None and forgets:
+        is_known = pl.Series(index_of(log.frame["user"], known["user"]) >= 0)
+        log = EventLog(log.frame.filter(is_known | (log.frame["part"] != TRAIN)))
     if log is not None:
         history = pipeline.settings.history
         length = history.length or BUILT_LENGTH
@@ -95,4 +90,9 @@ def without_the_past(pipeline: Pipeline, before: Pipeline, rows: Rows) -> Pipeli
             else int(rows.times.to_numpy().min()) - round(history.lag * 1e6)
         )
         log = log.trimmed(length, start)
+    tables = dict(pipeline.tables)
+    for entity, table in pipeline.tables.items():
+        if forgets and not any(column.joined for column in pipeline.schema.attributes(entity)):
+            needed = distinct(known[entity], *([log.frame[entity]] if log else []))
+            tables[entity] = table.filter(pl.Series(index_of(table.to_series(), needed) >= 0))
     return replace(pipeline, tables=tables, log=log)

@@ -157,7 +157,7 @@ class _Draft:
                 self.change(name, reason=roles.STATED)
             if describes:
                 reason = f"joined by {describes}; {self.columns[name].reason}"
-                self.change(name, describes=describes, reason=reason)
+                self.change(name, describes=describes, joined=True, reason=reason)
 
     def link_histories(self, stated: dict[str, str]) -> None:
         singles = [n for n, c in self.columns.items() if c.role in ("user", "item", "category")]

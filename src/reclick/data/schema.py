@@ -56,6 +56,8 @@ class Column(Config):
     reason: str
     describes: Entity | None = None
     """Set if the value follows from the user or the item, and so can be looked up."""
+    joined: bool = False
+    """Whether it came from a joined table, and so cannot be found again in the log."""
     history_of: str | None = None
     """For a history: the column whose table it shares."""
     built: bool = False

@@ -41,6 +41,8 @@ class Calibration(Config):
     def fitted(self, logits: Floats, labels: Floats, weights: Floats) -> "Calibration":
         """Platt scaling. Its softened targets keep the slope finite where the classes separate."""
         positives = int((labels > 0).sum())
+        if positives in (0, len(labels)):
+            return self
         soft = np.where(labels > 0, 1 - 1 / (positives + 2), 1 / (len(labels) - positives + 2))
         center, spread = float(logits.mean()), float(logits.std()) or 1.0
         inputs = np.stack([(logits - center) / spread, np.ones(len(logits))], axis=1)

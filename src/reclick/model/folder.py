@@ -106,9 +106,12 @@ def publish(folder: Path, write: Writer, keep: int) -> Version:
             for abandoned in versions.glob(".draft-*"):
                 shutil.rmtree(abandoned)
             draft.mkdir(parents=True)
+            # Where CURRENT is damaged, the versions that it might have named are kept.
+            parent = parent or next(map(Version, reversed(_versions(versions))), None)
             known = write(draft)
             checksums = {f.name: known.get(f.name) or digest(f) for f in sorted(draft.iterdir())}
             if parent is not None and _is_intact_with(parent, checksums):
+                _switch(folder, parent)
                 return parent
             (draft / _CHECKSUMS).write_text(json.dumps(checksums, indent=1), encoding="utf-8")
             (draft / "PARENT").write_text(parent.path.name if parent else "", encoding="ascii")

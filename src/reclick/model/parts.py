@@ -34,6 +34,8 @@ class Lineage(Config):
     periods: tuple[dict[str, Any], ...] = ()
     """How the model did on each period, before it was trained on it."""
     epochs: int = 0
+    latest: int | None = None
+    """The newest time in that data, in microseconds."""
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,8 @@ class Shelf:
         if self._held is not None:
             at, bank = self._held
             file = self.files[at]
-            if self._changed or (file is not None and not file.path.exists()):
+            # A model folder may be moved or replaced, and the bank in memory must outlive that.
+            if self._changed or (file is not None and file.scratch is None):
                 self.files[at], self._changed = self.scratch.write(bank.state_dict()), False
         return list(self.files)
 

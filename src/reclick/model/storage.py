@@ -17,6 +17,7 @@ from torch import Tensor
 from reclick.errors import InputError, first_line
 
 _LIBRARY_ERRORS = (pl.exceptions.PolarsError, safetensors.SafetensorError)
+_scratch_files: "weakref.WeakSet[StoredFile]" = weakref.WeakSet()
 
 
 def digest(path: Path) -> str:
@@ -63,6 +64,10 @@ class StoredFile:
         """Set for a scratch file, which lives as long as anything refers to it."""
         if scratch is not None:
             weakref.finalize(self, _remove, path)
+            _scratch_files.add(self)
+
+    def __deepcopy__(self, _: object) -> "StoredFile":
+        return self
 
     def checked(self) -> Path:
         with reading(self.path):
@@ -92,6 +97,17 @@ class Scratch:
     def __init__(self, parent: Path | None = None) -> None:
         self.parent = parent
         self._folder: Path | None = None
+
+    def __deepcopy__(self, _: object) -> "Scratch":
+        return self
+
+    @staticmethod
+    def sweep(parent: Path) -> None:
+        """Remove the scratch folders in `parent`, but for those that a living model still needs."""
+        needed = {file.path.parent.name for file in _scratch_files}
+        for folder in parent.glob(".scratch-*"):
+            if folder.name not in needed:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def write(self, tensors: Mapping[str, Tensor]) -> StoredFile:
         with writing(self.parent or Path(tempfile.gettempdir())):

@@ -137,7 +137,7 @@ def _find_tables(
     model: nn.Module, only: Iterable[str | nn.Module] | None, min_rows: int
 ) -> list[_Table]:
     modules = dict(model.named_modules(remove_duplicate=False))
-    roots = [model] if only is None else [only] if isinstance(only, str) else list(only)
+    roots = [model] if only is None else [only] if isinstance(only, str | nn.Module) else list(only)
     for root in roots:
         if isinstance(root, str) and root not in modules:
             raise InputError(f"The model has no module {root!r}. {suggest(root, modules)}")

@@ -19,6 +19,8 @@ from reclick.model.parts import Snapshot
 from reclick.model.storage import Scratch, reading, write_tensors
 from reclick.training.progress import PassResult
 
+BASE_MODEL = "model to update"
+
 _FOLDER = ".checkpoint"
 
 
@@ -91,6 +93,9 @@ class Checkpoints:
             raise InputError(
                 f"The checkpoint in {self._folder} is damaged. Drop --resume to start afresh."
             ) from error
+        if stored.identity.get(BASE_MODEL) != self._identity.get(BASE_MODEL):
+            # The model has moved on since, as when a run was killed just after it had saved.
+            return None
         self._check_identity(stored.identity)
         return RunState(
             stored.results, stored.periods, stored.position, snapshots.get("best")
@@ -167,7 +172,7 @@ class Checkpoints:
 def clear_checkpoints(model_folder: Path) -> None:
     """Once the model is saved. Also what killed runs have left."""
     (model_folder / _FOLDER / "CURRENT").unlink(missing_ok=True)
-    for path in (model_folder / _FOLDER, *model_folder.glob(".scratch-*")):
-        shutil.rmtree(path, ignore_errors=True)
+    shutil.rmtree(model_folder / _FOLDER, ignore_errors=True)
+    Scratch.sweep(model_folder)
     for path in model_folder.glob(".CURRENT.*"):
         path.unlink(missing_ok=True)

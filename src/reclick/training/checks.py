@@ -3,21 +3,21 @@
 import numpy as np
 
 from reclick.data.batching import count_users
+from reclick.data.notices import Notices
 from reclick.data.prepare import Prepared
+from reclick.data.rows import Rows
 from reclick.data.split import TRAIN, VALID
 from reclick.errors import InputError
 from reclick.model.parts import Parts
 from reclick.training.settings import TrainingSettings
 
+_CALENDAR_TIMES_FROM = 10**14
+
 
 def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> None:
-    if parts.loss.meaning == "ranking":
-        _check_users(parts.settings.loss.name, prepared)
-    if settings.epochs and parts.loss.is_warming_up(settings.epochs):
-        raise InputError(
-            f"All {settings.epochs} epochs would be warm-up. "
-            "Raise --epochs, or lower loss.bce_warmup."
-        )
+    _check_users(parts, prepared.rows[TRAIN], prepared.notices)
+    if settings.epochs:
+        check_warm_up(parts, settings.epochs)
     valid = prepared.samples.get(VALID)
     if valid is None:
         if settings.epochs is None and settings.schedule != "meda-incremental":
@@ -33,22 +33,51 @@ def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> N
         )
 
 
-def _check_users(loss: str, prepared: Prepared) -> None:
-    train = prepared.samples[TRAIN]
-    if train.users is None:
+def check_warm_up(parts: Parts, passes: int) -> None:
+    if parts.loss.is_warming_up(passes):
+        raise InputError(
+            f"All {passes} passes would be warm-up. Run more, or lower loss.bce_warmup."
+        )
+
+
+def check_update(parts: Parts, rows: Rows, notices: Notices, force: bool) -> None:
+    _check_users(parts, rows, notices)
+    before, now = parts.lineage.latest, latest_time(rows)
+    if before is None or now is None:
+        return
+    if (before >= _CALENDAR_TIMES_FROM) != (now >= _CALENDAR_TIMES_FROM):
+        raise InputError(
+            f"Column {rows.schema.name_of('time')!r} has changed its type: dates in one period, "
+            "and small numbers in another. Write it as before, or train a new model."
+        )
+    if not force and (share := (rows.times < before).to_numpy().mean()) > 0.2:
+        notices.warn(
+            f"{share:.0%} of the new rows are older than data that the model was trained on. "
+            "If they repeat it, `reclick rollback` undoes this update."
+        )
+
+
+def latest_time(rows: Rows) -> int | None:
+    return int(rows.times.to_numpy().max()) if rows.schema.name_of("time") else None
+
+
+def _check_users(parts: Parts, rows: Rows, notices: Notices) -> None:
+    loss = parts.settings.loss.name
+    if parts.loss.meaning != "ranking" or rows.needs_negatives:
+        return
+    users = rows.codes("user")
+    if users is None:
         raise InputError(
             f"{loss} compares the rows of each user, and this data has no user column. "
             "Name one with --user (a request or query ID will do), or use --loss bce."
         )
-    if train.sampler is not None:
-        return
-    mixed, one_class = count_users(train.users, train.positive)
+    mixed, one_class = count_users(users, rows.positive)
     if not mixed:
         raise InputError(
             f"{loss} compares the rows of each user, and no user has both classes. "
-            "Name another column with --user, or use --loss bce."
+            "Give more rows, name another column with --user, or use --loss bce."
         )
     if one_class:
-        prepared.notices.note(
+        notices.note(
             f"{loss} skips {one_class:,} of {mixed + one_class:,} users, whose rows have one class."
         )

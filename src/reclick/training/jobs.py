@@ -23,7 +23,8 @@ from reclick.model.devices import resolve_device
 from reclick.model.parts import Lineage, Parts
 from reclick.model.settings import ModelSettings
 from reclick.training.calibrating import plan_calibration
-from reclick.training.checks import check_run
+from reclick.training.checkpoints import BASE_MODEL
+from reclick.training.checks import check_run, check_update, check_warm_up, latest_time
 from reclick.training.run import Outcome, Run
 from reclick.training.schedules import incremental_passes, repeated_passes
 from reclick.training.settings import TrainingSettings
@@ -37,8 +38,10 @@ class Job:
     ledger: dict[str, str]
     """The fingerprints of what this job trains on."""
     held_out: Rows | None
+    latest: int | None
     before: Pipeline
     """The pipeline that the job starts from."""
+    vocabulary: VocabularySettings
     is_update: bool
 
     def finish(self) -> Outcome:
@@ -49,9 +52,12 @@ class Job:
             ledger=parts.lineage.ledger | self.ledger,
             periods=(*parts.lineage.periods, *outcome.periods),
             epochs=outcome.kept.epoch,
+            latest=max(
+                (t for t in (parts.lineage.latest, self.latest) if t is not None), default=None
+            ),
         )
         if self.is_update:
-            parts.pipeline = without_the_past(parts.pipeline, self.before, self.rows[TRAIN])
+            parts.pipeline = without_the_past(parts.pipeline, self.rows[TRAIN], self.vocabulary)
         return outcome
 
     @cached_property
@@ -67,7 +73,7 @@ class Job:
         if self.is_update:
             weights = self.run.parts.dense_tensors().values()
             flat = np.concatenate([tensor.cpu().double().numpy().ravel() for tensor in weights])
-            hashes["model to update"] = flat.view(np.uint64)
+            hashes[BASE_MODEL] = flat.view(np.uint64)
             hashes |= {"event log": row_hashes(self.before.log.frame)} if self.before.log else {}
         return {name: fingerprint(each, ordered=True) for name, each in hashes.items()}
 
@@ -90,7 +96,15 @@ def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingS
         stages = period_stages(
             _untrained(pipeline), periods, passes, held_out, pipeline.settings.vocabulary
         )
-        run = Run(parts, settings, stages, sum(map(len, passes)), keep_best=False)
+        check_warm_up(parts, sum(map(len, passes)))
+        run = Run(
+            parts,
+            settings,
+            stages,
+            sum(map(len, passes)),
+            keep_best=False,
+            recalibrate=parts.calibration.refit,
+        )
     else:
         planned = settings.epochs
         if planned is None and VALID not in prepared.samples:
@@ -98,9 +112,31 @@ def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingS
                 p.epoch for p in repeated_passes("direct") if not parts.loss.is_warming_up(p.epoch)
             )
         stage = Stage(pipeline, repeated_passes(settings.schedule), lambda: prepared.samples)
-        run = Run(parts, settings, [stage], planned, keep_best=settings.keep == "best")
+        run = Run(
+            parts,
+            settings,
+            [stage],
+            planned,
+            keep_best=settings.keep == "best",
+            recalibrate=parts.calibration.refit,
+        )
     ledger = ledger_entries(prepared.whole, settings.periods)
-    return Job(run, prepared.rows, ledger, prepared.split_off, pipeline, is_update=False)
+    if prepared.split_off is not None and not pipeline.settings.carry:
+        prepared.notices.note(
+            f"With carry=false the {len(prepared.split_off):,} held-out rows are not saved, "
+            "so no update will train on them."
+        )
+    latest, vocabulary = latest_time(prepared.whole), pipeline.settings.vocabulary
+    return Job(
+        run,
+        prepared.rows,
+        ledger,
+        prepared.split_off,
+        latest,
+        pipeline,
+        vocabulary,
+        is_update=False,
+    )
 
 
 def update(
@@ -122,18 +158,30 @@ def update(
             "Nothing was changed. Leave it out, or pass --force.",
             wholly=len(known) == len(ledger),
         )
+    check_update(parts, rows, arrival.notices, force)
     periods, first = cut_periods(rows, settings.periods), pipeline.encoder.period + 1
     numbers = range(first, first + len(periods))
     passes = incremental_passes(settings.select, len(parts.shelf), numbers, parts.lineage.epochs)
     held_out = {part: each for part, each in arrival.rows.items() if part != TRAIN}
 
+    # Sampled negatives say nothing of the click rate that labelled rows once gave.
+    by_sampled = parts.calibration.meaning == "ranking"
+    recalibrate = (
+        parts.calibration.refit and held_out.get(VALID, rows).needs_negatives == by_sampled
+    )
+    if parts.calibration.refit and not recalibrate:
+        arrival.notices.note(
+            "The calibration stays as it was. To refit it, give --valid like the first."
+        )
     newest = None
-    if parts.calibration.refit and VALID not in held_out:
+    if recalibrate and VALID not in held_out and pipeline.settings.carry:
         wanted = pipeline.settings.split.model_copy(update={"test": 0, "method": "auto"})
         chosen = split(periods[-1].rows, wanted, Notices())[0] == VALID
         newest = chosen if chosen.any() else None
     stages = period_stages(pipeline, periods, passes, held_out, vocabulary, parts.held_out, newest)
-    run = Run(parts, settings, stages, sum(map(len, passes)), keep_best=False)
+    run = Run(
+        parts, settings, stages, sum(map(len, passes)), keep_best=False, recalibrate=recalibrate
+    )
     left_over = None if newest is None else periods[-1].rows.filter(newest)
     if parts.held_out is not None:
         arrival.notices.note(
@@ -143,7 +191,16 @@ def update(
         arrival.notices.note(
             f"{len(left_over):,} rows are held out for calibration, until the next update."
         )
-    return Job(run, arrival.rows, ledger, left_over, pipeline, is_update=True)
+    return Job(
+        run,
+        arrival.rows,
+        ledger,
+        left_over,
+        latest_time(rows),
+        pipeline,
+        vocabulary,
+        is_update=True,
+    )
 
 
 def _untrained(pipeline: Pipeline) -> Pipeline:

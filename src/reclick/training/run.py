@@ -38,6 +38,7 @@ class Run:
     planned: int | None
     """The number of passes, or None to stop by validation."""
     keep_best: bool
+    recalibrate: bool
     progress: Progress = field(default_factory=Progress)
     checkpoints: Checkpoints | None = None
     state: RunState = field(default_factory=RunState)
@@ -136,7 +137,7 @@ class Run:
         raw = parts.raw_scores(samples)
         if not np.isfinite(raw).all():
             raise trainer.diverged("The scores are no longer finite")
-        if part == VALID and parts.calibration.refit:
+        if part == VALID and self.recalibrate:
             labels, weights = (
                 each.astype(np.float64) for each in (samples.labels[:, 0], samples.weights)
             )

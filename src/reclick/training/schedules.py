@@ -37,12 +37,10 @@ def incremental_passes(
 ) -> list[list[Pass]]:
     """For each period, a pass with each selected bank. None is reset, so none sees a row twice.
 
-    `select` has a rule for each period, with slashes between; the last goes on for the rest.
+    `select` has a rule for each period of the model's life, with slashes between; the last goes on.
     """
     rules, epochs = select.split("/"), itertools.count(epochs_before + 1)
-    chosen = [
-        selected_banks(rules[min(at, len(rules) - 1)], banks, p) for at, p in enumerate(periods)
-    ]
+    chosen = [selected_banks(rules[min(p, len(rules)) - 1], banks, p) for p in periods]
     return [
         [Pass(next(epochs), False, bank, period) for bank in each]
         for period, each in zip(periods, chosen, strict=True)
