@@ -6,8 +6,9 @@ python benchmarks/amazon.py FOLDER [--part schedules|networks|defaults|updates]
 import sys
 import tempfile
 from functools import partial
+from pathlib import Path
 
-from reporting import exit_status, header, parser_for, row
+from reporting import header, row, run_parts
 
 import reclick
 
@@ -65,27 +66,17 @@ def updates(train) -> dict[str, bool]:
     return {"4 banks gain 0.01 on 1": tests[4] - tests[1] >= 0.01}
 
 
-def main() -> int:
-    parts = {part.__name__: part for part in (schedules, networks, defaults, updates)}
-    parser = parser_for(__doc__, "with train/, valid.parquet and test.parquet")
-    parser.add_argument("--part", choices=parts, action="append")
-    arguments = parser.parse_args()
-    held_out = {name: arguments.folder / f"{name}.parquet" for name in ("valid", "test")}
-
-    def train(in_two=False, **options):
-        options |= {"seed": arguments.seed, "progress": False, **held_out}
-        if not in_two:
-            return reclick.train(arguments.folder / "train", **options).summary
-        first, second = sorted((arguments.folder / "train").iterdir())
-        with tempfile.TemporaryDirectory() as folder:
-            reclick.train(first, **options).save(folder)
-            return reclick.load(folder).update(second, progress=False, **held_out)
-
-    checks = {}
-    for name in arguments.part or parts:
-        checks |= parts[name](train)
-    return exit_status(checks)
+def trainer(folder: Path, seed: int, in_two: bool = False, **options) -> dict:
+    held_out = {name: folder / f"{name}.parquet" for name in ("valid", "test")}
+    options |= {"seed": seed, "progress": False, **held_out}
+    if not in_two:
+        return reclick.train(folder / "train", **options).summary
+    first, second = sorted((folder / "train").iterdir())
+    with tempfile.TemporaryDirectory() as model:
+        reclick.train(first, **options).save(model)
+        return reclick.load(model).update(second, progress=False, **held_out)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    parts = [schedules, networks, defaults, updates]
+    sys.exit(run_parts(__doc__, "with train/, valid.parquet and test.parquet", parts, trainer))

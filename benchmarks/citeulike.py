@@ -4,8 +4,9 @@ python benchmarks/citeulike.py FOLDER [--part paper|defaults]
 """
 
 import sys
+from pathlib import Path
 
-from reporting import exit_status, header, parser_for, row
+from reporting import header, row, run_parts
 
 import reclick
 
@@ -42,25 +43,14 @@ def defaults(train) -> dict[str, bool]:
     }
 
 
-def main() -> int:
-    parts = {part.__name__: part for part in (paper, defaults)}
-    parser = parser_for(__doc__, "with train.csv.gz, valid.csv.gz and test.csv.gz")
-    parser.add_argument("--part", choices=parts, action="append")
-    arguments = parser.parse_args()
-    data, valid, test = (arguments.folder / f"{name}.csv.gz" for name in ("train", "valid", "test"))
-
-    def train(**options) -> list[float]:
-        options |= {"metric": "user_auc", "seed": arguments.seed, "progress": False}
-        run = reclick.train(data, valid=valid, test=test, **options).summary
-        results = [run["test"][metric] for metric in METRICS]
-        row(options["model"], run["loss"], f"{run['kept_pass']} of {len(run['passes'])}", *results)
-        return results
-
-    checks = {}
-    for name in arguments.part or parts:
-        checks |= parts[name](train)
-    return exit_status(checks)
+def trainer(folder: Path, seed: int, **options) -> list[float]:
+    data, valid, test = (folder / f"{name}.csv.gz" for name in ("train", "valid", "test"))
+    options |= {"metric": "user_auc", "seed": seed, "progress": False}
+    run = reclick.train(data, valid=valid, test=test, **options).summary
+    results = [run["test"][metric] for metric in METRICS]
+    row(options["model"], run["loss"], f"{run['kept_pass']} of {len(run['passes'])}", *results)
+    return results
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run_parts(__doc__, "with train, valid and test.csv.gz", [paper, defaults], trainer))

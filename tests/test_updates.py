@@ -315,6 +315,7 @@ def test_a_nightly_job_its_retry_and_a_rollback(run, folder, weeks):
         2,
         0,
     ]
+    assert "trained on tuesday.csv, and" in run("update", folder, "tuesday.csv").err
     assert sorted(path.name for path in folder.iterdir() if path.is_dir()) == ["versions"]
     assert run("rollback", folder).status == 0
     assert run("predict", folder, "tuesday.csv").out == before

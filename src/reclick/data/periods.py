@@ -36,13 +36,13 @@ def ledger_entries(rows: Rows, rule: PeriodRule) -> dict[str, str]:
 
     The days catch exports that overlap, however they are cut into files.
     """
-    rules: list[PeriodRule] = [1, "day" if rows.schema.name_of("time") else 1, "files", rule]
+    rules: list[PeriodRule] = [1, "files", rule, "day" if rows.schema.name_of("time") else 1]
     hashes = rows.hashes()
-    return {
-        fingerprint(hashes[members]): name
-        for each in dict.fromkeys(rules)
-        for name, members in _members(rows, each)
-    }
+    entries: dict[str, str] = {}
+    for each in dict.fromkeys(rules):
+        for name, members in _members(rows, each):
+            entries.setdefault(fingerprint(hashes[members]), name)
+    return entries
 
 
 def _members(rows: Rows, rule: PeriodRule) -> list[tuple[str, NDArray[np.int64]]]:

@@ -149,7 +149,7 @@ def update(
     """`parts` are trained in place, so give a branch."""
     rows, pipeline = arrival.rows[TRAIN], arrival.pipeline
     ledger = ledger_entries(rows, settings.periods)
-    known = [key for key in reversed(ledger) if key in parts.lineage.ledger]
+    known = [key for key in ledger if key in parts.lineage.ledger]
     if known and not force:
         name, earlier = ledger[known[0]], parts.lineage.ledger[known[0]]
         what = name if name == earlier else f"{name} (as {earlier})"
