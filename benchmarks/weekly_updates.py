@@ -37,7 +37,7 @@ DIRECT_EPOCHS = 2
 
 def play(weeks: dict[int, pl.DataFrame], folder: Path, banks: int, repeats: int, seed: int) -> dict:
     """`repeats` passes over each week with the same bank are direct epochs."""
-    settings = SETTINGS | {"calibration.method": "none"}
+    settings = SETTINGS | {"calibration.method": "none", "batch_size": 512}
     options = {"schedule": "meda-incremental", "banks": banks, "seed": seed, "settings": settings}
     reclick.train(weeks[1], join=complete_journey("products"), progress=False, **options).save(
         folder

@@ -250,3 +250,10 @@ def test_a_history_that_holds_its_own_item(clicks, labelled):
     frame = clicks.with_columns(item_history=pl.concat_list(-2, own))
     frame = frame if labelled else frame.filter(label=1)
     assert any("the row's own item" in warning for warning in reclick.inspect(frame)["warnings"])
+
+
+def test_users_with_one_visit_each_still_have_a_time():
+    visits = (
+        events_with_taste(500).drop("time").with_columns(order_date=pl.from_epoch(pl.col("user")))
+    )
+    assert roles(visits)["order_date"] == "time"

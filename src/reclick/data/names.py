@@ -85,6 +85,11 @@ def says_time(name: str) -> bool:
     return not {"time", "timestamp", "ts", "date", "datetime", "at", "unix"}.isdisjoint(words(name))
 
 
+def says_own_time(name: str) -> bool:
+    happenings = {"event", "transaction", "order", "purchase", "request", "impression", "shown"}
+    return not (happenings | {"click", "view", "review", "log"}).isdisjoint(words(name))
+
+
 def says_other_time(name: str) -> bool:
     others = {"birth", "signup", "registration", "registered", "release", "published", "expiry"}
     return not (others | {"first", "last"}).isdisjoint(words(name))

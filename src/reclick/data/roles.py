@@ -104,8 +104,10 @@ def _infer_time(
             reason = "it holds dates"
         else:
             continue
-        # A sign-up or a release date belongs to the user or the item, not to the row.
-        if not (names.says_other_time(name) or any(follows_from(k, values) for k in keys.values())):
+        if names.says_other_time(name):
+            continue
+        # A sign-up date is fixed for each user, but so is the time of each user's only visit.
+        if names.says_own_time(name) or not any(follows_from(k, values) for k in keys.values()):
             return Column(name=name, role="time", reason=reason)
     return Column(name=named[0], role="time", reason="its name") if named else None
 
