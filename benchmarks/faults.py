@@ -4,10 +4,11 @@
 
 After each kill the folder must open, and score as the old or the new model does. The same command
 with --resume must then give the bytes of an unbroken run. Commands are forked from a server that
-has done the imports, so every kill lands in real work, much of it in checkpoints and saving.
+has done the imports, so every kill lands in real work. Every other one is aimed at the final save.
 """
 
 import argparse
+import io
 import json
 import multiprocessing
 import os
@@ -17,10 +18,12 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import reclick
 
+_SECONDS_OF_A_SAVE = 0.06
 _SMALL = ["--batch-size", "256", "--set", "checkpoint_seconds=0.02", "--set", "periods=2"]
 COMMANDS = {
     "train": ["train", "second.csv", "--out", "model", "--epochs", "3", *_SMALL],
@@ -38,13 +41,19 @@ def command_line(folder: str, arguments: list[str]) -> None:
     torch.set_num_threads(1)
     os.chdir(folder)
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(cli.run(arguments))
+    with redirect_stderr(io.StringIO()) as said:
+        status = cli.run(arguments)
+    sys.exit(said.getvalue() if status else 0)
 
 
-def run(folder: Path, arguments: list[str], kill_after: float | None = None) -> bool:
-    """Whether the command came to its end. If it fails by itself, so does this script."""
+def run(
+    folder: Path, arguments: list[str], kill_after: float | None = None, saving: bool = False
+) -> bool:
+    """Whether the command came to its end. With `saving`, the clock starts when the save does."""
     process = multiprocessing.Process(target=command_line, args=(str(folder), arguments))
     process.start()
+    while saving and process.is_alive() and not any(folder.glob("model/versions/.draft-*")):
+        time.sleep(0.001)
     process.join(kill_after)
     process.kill()
     process.join()
@@ -77,7 +86,9 @@ def kill_at_random(folder: Path, name: str, kills: int, chance: random.Random) -
     tally = Counter()
     while tally["killed"] < kills:
         back_to_the_old_model(folder)
-        if run(folder, COMMANDS[name], kill_after=chance.uniform(0, seconds)):
+        saving = tally["killed"] % 2 == 1
+        delay = chance.uniform(0, _SECONDS_OF_A_SAVE if saving else seconds)
+        if run(folder, COMMANDS[name], delay, saving):
             continue
         tally["killed"] += 1
         tally["had a checkpoint"] += (folder / "model" / ".checkpoint" / "CURRENT").exists()

@@ -49,8 +49,8 @@ def median_seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rows", type=int, default=200_000, help="rows in a pass")
-    parser.add_argument("--repeats", type=int, default=3, help="timed passes for each")
+    parser.add_argument("--rows", type=int, default=150_000, help="rows in a pass")
+    parser.add_argument("--repeats", type=int, default=2, help="timed passes for each")
     arguments = parser.parse_args()
     workload = with_histories(arguments.rows)
     print(f"{arguments.rows:,} rows a pass, {torch.get_num_threads()} threads; in rows/s")
