@@ -55,26 +55,25 @@ def defaults(train) -> dict[str, bool]:
 
 
 def updates(train) -> dict[str, bool]:
-    header("part 1, then part 2", "valid", "test")
-    tests = {}
-    for banks in (1, 4):
-        run = train(
-            model="dnn", preset="paper", schedule="meda-incremental", banks=banks, in_two=True
-        )
-        tests[banks] = run["test"]["auc"]
-        row(f"{banks} bank{'s' * (banks > 1)}", run["valid"]["auc"], tests[banks])
-    return {"4 banks gain 0.01 on 1": tests[4] - tests[1] >= 0.01}
+    header("part 1, then part 2", "test, 1 bank", "test, 4 banks")
+    options = {"model": "dnn", "preset": "paper", "schedule": "meda-incremental", "in_two": True}
+    checks = {}
+    for name, split in {"validated on a split": True, "validated on the given file": False}.items():
+        one, four = (train(banks=k, split=split, **options)["test"]["auc"] for k in (1, 4))
+        row(name, one, four)
+        checks[f"4 banks gain 0.01 on 1, {name}"] = four - one >= 0.01
+    return checks
 
 
-def trainer(folder: Path, seed: int, in_two: bool = False, **options) -> dict:
+def trainer(folder: Path, seed: int, in_two: bool = False, split: bool = False, **options) -> dict:
     held_out = {name: folder / f"{name}.parquet" for name in ("valid", "test")}
-    options |= {"seed": seed, "progress": False, **held_out}
+    options |= {"seed": seed, "progress": False, **({} if split else held_out)}
     if not in_two:
         return reclick.train(folder / "train", **options).summary
     first, second = sorted((folder / "train").iterdir())
     with tempfile.TemporaryDirectory() as model:
         reclick.train(first, **options).save(model)
-        return reclick.load(model).update(second, progress=False, **held_out)
+        return reclick.load(model).update(second, progress=False, test=held_out["test"])
 
 
 if __name__ == "__main__":
