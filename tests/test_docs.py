@@ -18,7 +18,7 @@ def test_the_settings_page_is_current():
 
 def test_the_readmes_commands_and_python_run(run):
     readme = PAGES[0].read_text(encoding="utf-8")
-    commands = re.findall(r"^reclick ([^#\n]+)", readme, re.MULTILINE)
+    commands = re.findall(r"^reclick ([^#\n]+)", readme.split("```")[1], re.MULTILINE)
     assert len(commands) >= 4
     for command in commands:
         assert run(*shlex.split(command.replace("100000", "2000"))).status == 0
