@@ -24,8 +24,6 @@ from reclick.training.loop import Trainer
 from reclick.training.schedules import repeated_passes
 
 TARGETS = {"dnn": 3.0, "din": 2.5}
-# Enough that the reset of five million rows is not most of a pass; the plain DIN is slow.
-ROWS = {"dnn": 500_000, "din": 150_000}
 DIM, BATCH_SIZE = 16, 1024
 
 
@@ -52,18 +50,19 @@ def median_seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--network", choices=TARGETS, action="append")
+    parser.add_argument("--rows", type=int, default=150_000, help="rows in a pass")
     parser.add_argument("--repeats", type=int, default=2, help="timed passes for each")
     arguments = parser.parse_args()
     print(f"{torch.get_num_threads()} threads; in rows/s")
     print(f"{'network':<8}{'plain':>10}{'reclick':>10}{'ratio':>8}{'target':>8}")
     missed = False
     for network in arguments.network or TARGETS:
-        workload, target = with_histories(ROWS[network]), TARGETS[network]
+        workload, target = with_histories(arguments.rows), TARGETS[network]
         plain = PlainTrainer(network, workload.samples, DIM, BATCH_SIZE)
         runs = {"plain": plain.run_pass, "reclick": reclick_pass(network, workload)}
         seconds = median_seconds(runs, arguments.repeats)
         ratio = seconds["plain"] / seconds["reclick"]
-        rates = "".join(f"{ROWS[network] / each:>10,.0f}" for each in seconds.values())
+        rates = "".join(f"{arguments.rows / each:>10,.0f}" for each in seconds.values())
         print(f"{network:<8}{rates}{ratio:>8.1f}{target:>8.1f}", flush=True)
         missed |= ratio < target
     return int(missed)
