@@ -34,7 +34,7 @@ def reclick_pass(network: str, workload: Workload, schedule: str = "meda") -> Ca
     parts = Parts.blank(workload.pipeline, ModelSettings.part_of(settings), torch.device("cpu"))
     parts.add_network()
     trainer, plans = Trainer(parts, settings), repeated_passes(settings.schedule)
-    return lambda: list(trainer.steps(next(plans), workload.samples))
+    return lambda: list(trainer.steps(plan := next(plans), trainer.feed(plan, workload.samples)))
 
 
 def median_seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:

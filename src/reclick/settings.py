@@ -19,6 +19,7 @@ from reclick.networks import NETWORKS, NetworkSettings
 from reclick.training.settings import TrainingSettings
 
 SHORT_NAMES = {
+    "format": "read.format",
     "model": "network.name",
     "loss": "loss.name",
     "dim": "embeddings.dim",

@@ -9,10 +9,9 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from reclick.api import scoring
 from reclick.api.running import StrPath, checkpoint_folder, layers, run_job, warn
 from reclick.data.arrivals import read_arrival
-from reclick.data.notices import Notices
-from reclick.data.scoring import refreshed, rows_to_score
 from reclick.data.sources import Source
 from reclick.display.run import RunDisplay, display_for
 from reclick.errors import InputError
@@ -25,6 +24,7 @@ from reclick.model.storage import Scratch
 from reclick.settings import resolve_update
 from reclick.training import jobs
 from reclick.training.checkpoints import clear_checkpoints
+from reclick.training.progress import Callback, Reporter
 
 
 class Model:
@@ -89,10 +89,8 @@ class Model:
         `events` adds to the stored histories and `join` to the stored tables, for this call alone.
         With `return_unseen`, also gives each column's share of IDs that are new or missing.
         """
-        pipeline = refreshed(self._parts.pipeline, events, join)
-        rows = rows_to_score(pipeline, data, labelled=False, notices=Notices())
-        scores = self._parts.scores(pipeline.held_out_samples(rows))
-        return (scores, pipeline.unseen_shares(rows)) if return_unseen else scores
+        scores, unseen = scoring.predict(self._parts, data, events, join)
+        return (scores, unseen) if return_unseen else scores
 
     def evaluate(
         self, data: Source, *, events: Source | None = None, join: Source | None = None
@@ -102,12 +100,8 @@ class Model:
         An undefined metric is None, with its reason under `undefined`. `unseen` has each column's
         share of IDs that are new or missing. `events` and `join` are as for `predict`.
         """
-        pipeline, notices = refreshed(self._parts.pipeline, events, join), Notices()
-        rows = rows_to_score(pipeline, data, labelled=True, notices=notices)
-        warn(notices.warnings + notices.notes)
-        samples = pipeline.held_out_samples(rows)
-        metrics = self._parts.measure(samples, self._parts.scores(samples))
-        return metrics | {"unseen": pipeline.unseen_shares(rows)}
+        scored = scoring.score_labelled(self._parts, data, events, join)
+        return self._parts.measure(scored.samples, scored.scores) | {"unseen": scored.unseen}
 
     def update(
         self,
@@ -125,6 +119,7 @@ class Model:
         checkpoints: StrPath | None = None,
         resume: bool = False,
         progress: bool | RunDisplay | None = None,
+        callback: Callback | None = None,
     ) -> dict[str, Any]:
         """Score the next period, then give each selected bank one pass over it. Gives `summary`.
 
@@ -147,7 +142,8 @@ class Model:
             job = jobs.update(parts, arrival, chosen, chosen.vocabulary, force)
             display.updating(arrival.notices.notes, chosen, parts.loss.title)
             warn(arrival.notices.warnings)
-            summary = run_job(job, chosen, display, place, resume, self.summary["valid"])
+            watchers = [display, Reporter(callback)] if callback else [display]
+            summary = run_job(job, chosen, watchers, place, resume, self.summary["valid"])
         parts.settings = self._parts.settings
         self._parts, self._checkpoints = parts, place or self._checkpoints
         self.summary = self.summary | summary

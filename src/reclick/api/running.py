@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from reclick.settings import Settings, flatten, read_config
 from reclick.training.checkpoints import Checkpoints
 from reclick.training.jobs import Job
 from reclick.training.monitoring import drop_warnings
-from reclick.training.progress import Progress
+from reclick.training.progress import Audience, Progress
 
 StrPath = str | os.PathLike[str]
 
@@ -41,14 +41,14 @@ def checkpoint_folder(path: StrPath | None, resume: bool) -> Iterator[Path | Non
 def run_job(
     job: Job,
     settings: Settings,
-    progress: Progress,
+    watchers: Sequence[Progress],
     folder: Path | None,
     resume: bool,
     baseline: Metrics | None = None,
 ) -> dict[str, Any]:
     """Run `job`, and give its summary. A first new period is compared with `baseline`."""
     run, parts = job.run, job.run.parts
-    run.progress = progress
+    run.progress = Audience(watchers)
     if folder is not None:
         chosen = dict(flatten(settings.model_dump(mode="json", exclude={"checkpoint_seconds"})))
         run.checkpoints = Checkpoints(folder, job.inputs | chosen, settings.checkpoint_seconds)

@@ -13,7 +13,7 @@ _DATA, _TRAINING, _OTHER = (Group.create_ordered(name) for name in ("Data", "Tra
 
 Data = Annotated[
     list[str],
-    Parameter(help="CSV, TSV or Parquet files, folders or globs; gzip too.", consume_multiple=True),
+    Parameter(help="Files, folders or globs, in any usual format.", consume_multiple=True),
 ]
 ModelFolder = Annotated[Path, Parameter(help="The folder that `reclick train` wrote.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object; everything else goes to stderr.")]
@@ -34,6 +34,8 @@ class DataFlags:
     """Validation rows. With these and no --test, no test rows are taken."""
     test: str | None = None
     """Test rows, scored once at the end."""
+    format: str | None = None
+    """The format of the log, if its content does not tell. docs/formats.md lists them."""
     label: str | None = None
     """The label column."""
     user: str | None = None
@@ -68,6 +70,8 @@ class TrainingFlags:
     """Run exactly this many. Without it, training stops by itself."""
     banks: int | None = None
     """How many banks meda-incremental keeps; 4 by default."""
+    ensemble: int | None = None
+    """Keep this many passes' models, and average them. Scoring costs that many times as much."""
     batch_size: int | None = None
     """Rows in a step. By default it follows from the number of rows."""
     dim: int | None = None

@@ -13,6 +13,7 @@ from reclick.data.encoder import UNKNOWN, Encoded, Encoder, EncodingSettings, ta
 from reclick.data.history import EventLog, HistorySettings
 from reclick.data.negatives import Indices, NegativeSettings, Sampler, item_chances
 from reclick.data.ragged import Slices
+from reclick.data.read_settings import ReadSettings
 from reclick.data.rows import Rows
 from reclick.data.samples import Samples
 from reclick.data.schema import Column, ColumnSettings, Entity, Schema
@@ -22,6 +23,7 @@ from reclick.data.vocabulary import VocabularySettings
 
 
 class DataSettings(Config):
+    read: ReadSettings = ReadSettings()
     columns: ColumnSettings = ColumnSettings()
     split: SplitSettings = SplitSettings()
     history: HistorySettings = HistorySettings()

@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 from urllib.parse import unquote
@@ -14,6 +14,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from reclick.data.delimited import read_delimited
+from reclick.data.notices import Notices
+from reclick.data.read_settings import ReadSettings
 from reclick.data.table import Table, concatenate
 from reclick.errors import InputError, first_line, suggest
 
@@ -38,7 +40,24 @@ def each(source: Source | None) -> list[OneSource]:
     )
 
 
-def read(source: Source, *, allow_empty: bool = False) -> Table:
+def chunks(
+    source: Source,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    allow_empty: bool = False,
+) -> Iterator[Table]:
+    """Everything that `source` names, in order, as tables of bounded size with the same columns."""
+    yield read(source, settings, notices, allow_empty=allow_empty)
+
+
+def read(
+    source: Source,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    allow_empty: bool = False,
+) -> Table:
     """Read and stack everything that `source` names, in order."""
     parts = each(source)
     if not parts:

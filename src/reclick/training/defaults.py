@@ -1,9 +1,11 @@
 """Defaults that follow from the data. The preset and the user's own settings beat them."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from reclick.data.prepare import Prepared
 from reclick.data.split import TRAIN
+from reclick.training.settings import TrainingSettings
 
 _MOST_WEIGHTS = 1 << 27
 
@@ -13,7 +15,9 @@ IDS_ALONE = (
 )
 
 
-def defaults_for(prepared: Prepared, network: str | None) -> dict[str, Any]:
+def defaults_for(
+    prepared: Prepared, stated: TrainingSettings, given: Mapping[str, Any]
+) -> dict[str, Any]:
     """Settings by their full names. `network` is the one that the user chose, if any."""
     pipeline = prepared.pipeline
     schema, negatives = pipeline.schema, pipeline.settings.negatives
@@ -28,7 +32,7 @@ def defaults_for(prepared: Prepared, network: str | None) -> dict[str, Any]:
         "embeddings.dim": min(max(_MOST_WEIGHTS // sum(pipeline.encoder.sizes.values()), 16), 128),
         "embeddings.l2": 0.02,
     }
-    if network in (None, "deepfm"):
+    if given.get("network.name") in (None, "deepfm"):
         # A large or fast MLP would memorise pairs, and could undo the L2 by scaling its input.
         defaults |= {"network.name": "deepfm", "network.hidden": (32, 8), "learning_rate": 0.0001}
     return defaults

@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 import torch
 
-from reclick.data import batching
+from reclick.data.feed import Feed
 from reclick.data.hiding import Hider
 from reclick.data.samples import Batch, Samples
 from reclick.embeddings import Bank
@@ -17,8 +17,6 @@ from reclick.model.parts import Parts
 from reclick.networks import Inputs
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
-
-_ROWS_CHECKED = 256
 
 
 class _Stream(IntEnum):
@@ -45,33 +43,36 @@ class Trainer:
             keys = ("step", "exp_avg", "exp_avg_sq")
             self.optimizer.state[weights] = {key: parts.moments[0][f"{name}/{key}"] for key in keys}
 
-    def draw(self, plan: Pass, samples: Samples) -> Samples:
-        """The rows of a pass: `samples`, with negatives if they are events."""
-        negatives = self.parts.pipeline.settings.negatives
-        key = [plan.period, plan.epoch if negatives.redraw else 0]
-        return samples.with_negatives(
-            negatives.count, [self.settings.seed, _Stream.NEGATIVES, *key]
+    def feed(self, plan: Pass, samples: Samples) -> Feed:
+        """The batches of a pass over `samples`, with negatives if they are events."""
+        negatives, loss = self.parts.pipeline.settings.negatives, self.parts.loss
+        seed, draw = self.settings.seed, plan.epoch if negatives.redraw else 0
+        rows = len(samples) * (1 if samples.sampler is None else 1 + negatives.count)
+        return Feed(
+            samples,
+            negatives=negatives.count,
+            batch_size=self.settings.batch_size_for(rows),
+            by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
+            negatives_seed=[seed, _Stream.NEGATIVES, plan.period, draw],
+            order_seed=[seed, _Stream.BATCHES, plan.epoch],
         )
 
     def is_fresh(self, plan: Pass) -> bool:
         return plan.reset_bank or not self.parts.bank(plan.bank).steps
 
-    def steps(self, plan: Pass, samples: Samples, first: int = 0) -> Iterator[tuple[int, float]]:
+    def steps(self, plan: Pass, feed: Feed, first: int = 0) -> Iterator[tuple[int, float]]:
         """Train a pass from step `first` on, giving each step's number of rows and its loss."""
         parts, seed = self.parts, self.settings.seed
         parts.pairs = [(0, plan.bank)]
         if first == 0 and self.is_fresh(plan):
             parts.bank(plan.bank, to_change=True).reset([seed, _Stream.BANK, plan.epoch])
         hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
-        cuts = self._cut(
-            samples, plan.epoch, np.random.default_rng([seed, _Stream.BATCHES, plan.epoch])
-        )
-        self.network.train()
-        for step, cut in enumerate(cuts[first:], start=first):
+        for step, batch in enumerate(feed.batches(first), start=first):
+            self.network.train()
             random = np.random.default_rng([seed, _Stream.STEP, plan.epoch, step])
             self._seed_pytorch(int(random.integers(2**62)))
-            batch = hider.hide(samples.batch(*cut), random)
-            rate = self.settings.learning_rate * self.settings.rate_factor(step / len(cuts))
+            batch = hider.hide(batch, random)
+            rate = self.settings.learning_rate * self.settings.rate_factor(step / feed.steps)
             loss = self._step(batch, parts.bank(plan.bank, to_change=True), plan.epoch, rate)
             if not math.isfinite(loss):
                 raise self.diverged(
@@ -79,21 +80,12 @@ class Trainer:
                 )
             yield batch.size, loss
         parts.bank(plan.bank, to_change=True).settle()
-        # The last step can break the weights after the last loss was seen.
-        if not np.isfinite(parts.raw_scores(samples.head(_ROWS_CHECKED))).all():
-            raise self.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
 
     def _seed_pytorch(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
         if self.parts.device.type == "cuda":
             with torch.cuda.device(self.parts.device):
                 torch.cuda.manual_seed(seed)
-
-    def _cut(self, samples: Samples, epoch: int, random: np.random.Generator) -> list[batching.Cut]:
-        size, loss = self.settings.batch_size_for(len(samples)), self.parts.loss
-        if loss.meaning != "ranking" or loss.is_warming_up(epoch) or samples.users is None:
-            return batching.by_rows(len(samples), size, random)
-        return batching.by_users(samples.users, samples.positive, size, random)
 
     def _step(self, batch: Batch, bank: Bank, epoch: int, rate: float) -> float:
         lookups, device = self.network.lookups, self.parts.device

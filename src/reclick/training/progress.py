@@ -1,9 +1,13 @@
 """What the loop tells whoever is watching."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from reclick.config import Config
+from reclick.data.samples import Samples
+from reclick.model.parts import Parts
+
+Callback = Callable[[dict[str, Any]], object]
 
 
 class PassResult(Config):
@@ -26,6 +30,9 @@ class PassResult(Config):
 class Progress:
     """Watches a run. This one does nothing."""
 
+    def stage_started(self, parts: Parts, samples: Mapping[int, Samples]) -> None:
+        """The parts that the next passes train in place, and the period's samples by part."""
+
     def resumed(self, passes: int, steps: int) -> None:
         """The run goes on from a checkpoint after so many passes, and steps of the next."""
 
@@ -40,3 +47,25 @@ class Progress:
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         """Called once the pass has been validated."""
+
+
+class Reporter(Progress):
+    """Hands each pass's result to a user's function."""
+
+    def __init__(self, callback: Callback) -> None:
+        self._callback = callback
+
+    def pass_finished(self, result: PassResult, is_best: bool) -> None:
+        self._callback(result.model_dump())
+
+
+class Audience(Progress):
+    """Tells each of several watchers everything."""
+
+    def __init__(self, watchers: Sequence[Progress]) -> None:
+        self._watchers = watchers
+
+    def __getattribute__(self, name: str) -> Any:
+        if name.startswith("_"):
+            return super().__getattribute__(name)
+        return lambda *arguments: [getattr(each, name)(*arguments) for each in self._watchers]

@@ -21,6 +21,8 @@ from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
 from reclick.training.stages import Preview, Stage
 
+_ROWS_CHECKED = 256
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -78,11 +80,12 @@ class Run:
     def _run_pass(self, trainer: Trainer, plan: Pass, stage: Stage) -> None:
         state, events, at = self.state, stage.samples[TRAIN], self.state.position
         began = time.perf_counter() - at.seconds
-        samples = trainer.draw(plan, events)
+        feed = trainer.feed(plan, events)
+        self.progress.stage_started(self.parts, stage.samples)
         number, fresh = len(state.results) + 1, at.fresh if at.step else trainer.is_fresh(plan)
-        self.progress.pass_started(number, self.planned, len(samples) - at.rows)
+        self.progress.pass_started(number, self.planned, feed.rows - at.rows)
         step, rows, total = at.step, at.rows, at.loss
-        for size, loss in trainer.steps(plan, samples, at.step):
+        for size, loss in trainer.steps(plan, feed, at.step):
             step, rows, total = step + 1, rows + size, total + size * loss
             self.progress.rows_trained(size)
             if self.checkpoints and self.checkpoints.is_due():
@@ -92,6 +95,9 @@ class Run:
                 )
                 self.checkpoints.save(state, self.parts.snapshot())
         seconds = time.perf_counter() - began
+        # The last step can break the weights after the last loss was seen.
+        if not np.isfinite(self.parts.raw_scores(events.head(_ROWS_CHECKED))).all():
+            raise trainer.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
         result = PassResult(
             number=number,
             epoch=plan.epoch,

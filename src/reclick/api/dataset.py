@@ -1,0 +1,77 @@
+"""Data that is prepared once, and then trained on as often as a study needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from reclick.api.model import Model
+from reclick.api.running import run_job, warn
+from reclick.data.notices import Notices
+from reclick.data.pipeline import DataSettings
+from reclick.data.prepare import Prepared, prepare
+from reclick.data.sources import Source
+from reclick.data.split import TEST
+from reclick.display.run import RunDisplay
+from reclick.inspection import describe
+from reclick.losses import LOSSES
+from reclick.model.devices import resolve_device
+from reclick.model.settings import ModelSettings
+from reclick.settings import Settings, flatten, resolve
+from reclick.training.defaults import defaults_for
+from reclick.training.jobs import first_training
+from reclick.training.progress import Progress
+
+Layers = Sequence[Mapping[str, Any]]
+
+
+@dataclass
+class DataSet:
+    data: Source
+    valid: Source | None = None
+    test: Source | None = None
+    join: Source | None = None
+    _last: tuple[object, Prepared] | None = field(default=None, init=False, repr=False)
+
+    def prepare(self, layers: Layers) -> tuple[Prepared, Settings]:
+        """Settings are resolved twice: a mistake shows before the data is read, defaults after."""
+        stated = resolve(*layers)
+        resolve_device(stated.device)
+        settings = DataSettings.part_of(stated)
+        real = LOSSES.named(stated.loss.name).meaning == "value"
+        if self._last is None or self._last[0] != (settings, real):
+            self._last = None
+            parts = {"valid": self.valid, "test": self.test, "join": self.join}
+            self._last = (settings, real), prepare(self.data, settings, real_labels=real, **parts)
+        # A run adds notices of its own, which the next run must not inherit.
+        notices = self._last[1].notices
+        prepared = replace(self._last[1], notices=Notices([*notices.notes], [*notices.warnings]))
+        given = {key: value for layer in layers for key, value in flatten(layer)}
+        return prepared, resolve(*layers, defaults=defaults_for(prepared, stated, given))
+
+    def train(
+        self,
+        layers: Layers,
+        display: RunDisplay | None = None,
+        watchers: Sequence[Progress] = (),
+        checkpoints: Path | None = None,
+        resume: bool = False,
+        score_test: bool = True,
+    ) -> Model:
+        """The caller holds the lock of `checkpoints`."""
+        prepared, chosen = self.prepare(layers)
+        description, display = describe(prepared), display or RunDisplay(None)
+        if not score_test:
+            rows, samples = (
+                {part: each for part, each in parts.items() if part != TEST}
+                for parts in (prepared.rows, prepared.samples)
+            )
+            prepared = replace(prepared, rows=rows, samples=samples)  # type: ignore[arg-type]
+        job = first_training(prepared, ModelSettings.part_of(chosen), chosen)
+        for key, found in vars(prepared.notices).items():
+            description[key] = list(dict.fromkeys([*found, *description[key]]))
+        display.prepared(description, chosen, job.run.parts.loss.title)
+        warn(description["warnings"], stacklevel=4)
+        summary = run_job(job, chosen, [display, *watchers], checkpoints, resume)
+        summary |= {"data": description, "settings": chosen.model_dump(mode="json")}
+        return Model(job.run.parts, summary, checkpoints=checkpoints)
