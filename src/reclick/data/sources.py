@@ -7,6 +7,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 from urllib.parse import unquote
@@ -16,6 +17,8 @@ import polars as pl
 from reclick.data.delimited import read_delimited
 from reclick.data.notices import Notices
 from reclick.data.read_settings import ReadSettings
+from reclick.data.reading import without_empty_rows
+from reclick.data.schema import Schema
 from reclick.data.table import Table, concatenate
 from reclick.errors import InputError, first_line, suggest
 
@@ -45,10 +48,41 @@ def chunks(
     settings: ReadSettings | None = None,
     notices: Notices | None = None,
     *,
-    allow_empty: bool = False,
+    schema: Schema | None = None,
+    to_score: bool = False,
 ) -> Iterator[Table]:
     """Everything that `source` names, in order, as tables of bounded size with the same columns."""
-    yield read(source, settings, notices, allow_empty=allow_empty)
+    table = read(source, settings, notices, schema=schema, to_score=to_score)
+    size, rows = (settings or ReadSettings()).chunk_rows, table.file_rows
+    rows = pl.int_range(table.frame.height, eager=True) if rows is None else rows
+    for start in range(0, max(len(rows), 1), size):
+        yield replace(
+            table, frame=table.frame.slice(start, size), file_rows=rows.slice(start, size)
+        )
+
+
+def sample(source: Source, settings: ReadSettings | None = None) -> Table:
+    return read(source, settings)
+
+
+def tables(
+    join: Source | None,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    logs: Sequence[Source | None] = (),
+) -> list[Table]:
+    return [read(source, settings, notices) for source in each(join)]
+
+
+def files(source: Source | None, settings: ReadSettings | None = None) -> list[Path]:
+    return [
+        f for part in each(source) if isinstance(part, str | os.PathLike) for f in files_of(part)
+    ]
+
+
+def rereadable(source: Source) -> Source:
+    return source
 
 
 def read(
@@ -56,6 +90,8 @@ def read(
     settings: ReadSettings | None = None,
     notices: Notices | None = None,
     *,
+    schema: Schema | None = None,
+    to_score: bool = False,
     allow_empty: bool = False,
 ) -> Table:
     """Read and stack everything that `source` names, in order."""
@@ -73,9 +109,9 @@ def read(
             tables.append(Table.of(_from_frame(part), "the frame"))
     name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
     table = concatenate(tables, name if len(parts) == 1 else f"{name} and {len(parts) - 1} more")
-    if table.frame.is_empty() and not allow_empty:
+    if table.frame.is_empty() and not (allow_empty or to_score):
         raise InputError(f"{table.name} has no rows. Give data with at least one.")
-    return table
+    return table if allow_empty or to_score else without_empty_rows(table, notices or Notices())
 
 
 def files_of(source: str | os.PathLike[str]) -> list[Path]:

@@ -32,6 +32,8 @@ class Table:
     """The name and the number of rows of each file, in order."""
     file_rows: pl.Series | None = None
     """Where each row stood before some were dropped."""
+    whole: bool = True
+    """False for a sample that leaves rows out."""
 
     @classmethod
     def of(cls, frame: pl.DataFrame, name: str) -> "Table":
