@@ -14,6 +14,7 @@ from reclick.errors import (
 if TYPE_CHECKING:
     from reclick.api import Model, inspect, load, rollback, train
     from reclick.data.simulate import simulate
+    from reclick.studies import compare
 
 __all__ = [
     "AlreadyTrainedError",
@@ -22,20 +23,20 @@ __all__ = [
     "ReclickError",
     "ReclickWarning",
     "TrainingError",
+    "compare",
     "inspect",
     "load",
     "rollback",
     "simulate",
     "train",
 ]
+_HOMES = {"simulate": "reclick.data.simulate", "compare": "reclick.studies"}
 
 
 def __getattr__(name: str) -> Any:
     # PyTorch takes seconds to import, and `reclick --help` should not wait for it.
     if name in __all__:
-        return getattr(
-            import_module("reclick.data.simulate" if name == "simulate" else "reclick.api"), name
-        )
+        return getattr(import_module(_HOMES.get(name, "reclick.api")), name)
     if name == "__version__":
         return import_module("importlib.metadata").version("reclick")
     raise AttributeError(f"module 'reclick' has no attribute {name!r}")

@@ -10,7 +10,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import reclick
-from reclick.cli import demo, evaluate, inspect, predict, rollback, simulate, train, update
+from reclick.cli import compare, demo, evaluate, inspect, predict, rollback, simulate, train, update
 from reclick.errors import Interrupted, ReclickError, ReclickWarning
 
 _USER_MISTAKE = 2
@@ -27,7 +27,7 @@ app = App(
     result_action="return_value",
 )
 for _order, _module in enumerate(
-    [demo, inspect, train, evaluate, predict, update, rollback, simulate]
+    [demo, inspect, train, evaluate, predict, update, rollback, compare, simulate]
 ):
     app.command(getattr(_module, _module.__name__.rpartition(".")[2]), sort_key=_order)
 

@@ -1,0 +1,130 @@
+"""A grid of settings on one data set, ranked on validation rows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from reclick.api.dataset import DataSet
+from reclick.api.running import StrPath, layers
+from reclick.api.training import Options
+from reclick.data.sources import Source
+from reclick.display.figures import listed, with_interval
+from reclick.display.studies import StudyDisplay, study_display
+from reclick.errors import InputError, TrainingError, suggest
+from reclick.metrics.differences import Difference
+from reclick.studies import folder
+from reclick.studies.grid import Layer, flat, plan
+from reclick.studies.recipes import Recipe, ranked, recipes
+from reclick.studies.runner import Result, Runner, public
+
+
+def compare(
+    data: Source,
+    *,
+    out: StrPath | None = None,
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    cells: Mapping[str, Layer] | Sequence[Layer] | None = None,
+    baseline: str | None = None,
+    valid: Source | None = None,
+    test: Source | None = None,
+    join: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config: StrPath | None = None,
+    progress: bool | StudyDisplay | None = None,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Train each of `cells` with each combination of `grid`, and rank them on validation rows.
+
+    `grid` has a list of values for any setting, `seed` among them. `cells` has whole sets of
+    settings, named or not. The other arguments are those of `train`, and all cells share them.
+    Differences are taken against the recipe named `baseline`, or else the best. With a folder
+    `out`, a run that has finished is never repeated.
+    """
+    planned, notes = plan(flat(*layers(config, settings, options)), grid or {}, cells or [])
+    names = list(dict.fromkeys(cell.name for cell in planned))
+    if len(planned) < 2:
+        raise InputError(
+            "There is nothing to compare. Give a setting several values, as in "
+            "--model dnn,din or --set learning_rate=0.001,0.003."
+        )
+    if baseline is not None:
+        baseline = _recipe_named(baseline, names)
+    with folder.opened(out) as place, study_display(progress) as display:
+        runner = Runner(DataSet(data, valid, test, join), place, display)
+        description, chosen = runner.introduce(planned[0].settings)
+        title = f"Comparing {len(names)} recipe{'s' * (len(names) > 1)} in {len(planned)} runs"
+        display.announce(title, chosen.metric, names, len(planned), notes)
+        results = runner.run_all(planned)
+        found = recipes(results)
+        if not found:
+            raise TrainingError(f"Every run failed. The first: {results[0]['error']}")
+        order = ranked(found.values(), chosen.metric)
+        reference = found.get(baseline or "", order[0])
+        study = {
+            "study": "compare",
+            "verdict": _verdict(order, reference, results, chosen.metric),
+            "metric": chosen.metric,
+            "baseline": reference.name,
+            "ranking": [recipe.entry(chosen.metric, reference) for recipe in order],
+            "cells": [public(result) for result in results],
+            "unit": order[0].runs[0]["resamples"]["valid"]["unit"],
+            "notes": notes,
+            "data": description,
+        }
+        place.write(folder.RESULT, json.dumps(study, indent=1))
+    return study
+
+
+def paired(
+    study: Mapping[str, Any],
+    out: StrPath,
+    name: str,
+    other: str,
+    part: str = "test",
+    metric: str | None = None,
+) -> Difference | None:
+    """One recipe less another, for any two of a comparison that was written to `out`."""
+    place = folder.StudyFolder(Path(out).expanduser())
+    found = recipes(cell | place.recall(cell["key"]) for cell in study["cells"] if "key" in cell)
+    ours, theirs = (found[_recipe_named(each, list(found))] for each in (name, other))
+    return ours.less(theirs, part, metric or study["metric"])
+
+
+def _recipe_named(name: str, names: list[str]) -> str:
+    by_letters = {each.replace(" ", ""): each for each in names}
+    if (found := by_letters.get(name.replace(" ", ""))) is None:
+        raise InputError(f"No recipe is called {name!r}. {suggest(name, names)}")
+    return found
+
+
+def _verdict(
+    order: list[Recipe], baseline: Recipe, results: list[Result], metric: str
+) -> list[str]:
+    """Validation rows chose the best, which flatters it there. So test rows judge its lead."""
+    best, others = order[0], order[1:]
+    part = "test" if best.runs[0]["test"] else "valid"
+    rows = "test rows" if part == "test" else "validation rows"
+    values = [f"{p} {value:.4f}" for p in ("valid", "test") if (value := best.mean(p, metric))]
+    verdict = [
+        f"The best {metric} on validation rows is that of “{best.name}”: {', '.join(values)}."
+    ]
+    leads = {other.name: best.less(other, part, metric) for other in others}
+    sentences = {
+        "better": f"On the {rows} it beats {{}} by more than noise.",
+        "within noise": f"On the {rows} it cannot be told apart from {{}}.",
+        "worse": f"On the {rows} it falls behind {{}}, so the ranking is in doubt.",
+        "unknown": "There is no interval against {}: the rows differ, or are too few.",
+    }
+    for kind, sentence in sentences.items():
+        if names := [name for name, lead in leads.items() if lead and lead["verdict"] == kind]:
+            verdict.append(sentence.format(listed([f"“{name}”" for name in names])))
+    if lead := leads.get(baseline.name):
+        verdict.append(f"Against the baseline “{baseline.name}”, that is {with_interval(lead)}.")
+    if all(len(recipe.runs) == 1 for recipe in order):
+        verdict.append(
+            "With one seed, intervals leave out the chance in training. --seed 0,1,2 takes it in."
+        )
+    if failed := sum(bool(result["error"]) for result in results):
+        verdict.append(f"{failed} of {len(results)} runs failed. Running again retries them alone.")
+    return verdict

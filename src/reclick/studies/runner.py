@@ -1,0 +1,161 @@
+"""Training a study's cells on one data set, each at most once."""
+
+import hashlib
+import json
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from typing import Any
+
+from reclick.api.dataset import DataSet
+from reclick.api.evidence import truth_of
+from reclick.data.fingerprint import fingerprint, row_hashes
+from reclick.data.pipeline import DataSettings
+from reclick.data.prepare import Prepared
+from reclick.data.samples import Samples
+from reclick.data.split import TEST, VALID
+from reclick.display.studies import StudyDisplay
+from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
+from reclick.inspection import describe
+from reclick.metrics.bootstrap import deviations
+from reclick.model.parts import Parts
+from reclick.settings import Settings, resolve
+from reclick.studies.folder import StudyFolder
+from reclick.studies.grid import Cell, flat
+from reclick.training.progress import Progress
+
+Result = dict[str, Any]
+"""A run as JSON. `resamples` has, by part, the rows' fingerprint and each metric's deviations."""
+
+PARTS = {"valid": VALID, "test": TEST}
+_NO_EFFECT_ON_RESULTS = {"checkpoint_seconds", "keep_versions"}
+
+
+class Probe(Progress):
+    """Watches a run, and adds what it saw to the result."""
+
+    def findings(self) -> dict[str, Any]:
+        return {}
+
+
+class _HeldOut(Progress):
+    def stage_started(self, parts: Parts, samples: Mapping[int, Samples]) -> None:
+        self.samples = samples
+
+
+@dataclass
+class Runner:
+    data: DataSet
+    folder: StudyFolder
+    display: StudyDisplay
+    score_test: bool = True
+    _fingerprints: dict[str, list[str]] = field(default_factory=dict)
+    _warned: set[str] = field(default_factory=set)
+
+    def introduce(self, settings: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
+        """Read and show the data. A fault in it ends the study here, not cell by cell."""
+        prepared, chosen = self.data.prepare([settings])
+        if VALID not in prepared.samples:
+            raise InputError(
+                "A study chooses on validation rows, and this data has none. "
+                "Give more rows, --valid, or a split.valid above 0."
+            )
+        description = describe(prepared)
+        self.display.prepared(description)
+        self._warn(description["warnings"])
+        return description, chosen
+
+    def run_all(self, cells: Sequence[Cell]) -> list[Result]:
+        """Cells that read the data alike run together, so that it is prepared once for them."""
+        readings = [DataSettings.part_of(resolve(cell.settings)) for cell in cells]
+        order = sorted(range(len(cells)), key=lambda at: readings.index(readings[at]))
+        results = {at: self.run(cells[at]) for at in order}
+        return [results[at] for at in range(len(cells))]
+
+    def run(self, cell: Cell, probe: Probe | None = None) -> Result:
+        """The cell's result, which has an `error` if it failed. A failure is not kept."""
+        chosen, is_known = resolve(cell.settings), False
+        self.display.cell_started(cell.name, chosen.seed)
+        try:
+            key = self.key(cell.settings, type(probe).__name__)
+            if not (is_known := (outcome := self.folder.recall(key)) is not None):
+                outcome = {"key": key} | self.train(cell.settings, probe or Probe())
+        except Exception as error:
+            outcome = {"error": reason(error), "passes": [], "valid": None, "test": None}
+        else:
+            if not is_known:
+                self.folder.keep(key, outcome)
+        values = flat(chosen.model_dump(mode="json"))
+        varied = {key: values.get(key) for key in cell.varied}
+        result = {"name": cell.name, "cell": cell.label, "varied": varied, "seed": chosen.seed}
+        result |= outcome
+        self.display.cell_finished(result, is_known)
+        return result
+
+    def key(self, settings: Mapping[str, Any], purpose: str) -> str:
+        """It changes with the data's content, any setting, and the release."""
+        prepared, chosen = self.data.prepare([settings])
+        reading = (
+            DataSettings.part_of(chosen).model_dump_json()
+            + prepared.pipeline.schema.model_dump_json()
+        )
+        if reading not in self._fingerprints:
+            self._fingerprints[reading] = _content(prepared)
+        facts = [
+            self._fingerprints[reading],
+            prepared.pipeline.schema.model_dump(mode="json"),
+            chosen.model_dump(mode="json", exclude=_NO_EFFECT_ON_RESULTS),
+            sorted(settings.keys() - _NO_EFFECT_ON_RESULTS),
+            [purpose, self.score_test, version("reclick")],
+        ]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
+
+    def train(self, settings: Mapping[str, Any], probe: Probe) -> Result:
+        began, held_out = time.perf_counter(), _HeldOut()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", ReclickWarning)
+            watchers = [self.display, held_out, probe]
+            model = self.data.train([settings], None, watchers, score_test=self.score_test)
+        self._warn([str(each.message) for each in caught])
+        seconds, resamples = time.perf_counter() - began, {}
+        for name, part in PARTS.items():
+            if (samples := held_out.samples.get(part)) is not None:
+                truth = truth_of(samples, model._parts.pipeline)
+                moves = deviations(truth, model._parts.scores(samples))
+                resamples[name] = {
+                    "rows": truth.fingerprint,
+                    "unit": truth.unit,
+                    "moves": {metric: each.round(8).tolist() for metric, each in moves.items()},
+                }
+        wanted = ("passes", "kept_pass", "valid", "test", "settings", "choice")
+        return {
+            "error": None,
+            **{key: model.summary[key] for key in wanted if key in model.summary},
+            **probe.findings(),
+            "seconds": seconds,
+            "resamples": resamples,
+        }
+
+    def _warn(self, messages: list[str]) -> None:
+        for message in messages:
+            if message not in self._warned:
+                self._warned.add(message)
+                warnings.warn(message, ReclickWarning, stacklevel=4)
+
+
+def reason(error: Exception) -> str:
+    if isinstance(error, ReclickError):
+        return str(error)
+    return f"{type(error).__name__}: {first_line(error)}."
+
+
+def public(result: Result) -> Result:
+    return {key: value for key, value in result.items() if key != "resamples"}
+
+
+def _content(prepared: Prepared) -> list[str]:
+    hashes = [rows.hashes() + rows.files.astype("uint64") for rows in prepared.rows.values()]
+    hashes += [row_hashes(table) for table in prepared.pipeline.tables.values()]
+    return [fingerprint(each, ordered=True) for each in hashes]
