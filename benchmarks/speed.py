@@ -34,7 +34,13 @@ def reclick_pass(network: str, workload: Workload, schedule: str = "meda") -> Ca
     parts = Parts.blank(workload.pipeline, ModelSettings.part_of(settings), torch.device("cpu"))
     parts.add_network()
     trainer, plans = Trainer(parts, settings), repeated_passes(settings.schedule)
-    return lambda: list(trainer.steps(plan := next(plans), trainer.feed(plan, workload.samples)))
+
+    def run() -> object:
+        feed = trainer.feed(plan := next(plans), workload.samples)
+        trainer.start(plan, feed)
+        return list(trainer.steps(plan, feed))
+
+    return run
 
 
 def median_seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:

@@ -26,9 +26,11 @@ SHORT_NAMES = {
     "history": "history.length",
     **{name: f"columns.{name}" for name in (*SINGLE_ROLES, "ignore")},
 }
+_BY_COLUMN = ("columns.history.", "embeddings.strengths.")
 _UPDATE_SETTINGS = (
     *("select", "periods", "vocabulary.", "batch_size", "learning_rate", "cooldown", "seed"),
-    *("embeddings.learning_rate", "embeddings.l2", "device", "checkpoint_seconds"),
+    *("embeddings.learning_rate", "device", "checkpoint_seconds", "embeddings.mapped"),
+    *(f"embeddings.{name}" for name in ("l2", "lazy_l2", "batch_l2", "staleness", "strengths")),
 )
 
 
@@ -53,7 +55,7 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
     flat = {key: value for key, value in defaults.items() if key in known} | flat
     nested: dict[str, Any] = {}
     for key, value in flat.items():
-        if key not in known and not key.startswith("columns.history."):
+        if key not in known and not key.startswith(_BY_COLUMN):
             raise _unknown(key, known)
         *sections, name = key.split(".", 2)
         holder = nested
@@ -61,7 +63,7 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
             holder = holder.setdefault(section, {})
             if not isinstance(holder, dict):
                 raise InputError(
-                    "columns.history is a table. Set it as columns.history.LIST=COLUMN."
+                    f"{'.'.join(sections)} is a table. Set it as {'.'.join(sections)}.COLUMN=VALUE."
                 )
         holder[name] = value
     try:
@@ -117,7 +119,7 @@ def flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
         if isinstance(value, Mapping):
             yield from flatten(value, f"{name}.")
         else:
-            name = name if name.startswith("columns.history.") else name.replace("-", "_")
+            name = name if name.startswith(_BY_COLUMN) else name.replace("-", "_")
             yield SHORT_NAMES.get(name, name), value
 
 

@@ -68,12 +68,13 @@ def run_job(
             return None
         return metrics | {"unseen": parts.pipeline.unseen_shares(job.rows[part])}
 
-    valid = with_unseen(outcome.kept.valid, VALID)
+    valid = with_unseen(outcome.valid, VALID)
     if valid is None and job.is_update:
         valid = outcome.periods[-1]["metrics"]
     return {
         "passes": [result.model_dump() for result in outcome.passes],
         "kept_pass": outcome.kept.number,
+        "members": outcome.members,
         "valid": valid,
         "test": with_unseen(outcome.test, TEST),
         "periods": outcome.periods,

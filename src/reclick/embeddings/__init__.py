@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import torch
 
-from reclick.embeddings.bank import Bank, EmbeddingSettings
+from reclick.embeddings.bank import Bank
 from reclick.embeddings.lookup import Field, Lookup
 from reclick.embeddings.numba_bank import NumbaBank
+from reclick.embeddings.settings import EmbeddingSettings
 from reclick.embeddings.torch_bank import TorchBank
 
 __all__ = ["Bank", "EmbeddingSettings", "Field", "Lookup", "NumbaBank", "TorchBank", "create_bank"]

@@ -5,53 +5,36 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat
+from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.config import Config, Width
 from reclick.data.encoder import UNKNOWN
 from reclick.data.ragged import Ids
 from reclick.data.samples import Batch
 from reclick.embeddings.lookup import LENGTH_EXPONENTS, Lookup
+from reclick.embeddings.settings import EmbeddingSettings, ResetSettings
+from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros
 
 BETA1, BETA2 = 0.9, 0.999
 ADAM_EPSILON = 1e-8
 ADAGRAD_EPSILON = 1e-10
 
-
-class EmbeddingSettings(Config):
-    dim: Width = 16
-    """The width of an embedding."""
-    optimizer: Literal["rowwise-adagrad", "adagrad", "adam"] = "rowwise-adagrad"
-    """Each touches only the batch's rows. Row-wise Adagrad keeps one number of state a row."""
-    learning_rate: PositiveFloat | None = None
-    """Unset: 0.1 for the Adagrads, 0.001 for Adam."""
-    init: Literal["uniform", "normal", "glorot"] = "uniform"
-    """How fresh rows are drawn."""
-    init_scale: float = Field(0.01, ge=0)
-    """The bound of `uniform`, or the deviation of `normal`."""
-    l2: float = Field(0.0, ge=0)
-    """Each row's loss gains this times the squared length of the embeddings that it reads."""
-    unknown_rate: float = Field(0.002, ge=0, lt=1)
-    """The least chance that an ID is hidden, which trains the unknown row. 0 hides none."""
-    engine: Literal["auto", "torch"] = "auto"
-    """`torch` runs the plain PyTorch bank on the CPU too, in place of the Numba kernels."""
-
-    @property
-    def rate(self) -> float:
-        return self.learning_rate or (0.001 if self.optimizer == "adam" else 0.1)
+_COUNTERS = ("steps", "period", "pass_rows", "rows_trained")
 
 
-@dataclass(frozen=True)
-class Table:
-    vocabulary: str
-    weights: Tensor
-    state: Tensor
-    """The optimiser's numbers for each row. All zero until the row has had a gradient."""
+class Decay(NamedTuple):
+    """A row that lay untouched for a time t, up to `until`, is then marked as touched at `now`."""
+
+    until: float
+    now: float
+    staleness: float = 0.0
+    """It loses a share of `staleness` * t."""
+    l2: float = 0.0
+    """It shrinks by exp(-`l2` * t / the root of its optimiser's squared gradients)."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +64,14 @@ class Bank(ABC):
         self.steps = 0
         self.period = 0
         """The period of the vocabularies that its rows follow."""
+        self.pass_rows = 0
+        """The rows of its first pass. Decay counts time in these, however small an update is."""
+        self.rows_trained = 0
+        self.batch_rows = 1.0
+        """The mean size of the present pass's batches."""
+        self.rate_factor = 1.0
+        self.counts: Mapping[str, NDArray[np.float32]] = {}
+        """For the vocabularies that know it, how often each row's ID has been seen, at least 1."""
         wanted = {
             each.table(f): (f.vocabulary, each.width) for each in lookups for f in each.fields
         }
@@ -94,8 +85,22 @@ class Bank(ABC):
         """Write the pooled rows of `ids` into `out[:, field]`."""
 
     @abstractmethod
-    def _update(self, table: Table, gradients: list[Gradient], rate: float) -> None:
-        """Add up the gradients of each distinct ID, then take one step for it."""
+    def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
+        """Add up the gradients of each distinct ID, then take one step for it.
+
+        Each such ID's gradient gains its row, times `penalty` over its count.
+        """
+
+    @abstractmethod
+    def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
+        """Shrink each of `rows` once, for the time since it was last touched, and touch it."""
+
+    def catch_up(self, lookups: Mapping[str, Lookup], batch: Batch) -> None:
+        """Before a training step reads its rows, apply the L2 of the steps that they missed."""
+        if self.settings.lazy_l2:
+            for lookup in lookups.values():
+                for name, ids, _ in self._reads(lookup, batch):
+                    self._shrink(self.tables[name], ids.values, self.rows_trained + batch.size)
 
     def lookup(self, lookups: Mapping[str, Lookup], batch: Batch) -> dict[str, Tensor]:
         """The embeddings that `lookups` ask for, as new tensors with no tie to the tables."""
@@ -122,75 +127,119 @@ class Bank(ABC):
                 for field, (table, ids, exponent) in enumerate(self._reads(lookups[name], batch)):
                     by_table[table].append(Gradient(ids, exponent, values, field))
         self.steps += 1
-        rate = self.settings.rate
+        rate = self.settings.rate * self.rate_factor
         if self.settings.optimizer == "adam":
             rate *= math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
-        for table, parts in by_table.items():
-            self._update(self.tables[table], parts, rate)
+        for name, parts in by_table.items():
+            table = self.tables[name]
+            if table.vocabulary in self.settings.muted:
+                continue
+            strength = self._strength(table)
+            if staleness := self.settings.staleness * strength:
+                began, now = self._clock(), self._clock(batch.size)
+                self._track(table)
+                for part in parts:
+                    self._decay(table, part.ids.values, Decay(began, now, staleness=staleness))
+            self._update(table, parts, rate, self.settings.batch_l2 * strength / batch.size)
+        self.rows_trained += batch.size
 
-    def reset(self, seed: list[int]) -> None:
+    def reset(self, seed: list[int], how: ResetSettings | None = None) -> None:
         """Draw fresh tables and clear the optimiser. A seed gives the same values in every bank."""
-        self.steps = 0
+        how, self.steps = how or ResetSettings(), 0
         for place, table in enumerate(self.tables.values()):
-            on_cpu = table.weights.cpu()
-            self._draw(on_cpu.numpy(), len(on_cpu), np.random.default_rng([*seed, place]))
-            table.weights.copy_(on_cpu)
-            table.weights[UNKNOWN] = 0
+            if len(table.weights) < how.min_rows:
+                continue
+            random = np.random.default_rng([*seed, place])
+            for block in table.blocks():
+                if how.noise == "init":
+                    noise = fresh_rows(block.stop - block.start, table, self.settings, random)
+                else:
+                    noise = noise_by_counts(self._counts(table)[block], table, how.epsilon, random)
+                kept = table.weights[block]
+                kept.copy_(noise.add_(kept, alpha=how.keep) if how.keep else noise)
+            table.weights[UNKNOWN] *= bool(how.keep)
             table.state.zero_()
+            table.touched = None
+
+    def mute(self) -> None:
+        for table in self.tables.values():
+            if table.vocabulary in self.settings.muted:
+                table.weights.zero_()
 
     def redraw(self, rows: Mapping[str, np.ndarray], seed: list[int]) -> None:
         """Start afresh those rows of each vocabulary that have gone to a new ID."""
         for place, table in enumerate(self.tables.values()):
             if table.vocabulary in rows:
                 chosen = torch.from_numpy(rows[table.vocabulary]).to(self.device)
-                values = np.empty((len(chosen), table.weights.shape[1]), np.float32)
-                self._draw(values, len(table.weights), np.random.default_rng([*seed, place]))
-                table.weights[chosen] = torch.from_numpy(values).to(self.device)
+                random = np.random.default_rng([*seed, place])
+                table.weights[chosen] = fresh_rows(len(chosen), table, self.settings, random)
                 table.state[chosen] = 0
+        self.mute()
 
     def settle(self) -> None:
-        """Make rows that training never reached equal to the unknown row, so they add no noise."""
+        """End a pass: all rows catch up, and those never reached become the unknown row."""
         for table in self.tables.values():
-            untouched = ~table.state.any(dim=1)
-            table.weights[untouched] = table.weights[UNKNOWN].clone()
+            for block in table.blocks():
+                if self.settings.lazy_l2:
+                    rows = np.arange(block.start, block.stop, dtype=np.int32)
+                    self._shrink(table, rows, self.rows_trained)
+                reached = table.state[block].any(dim=1)
+                table.weights[block][~reached] = table.weights[UNKNOWN].clone()
 
     def state_dict(self) -> dict[str, Tensor]:
         """The bank's own tensors, not copies."""
-        tensors = {"steps": torch.tensor(self.steps), "period": torch.tensor(self.period)}
+        tensors = {name: torch.tensor(getattr(self, name)) for name in _COUNTERS}
         for name, table in self.tables.items():
             tensors |= {f"weights/{name}": table.weights, f"state/{name}": table.state}
+            if table.touched is not None:
+                tensors[f"touched/{name}"] = table.touched
         return tensors
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         """The stored tables may be shorter, if the vocabularies have grown since."""
+        for name in _COUNTERS:
+            setattr(self, name, int(tensors[name]))
         for name, table in self.tables.items():
-            for own, stored in (
-                (table.weights, tensors[f"weights/{name}"]),
-                (table.state, tensors[f"state/{name}"]),
-            ):
-                if stored.shape != own[: len(stored)].shape:
+            own = {"weights": table.weights, "state": table.state}
+            if f"touched/{name}" in tensors:
+                own["touched"] = self._track(table)
+            for kind, values in own.items():
+                stored = tensors[f"{kind}/{name}"]
+                if stored.shape != values[: len(stored)].shape:
                     raise ValueError(f"the table {name} does not fit the model")
-                own[: len(stored)] = stored
-        self.steps, self.period = int(tensors["steps"]), int(tensors["period"])
+                values[: len(stored)] = stored
+
+    def _shrink(self, table: Table, rows: NDArray[np.int32], rows_trained: int) -> None:
+        if l2 := self.settings.lazy_l2 * self._strength(table):
+            self._track(table)
+            now = self._clock(rows_trained - self.rows_trained)
+            pull = l2 * self.settings.rate * self.rate_factor / self.batch_rows
+            self._decay(table, rows, Decay(now, now, l2=pull))
+
+    def _clock(self, more_rows: int = 0) -> float:
+        """In passes, rounded as `touched` stores it."""
+        return float(np.float32((self.rows_trained + more_rows) / max(self.pass_rows, 1)))
+
+    def _track(self, table: Table) -> Tensor:
+        if table.touched is None:
+            table.touched = zeros(len(table.weights), 1, self.settings.mapped, self.device)
+            table.touched.fill_(self._clock())
+        return table.touched
+
+    def _strength(self, table: Table) -> float:
+        return self.settings.strengths.get(table.vocabulary, 1.0)
+
+    def _counts(self, table: Table) -> NDArray[np.float32]:
+        """A number's buckets are taken to be equally full."""
+        rows = len(table.weights)
+        if table.vocabulary in self.counts:
+            return self.counts[table.vocabulary]
+        return np.full(rows, max(self.pass_rows / rows, 1), np.float32)
 
     def _allocate(self, vocabulary: str, rows: int, width: int) -> Table:
-        state_width = {"rowwise-adagrad": 1, "adagrad": width, "adam": 2 * width}[
-            self.settings.optimizer
-        ]
-        # NumPy asks the system for huge pages, which make scattered reads much cheaper.
-        arrays = (np.zeros((rows, columns), np.float32) for columns in (width, state_width))
-        return Table(vocabulary, *(torch.from_numpy(array).to(self.device) for array in arrays))
-
-    def _draw(self, weights: np.ndarray, table_rows: int, random: np.random.Generator) -> None:
-        scale = self.settings.init_scale
-        if self.settings.init == "normal":
-            random.standard_normal(out=weights, dtype=np.float32)
-        else:
-            random.random(out=weights, dtype=np.float32)
-            weights -= 0.5
-            glorot = math.sqrt(6 / (table_rows + weights.shape[1]))
-            scale = 2 * (glorot if self.settings.init == "glorot" else scale)
-        weights *= scale
+        state = {"rowwise-adagrad": 1, "adagrad": width, "adam": 2 * width}[self.settings.optimizer]
+        mapped = self.settings.mapped
+        return Table(vocabulary, *(zeros(rows, n, mapped, self.device) for n in (width, state)))
 
     @staticmethod
     def _reads(lookup: Lookup, batch: Batch) -> list[tuple[str, Ids, float]]:

@@ -115,6 +115,46 @@ def add_pooled(
 
 
 @kernel
+def add_penalty(totals: Array, weights: Array, rows: Array, counts: Array, penalty: float) -> None:
+    for place in range(len(rows)):
+        share = np.float32(penalty) / counts[rows[place]]
+        for k in range(weights.shape[1]):
+            totals[place, k] += share * weights[rows[place], k]
+
+
+@kernel
+def decay(
+    weights: Array,
+    state: Array,
+    touched: Array,
+    rows: Array,
+    until: float,
+    now: float,
+    staleness: float,
+    l2: float,
+) -> None:
+    width = weights.shape[1]
+    for token in range(len(rows)):
+        later = rows[min(token + _AHEAD, len(rows) - 1)]
+        _prefetch(weights, later)
+        _prefetch(touched, later)
+        row = rows[token]
+        idle = until - touched[row, 0]
+        touched[row, 0] = now
+        if idle <= 0:
+            continue
+        factor = np.float32(max(1 - staleness * idle, 0))
+        if l2 and state.shape[1] == 1:
+            factor *= np.float32(math.exp(-l2 * idle / math.sqrt(state[row, 0] or np.inf)))
+        elif l2:
+            for k in range(width):
+                squares = state[row, state.shape[1] - width + k]
+                weights[row, k] *= np.float32(math.exp(-l2 * idle / math.sqrt(squares or np.inf)))
+        for k in range(width):
+            weights[row, k] *= factor
+
+
+@kernel
 def rowwise_adagrad(
     weights: Array, state: Array, rows: Array, totals: Array, rate: float, epsilon: float
 ) -> None:

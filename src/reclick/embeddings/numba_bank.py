@@ -1,6 +1,7 @@
 """The CPU bank."""
 
 import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.data.ragged import Ids
@@ -11,9 +12,10 @@ from reclick.embeddings.bank import (
     BETA1,
     BETA2,
     Bank,
+    Decay,
     Gradient,
-    Table,
 )
+from reclick.embeddings.tables import Table
 
 
 class NumbaBank(Bank):
@@ -24,7 +26,7 @@ class NumbaBank(Bank):
         else:
             kernels.pool(weights, ids.values, ids.offsets, exponent, out.numpy(), field)
 
-    def _update(self, table: Table, gradients: list[Gradient], rate: float) -> None:
+    def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
         weights, state = table.weights.numpy(), table.state.numpy()
         most = min(sum(len(gradient.ids.values) for gradient in gradients), len(weights))
         slots = np.full(1 << (2 * most).bit_length(), -1, np.int32)
@@ -44,6 +46,8 @@ class NumbaBank(Bank):
                     totals, places, offsets, gradient.exponent, values, gradient.field
                 )
 
+        if penalty:
+            kernels.add_penalty(totals, weights, rows[:count], self._counts(table), penalty)
         arguments = (weights, state, rows[:count], totals, rate)
         match self.settings.optimizer:
             case "rowwise-adagrad":
@@ -52,3 +56,8 @@ class NumbaBank(Bank):
                 kernels.adagrad(*arguments, ADAGRAD_EPSILON)
             case "adam":
                 kernels.adam(*arguments, ADAM_EPSILON, (BETA1, BETA2))
+
+    def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
+        assert table.touched is not None
+        arrays = table.weights.numpy(), table.state.numpy(), table.touched.numpy()
+        kernels.decay(*arrays, rows, *law)

@@ -26,6 +26,7 @@ from reclick.networks import NETWORKS
 FORMAT_VERSION = 1
 
 _NETWORKS = "networks.safetensors"
+_TIMINGS = ("seconds", "rows_per_second", "elapsed")
 
 
 class Manifest(Config):
@@ -59,7 +60,7 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
     """The same model gives the same bytes, so nothing here depends on a clock."""
     pipeline, banks = parts.pipeline, parts.shelf.flushed()
     carry = pipeline.settings.carry
-    untimed = [{k: v for k, v in each.items() if "second" not in k} for each in summary["passes"]]
+    untimed = [{k: v for k, v in each.items() if k not in _TIMINGS} for each in summary["passes"]]
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         columns=pipeline.schema,
@@ -103,7 +104,7 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
 
 
 def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[str, Any]]:
-    """Of the banks, only the one that scores is read."""
+    """Of the banks, only those that score are read."""
     manifest = _read_manifest(version)
     vocabularies = {
         name: Vocabulary.from_stored(version.file(f"vocabulary-{at}.parquet").frame())
@@ -128,7 +129,8 @@ def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[st
         parts.add_network()
     with reading(version.path / _NETWORKS):
         parts.load_dense_tensors(version.file(_NETWORKS).tensors())
-    parts.bank(parts.pairs[-1][1])
+    for _, bank in parts.pairs:
+        parts.bank(bank)
     return parts, manifest.summary
 
 

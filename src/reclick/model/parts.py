@@ -73,15 +73,16 @@ class Parts:
         loss = LOSSES.named(settings.loss.name)(settings.loss)
         return cls(pipeline, settings, device, loss, Shelf([None] * banks, Scratch()))
 
-    def add_network(self, seed: int = 0) -> Network[Any]:
+    def _new_network(self, seed: int) -> Network[Any]:
         pipeline, settings = self.pipeline, self.settings
         dim, outputs = settings.embeddings.dim, len(self.loss.outputs)
         layout = Layout.of(pipeline.schema, pipeline.encoder, dim, outputs)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            network = NETWORKS.named(settings.network.name)(layout, settings.network).to(
-                self.device
-            )
+            return NETWORKS.named(settings.network.name)(layout, settings.network).to(self.device)
+
+    def add_network(self, seed: int = 0) -> Network[Any]:
+        network = self._new_network(seed)
         self.networks.append(network)
         self.moments.append(
             {
@@ -92,10 +93,19 @@ class Parts:
         )
         return network
 
+    def redraw_network(self, seed: int) -> None:
+        self.networks[0].load_state_dict(self._new_network(seed).state_dict())
+        for moment in self.moments[0].values():
+            moment.zero_()
+
+    def pair_of(self, bank: int) -> tuple[int, int]:
+        """Banks share the one network, or each has its own."""
+        return bank if len(self.networks) > 1 else 0, bank
+
     def bank(self, at: int, to_change: bool = False) -> Bank:
-        return self.shelf.get(
-            at, self.pipeline.encoder.period, partial(self._load_bank, at), to_change
-        )
+        scoring = [bank for _, bank in self.pairs]
+        period, load = self.pipeline.encoder.period, partial(self._load_bank, at)
+        return self.shelf.get(at, period, load, to_change, beside=scoring)
 
     def _load_bank(self, at: int, file: StoredFile | None) -> Bank:
         """A bank catches up with the vocabularies here, however many periods it has missed."""
@@ -159,8 +169,23 @@ class Parts:
 
     def restore(self, snapshot: Snapshot) -> None:
         self.load_dense_tensors(snapshot.tensors)
-        self.shelf = Shelf(snapshot.banks, self.shelf.scratch)
+        self.restore_banks(snapshot)
         self.pairs, self.calibration = list(snapshot.pairs), snapshot.calibration
+
+    def restore_banks(self, snapshot: Snapshot) -> None:
+        self.shelf = Shelf(snapshot.banks, self.shelf.scratch)
+
+    def assemble(self, members: list[Snapshot]) -> None:
+        """Become the ensemble of these snapshots, each of one network and one bank."""
+        while len(self.networks) < len(members):
+            self.add_network()
+        tensors = {
+            name.replace("-0/", f"-{at}/", 1): tensor
+            for at, member in enumerate(members)
+            for name, tensor in member.tensors.items()
+        }
+        banks, pairs = [m.banks[0] for m in members], [(at, at) for at in range(len(members))]
+        self.restore(Snapshot(tensors, banks, pairs, members[0].calibration))
 
     def branch(self, device: torch.device) -> "Parts":
         """A copy to train, which leaves these parts as they are whatever happens to it."""

@@ -11,17 +11,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from reclick.config import Config
 from reclick.errors import InputError, Interrupted
 from reclick.model import folder
 from reclick.model.calibration import Calibration
 from reclick.model.parts import Snapshot
 from reclick.model.storage import Scratch, reading, write_tensors
+from reclick.training.keeping import Keeper
 from reclick.training.progress import PassResult
 
 BASE_MODEL = "model to update"
 
 _FOLDER = ".checkpoint"
+_SCORES = "scores.safetensors"
 
 
 class Position(Config):
@@ -33,6 +37,8 @@ class Position(Config):
     """Added up over those rows."""
     seconds: float = 0.0
     fresh: bool = False
+    elapsed: float = 0.0
+    """The seconds of the whole run."""
 
 
 @dataclass
@@ -40,7 +46,7 @@ class RunState:
     results: list[PassResult] = field(default_factory=list)
     periods: list[dict[str, Any]] = field(default_factory=list)
     position: Position = field(default_factory=Position)
-    best: Snapshot | None = None
+    keeper: Keeper = field(default_factory=Keeper)
 
 
 class _StoredSnapshot(Config):
@@ -54,6 +60,7 @@ class _StoredState(Config):
     results: list[PassResult]
     periods: list[dict[str, Any]]
     position: Position
+    members: list[int]
     snapshots: dict[str, _StoredSnapshot]
 
 
@@ -89,6 +96,7 @@ class Checkpoints:
             snapshots = {
                 name: self._read(version, name, each) for name, each in stored.snapshots.items()
             }
+            scores = {int(n): t.numpy().copy() for n, t in version.file(_SCORES).tensors().items()}
         except InputError as error:
             raise InputError(
                 f"The checkpoint in {self._folder} is damaged. Drop --resume to start afresh."
@@ -97,9 +105,9 @@ class Checkpoints:
             # The model has moved on since, as when a run was killed just after it had saved.
             return None
         self._check_identity(stored.identity)
-        return RunState(
-            stored.results, stored.periods, stored.position, snapshots.get("best")
-        ), snapshots["now"]
+        now = snapshots.pop("now")
+        keeper = Keeper(stored.members, {int(n): each for n, each in snapshots.items()}, scores)
+        return RunState(stored.results, stored.periods, stored.position, keeper), now
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -121,7 +129,9 @@ class Checkpoints:
             raise Interrupted(self._signal)
 
     def _write(self, state: RunState, now: Snapshot, draft: Path) -> dict[str, str]:
-        snapshots = {"now": now} | ({"best": state.best} if state.best else {})
+        snapshots = {"now": now} | {str(n): each for n, each in state.keeper.snapshots.items()}
+        scores = {str(n): torch.from_numpy(each) for n, each in state.keeper.scores.items()}
+        write_tensors(scores, draft / _SCORES)
         known, described = {}, {}
         for name, snapshot in snapshots.items():
             write_tensors(snapshot.tensors, draft / f"{name}.safetensors")
@@ -138,6 +148,7 @@ class Checkpoints:
             results=state.results,
             periods=state.periods,
             position=state.position,
+            members=state.keeper.members,
             snapshots=described,
         )
         (draft / "state.json").write_bytes(stored.model_dump_json().encode())

@@ -1,7 +1,8 @@
 """Setting up a run: a first training, or an update."""
 
+import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from reclick.data.prepare import Prepared
 from reclick.data.rows import Rows
 from reclick.data.split import TEST, TRAIN, VALID, split
 from reclick.data.vocabulary import VocabularySettings
-from reclick.errors import AlreadyTrainedError
+from reclick.errors import AlreadyTrainedError, InputError
 from reclick.model.devices import resolve_device
 from reclick.model.parts import Lineage, Parts
 from reclick.model.settings import ModelSettings
@@ -26,9 +27,10 @@ from reclick.training.calibrating import plan_calibration
 from reclick.training.checkpoints import BASE_MODEL
 from reclick.training.checks import check_run, check_update, check_warm_up, latest_time
 from reclick.training.run import Outcome, Run
-from reclick.training.schedules import incremental_passes, repeated_passes
+from reclick.training.schedules import incremental_passes, pretrains, repeated_passes
 from reclick.training.settings import TrainingSettings
 from reclick.training.stages import Stage, period_stages
+from reclick.training.stopping import Results, until_done
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Job:
         parts.lineage = Lineage(
             ledger=parts.lineage.ledger | self.ledger,
             periods=(*parts.lineage.periods, *outcome.periods),
-            epochs=outcome.kept.epoch,
+            epochs=max(result.epoch for result in outcome.passes),
             latest=max(
                 (t for t in (parts.lineage.latest, self.latest) if t is not None), default=None
             ),
@@ -87,39 +89,26 @@ def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingS
     parts.loss.fit(train.labels[:, 0].astype(np.float64), train.weights.astype(np.float64))
     parts.add_network(settings.seed)
 
+    results, refit = Results(settings.metric), parts.calibration.refit
     if settings.schedule == "meda-incremental":
         periods = cut_periods(prepared.rows[TRAIN], settings.periods)
-        passes = incremental_passes(
-            settings.select, len(parts.shelf), range(1, len(periods) + 1), 0
-        )
-        held_out = {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
+        numbers = range(1, len(periods) + 1)
+        passes = incremental_passes(settings.select, len(parts.shelf), numbers, 0)
         stages = period_stages(
-            _untrained(pipeline), periods, passes, held_out, pipeline.settings.vocabulary
+            _untrained(pipeline), periods, passes, _held_out(prepared), pipeline.settings.vocabulary
         )
-        check_warm_up(parts, sum(map(len, passes)))
-        run = Run(
-            parts,
-            settings,
-            stages,
-            sum(map(len, passes)),
-            keep_best=False,
-            recalibrate=parts.calibration.refit,
-        )
+        check_warm_up(parts, count := sum(map(len, passes)))
+        run = Run(parts, settings, stages, results, count, "banks", refit)
     else:
         planned = settings.epochs
         if planned is None and VALID not in prepared.samples:
-            planned = next(
-                p.epoch for p in repeated_passes("direct") if not parts.loss.is_warming_up(p.epoch)
+            warm_up = sum(
+                1 for _ in itertools.takewhile(parts.loss.is_warming_up, itertools.count(1))
             )
-        stage = Stage(pipeline, repeated_passes(settings.schedule), lambda: prepared.samples)
-        run = Run(
-            parts,
-            settings,
-            [stage],
-            planned,
-            keep_best=settings.keep == "best",
-            recalibrate=parts.calibration.refit,
-        )
+            planned = warm_up + settings.ensemble
+        repeated = _repeated_stages(prepared, settings, results, planned)
+        total = planned and planned + pretrains(settings.schedule)
+        run = Run(parts, settings, repeated, results, total, settings.keep, refit)
     ledger = ledger_entries(prepared.whole, settings.periods)
     if prepared.split_off is not None and not pipeline.settings.carry:
         prepared.notices.note(
@@ -179,9 +168,8 @@ def update(
         chosen = split(periods[-1].rows, wanted, Notices())[0] == VALID
         newest = chosen if chosen.any() else None
     stages = period_stages(pipeline, periods, passes, held_out, vocabulary, parts.held_out, newest)
-    run = Run(
-        parts, settings, stages, sum(map(len, passes)), keep_best=False, recalibrate=recalibrate
-    )
+    count = sum(map(len, passes))
+    run = Run(parts, settings, stages, Results(settings.metric), count, "banks", recalibrate)
     left_over = None if newest is None else periods[-1].rows.filter(newest)
     if parts.held_out is not None:
         arrival.notices.note(
@@ -201,6 +189,35 @@ def update(
         vocabulary,
         is_update=True,
     )
+
+
+def _repeated_stages(
+    prepared: Prepared, settings: TrainingSettings, results: Results, planned: int | None
+) -> list[Stage]:
+    pipeline, passes = prepared.pipeline, repeated_passes(settings.schedule)
+    if not pretrains(settings.schedule):
+        return [
+            Stage(
+                pipeline, until_done(passes, results, settings, planned), lambda: prepared.samples
+            )
+        ]
+    periods = cut_periods(prepared.rows[TRAIN], settings.periods)
+    first, *rest = periods if len(periods) > 1 else cut_periods(prepared.rows[TRAIN], 2)
+    if not rest:
+        raise InputError(f"{settings.schedule} needs two periods. Give rows of differing times.")
+    return [
+        Stage(
+            pipeline, plans, partial(pipeline.samples_by_part, {TRAIN: rows} | _held_out(prepared))
+        )
+        for rows, plans in (
+            (first.rows, [next(passes)]),
+            (Rows.concat([p.rows for p in rest]), until_done(passes, results, settings, planned)),
+        )
+    ]
+
+
+def _held_out(prepared: Prepared) -> dict[int, Rows]:
+    return {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
 
 
 def _untrained(pipeline: Pipeline) -> Pipeline:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from reclick.embeddings import Bank
 from reclick.errors import TrainingError
 from reclick.losses import Targets
 from reclick.model.parts import Parts
-from reclick.networks import Inputs
+from reclick.networks import Inputs, Network
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
 
@@ -29,19 +30,11 @@ class _Stream(IntEnum):
 
 
 class Trainer:
-    """Runs passes. The network and its optimiser live on from each to the next."""
+    """Runs passes on `parts`. The network and its optimiser live on from each to the next."""
 
     def __init__(self, parts: Parts, settings: TrainingSettings) -> None:
         self.parts = parts
         self.settings = settings
-        self.network = parts.networks[0]
-        self.optimizer = torch.optim.Adam(
-            self.network.parameters(), settings.learning_rate, fused=True
-        )
-        # Adam works in the model's own tensors, so saving the model saves its state.
-        for name, weights in self.network.named_parameters():
-            keys = ("step", "exp_avg", "exp_avg_sq")
-            self.optimizer.state[weights] = {key: parts.moments[0][f"{name}/{key}"] for key in keys}
 
     def feed(self, plan: Pass, samples: Samples) -> Feed:
         """The batches of a pass over `samples`, with negatives if they are events."""
@@ -57,29 +50,64 @@ class Trainer:
             order_seed=[seed, _Stream.BATCHES, plan.epoch],
         )
 
-    def is_fresh(self, plan: Pass) -> bool:
-        return plan.reset_bank or not self.parts.bank(plan.bank).steps
+    def start(self, plan: Pass, feed: Feed) -> bool:
+        """Reset what `plan` says. Gives whether the bank was drawn anew."""
+        parts, seed = self.parts, self.settings.seed
+        bank = self._bank(plan)
+        is_new = not bank.pass_rows
+        if is_new:
+            bank.pass_rows = feed.rows
+            bank.reset([seed, _Stream.BANK, plan.epoch])
+        elif plan.bank_start in ("fresh", "same"):
+            draw = plan.epoch if plan.bank_start == "fresh" else 1
+            bank.reset([seed, _Stream.BANK, draw], self.settings.reset)
+        bank.mute()
+        if plan.network_start != "kept":
+            parts.redraw_network(seed if plan.network_start == "same" else seed + plan.epoch)
+        return is_new or plan.bank_start in ("fresh", "same")
 
     def steps(self, plan: Pass, feed: Feed, first: int = 0) -> Iterator[tuple[int, float]]:
-        """Train a pass from step `first` on, giving each step's number of rows and its loss."""
-        parts, seed = self.parts, self.settings.seed
-        parts.pairs = [(0, plan.bank)]
-        if first == 0 and self.is_fresh(plan):
-            parts.bank(plan.bank, to_change=True).reset([seed, _Stream.BANK, plan.epoch])
+        """Train a started pass from step `first` on, giving each step's rows and its loss."""
+        parts, settings = self.parts, self.settings
+        bank = self._bank(plan)
+        bank.rate_factor, bank.batch_rows = plan.rate, feed.rows / feed.steps
         hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
+        network, optimizer = parts.networks[parts.pairs[0][0]], self._optimizer(parts.pairs[0][0])
         for step, batch in enumerate(feed.batches(first), start=first):
-            self.network.train()
-            random = np.random.default_rng([seed, _Stream.STEP, plan.epoch, step])
+            random = np.random.default_rng([settings.seed, _Stream.STEP, plan.epoch, step])
             self._seed_pytorch(int(random.integers(2**62)))
-            batch = hider.hide(batch, random)
-            rate = self.settings.learning_rate * self.settings.rate_factor(step / feed.steps)
-            loss = self._step(batch, parts.bank(plan.bank, to_change=True), plan.epoch, rate)
+            rate = settings.learning_rate * plan.rate * settings.rate_factor(step / feed.steps)
+            optimizer.param_groups[0]["lr"] = rate
+            loss = self._step(plan, hider.hide(batch, random), network, optimizer)
             if not math.isfinite(loss):
                 raise self.diverged(
                     f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}"
                 )
             yield batch.size, loss
-        parts.bank(plan.bank, to_change=True).settle()
+        if plan.frozen != "bank":
+            parts.bank(plan.bank, to_change=True).settle()
+
+    def _bank(self, plan: Pass) -> Bank:
+        parts = self.parts
+        parts.pairs = [parts.pair_of(plan.bank)]
+        bank = parts.bank(plan.bank, to_change=True)
+        bank.settings = parts.settings.embeddings
+        if bank.settings.batch_l2 or self.settings.reset.noise == "counts":
+            bank.counts = {
+                name: np.append(1, each.frame["count"].to_numpy()).clip(1).astype(np.float32)
+                for name, each in parts.pipeline.encoder.vocabularies.items()
+                if each.frame.height + 1 == each.size
+            }
+        return bank
+
+    def _optimizer(self, at: int) -> torch.optim.Adam:
+        """Adam works in the model's own tensors, so saving the model saves its state."""
+        network, moments = self.parts.networks[at], self.parts.moments[at]
+        optimizer = torch.optim.Adam(network.parameters(), fused=True)
+        for name, weights in network.named_parameters():
+            keys = ("step", "exp_avg", "exp_avg_sq")
+            optimizer.state[weights] = {key: moments[f"{name}/{key}"] for key in keys}
+        return optimizer
 
     def _seed_pytorch(self, seed: int) -> None:
         torch.default_generator.manual_seed(seed)
@@ -87,21 +115,28 @@ class Trainer:
             with torch.cuda.device(self.parts.device):
                 torch.cuda.manual_seed(seed)
 
-    def _step(self, batch: Batch, bank: Bank, epoch: int, rate: float) -> float:
-        lookups, device = self.network.lookups, self.parts.device
+    def _step(
+        self, plan: Pass, batch: Batch, network: Network[Any], optimizer: torch.optim.Adam
+    ) -> float:
+        lookups, device = network.lookups, self.parts.device
+        bank, trains_bank = self.parts.bank(plan.bank, to_change=True), plan.frozen != "bank"
+        if network.training != (trains_network := plan.frozen != "network"):
+            network.train(trains_network)
+        if trains_bank:
+            bank.catch_up(lookups, batch)
         embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
-        output = self.network(Inputs(embeddings, batch, device))
-        loss = self.parts.loss(output.values, Targets.of(batch, epoch, device))
-        self.optimizer.zero_grad()
+        output = network(Inputs(embeddings, batch, device))
+        loss = self.parts.loss(output.values, Targets.of(batch, plan.epoch, device))
+        optimizer.zero_grad()
         sum(output.auxiliary_losses.values(), loss).backward()
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
-        self.optimizer.step()
+        if trains_network:
+            optimizer.step()
         if l2 := bank.settings.l2:
             for each in embeddings.values():
                 if each.grad is not None:
                     each.grad = each.grad.add(each.detach(), alpha=2 * l2 / batch.size)
-        bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
+        if trains_bank:
+            bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
         return loss.item()
 
     def diverged(self, symptom: str) -> TrainingError:

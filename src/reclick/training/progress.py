@@ -14,6 +14,12 @@ class PassResult(Config):
     number: int
     epoch: int
     period: int
+    trial: str | None = None
+    """Under `auto`, the cure that was tried."""
+    after: int = 0
+    """The pass whose weights it started from, or 0."""
+    rate: float = 1.0
+    """What rate cuts had left of the learning rates."""
     bank: int
     """From 1, as `select` numbers them."""
     fresh: bool
@@ -23,6 +29,8 @@ class PassResult(Config):
     seconds: float
     """With the reset, negative sampling and batch assembly; without validation."""
     rows_per_second: float
+    elapsed: float
+    """The seconds from the start of the first pass to the end of this one's validation."""
     train_loss: float
     valid: dict[str, Any] | None
 

@@ -2,13 +2,27 @@
 
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
 from reclick.errors import InputError
 
-Schedule = Literal["meda", "direct", "meda-incremental"]
+Schedule = Literal[
+    "auto", "meda", "direct", "meda-incremental",
+    "bank-frozen", "bank-frozen-later", "bank-reset-same",
+    "network-frozen", "network-frozen-later", "network-reset-same", "network-reset",
+    "bank-pretrained", "bank-pretrained-frozen",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One of the cures that `auto` tries."""
+
+    name: str
+    remedies: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of the embeddings that it changes."""
 
 
 @dataclass(frozen=True)
@@ -16,20 +30,55 @@ class Pass:
     """One trip through one period with one bank."""
 
     epoch: int
-    """Counts from 1 over the model's whole life."""
-    reset_bank: bool
-    """Whether the bank is drawn afresh first. One that was never trained always is."""
+    """Counts from 1 over the life of the weights."""
+    bank_start: Literal["kept", "fresh", "same", "pretrained"] = "kept"
+    """`same` is as before pass 1, and `pretrained` as after it. An untrained bank is drawn too."""
+    network_start: Literal["kept", "fresh", "same"] = "kept"
+    frozen: Literal["bank", "network"] | None = None
     bank: int = 0
     period: int = 1
+    rate: float = 1.0
+    """A factor on the learning rates."""
+    warm_up: bool = False
+    """Whether it only prepares for later passes, and so is never the one returned."""
+    trial: Trial | None = None
+    after: int | None = None
+    """The pass whose weights it starts from, if not the one before. 0 for untrained ones."""
+    keeping: frozenset[int] = frozenset()
+    """The earlier passes whose weights later ones may start from."""
+
+
+_PRETRAINED: dict[str, Any] = {"period": 2, "keeping": frozenset({1})}
+_LATER_PASSES: dict[Schedule, dict[str, Any]] = {
+    "direct": {},
+    "meda": {"bank_start": "fresh"},
+    "bank-frozen": {"frozen": "bank"},
+    "bank-frozen-later": {"frozen": "bank"},
+    "bank-reset-same": {"bank_start": "same"},
+    "network-frozen": {"frozen": "network"},
+    "network-frozen-later": {"frozen": "network"},
+    "network-reset-same": {"network_start": "same"},
+    "network-reset": {"network_start": "fresh"},
+    "bank-pretrained": _PRETRAINED | {"bank_start": "pretrained"},
+    "bank-pretrained-frozen": _PRETRAINED | {"frozen": "bank"},
+}
 
 
 def repeated_passes(schedule: Schedule) -> Iterator[Pass]:
-    """The passes over one period, without end: the loop decides when to stop.
+    """The passes of a schedule, without end.
 
     A reset belongs to the pass that follows it, so nothing is reset after the last.
     """
-    for epoch in itertools.count(1):
-        yield Pass(epoch, reset_bank=epoch > 1 and schedule == "meda")
+    later = _LATER_PASSES[schedule]
+    from_the_start = schedule in ("bank-frozen", "network-frozen")
+    yield Pass(1, **later) if from_the_start else Pass(1, warm_up=pretrains(schedule))
+    for epoch in itertools.count(2):
+        yield Pass(epoch, **later)
+
+
+def pretrains(schedule: Schedule) -> bool:
+    """Whether its first pass is over the first period, and the others over the rest."""
+    return schedule.startswith("bank-pretrained")
 
 
 def incremental_passes(
@@ -42,7 +91,7 @@ def incremental_passes(
     rules, epochs = select.split("/"), itertools.count(epochs_before + 1)
     chosen = [selected_banks(rules[min(p, len(rules)) - 1], banks, p) for p in periods]
     return [
-        [Pass(next(epochs), False, bank, period) for bank in each]
+        [Pass(next(epochs), bank=bank, period=period) for bank in each]
         for period, each in zip(periods, chosen, strict=True)
     ]
 

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_v
 
 from reclick.config import Config
 from reclick.data.periods import PeriodRule
+from reclick.embeddings.settings import ResetSettings
 from reclick.metrics import Metric
 from reclick.model.calibration import CalibrationSettings
 from reclick.training.schedules import Schedule, selected_banks
@@ -17,7 +18,7 @@ def _as_text(value: Any) -> str:
 
 class TrainingSettings(Config):
     schedule: Schedule = "meda"
-    """`meda` draws fresh embeddings before each epoch; `direct` keeps them; see also `banks`."""
+    """`auto` tries the cures and keeps the best. docs/training.md describes each schedule."""
     banks: int | None = Field(None, ge=1, le=256)
     """How many banks `meda-incremental` keeps. Each gets one pass over each period. Unset: 4."""
     periods: PeriodRule = "files"
@@ -26,20 +27,28 @@ class TrainingSettings(Config):
     """Which banks train: `all`, `reversed`, `odd`, `even`, a list like `3,1`, or `budget:N`."""
     epochs: PositiveInt | None = None
     """Run exactly this many. Unset: stop when the validation metric no longer improves."""
-    max_epochs: PositiveInt = 20
-    """The most that early stopping runs."""
+    max_epochs: PositiveInt = 40
+    """The most passes of a run that stops by itself. By default `auto` takes fewer on big data."""
+    max_minutes: PositiveFloat | None = None
+    """Such a run starts no pass that would end later than this."""
     patience: PositiveInt = 3
     """How many passes in a row may fail to improve before it stops."""
     metric: Metric = "auc"
     """The validation metric that picks the best pass."""
     keep: Literal["best", "last"] = "best"
     """Which pass is returned."""
+    ensemble: int = Field(1, ge=1, le=256)
+    """How many passes' models are kept. Their logits are averaged, at that many times the cost."""
+    refit: bool = False
+    """Whether the chosen passes are then run again on the training and validation rows together."""
     batch_size: PositiveInt | None = None
     """Unset: the power of two from 32 to 4,096 that gives a pass about 500 steps."""
     learning_rate: PositiveFloat = 0.001
     """The network's rate, with Adam."""
     cooldown: float = Field(0.3, ge=0, le=1)
     """The last share of each pass, over which the network's rate falls to 0."""
+    rate_cut: float = Field(1.0, gt=0, le=1)
+    """Every learning rate is multiplied by this after each pass that is not the best so far."""
     seed: int = Field(0, ge=0, lt=2**63)
     """The same seed gives the same model, on the same CPU and number of threads."""
     device: str = "cpu"
@@ -48,6 +57,7 @@ class TrainingSettings(Config):
     """How long training goes between checkpoints. There is also one after each pass."""
     keep_versions: PositiveInt = 3
     """How many versions the model folder keeps, the current one among them."""
+    reset: ResetSettings = ResetSettings()
     calibration: CalibrationSettings = CalibrationSettings()
 
     @model_validator(mode="after")
@@ -59,6 +69,14 @@ class TrainingSettings(Config):
             )
         if not incremental and self.banks not in (None, 1):
             raise ValueError("--banks needs --schedule meda-incremental")
+        most = self.bank_count if incremental else self.epochs or self.ensemble
+        if self.ensemble > most:
+            flag = "--banks" if incremental else "--epochs"
+            raise ValueError(
+                f"an ensemble of {self.ensemble} needs {flag} {self.ensemble} or more, not {most}"
+            )
+        if self.schedule == "auto" and self.keep == "last":
+            raise ValueError("auto keeps the best pass. For --keep last, name another --schedule")
         for rule in self.select.split("/"):
             selected_banks(rule, self.bank_count, period=1)
         return self

@@ -1,0 +1,81 @@
+"""One table of a bank: where its numbers live, and how they are drawn."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reclick.embeddings.settings import EmbeddingSettings
+from reclick.errors import InputError, first_line
+
+_NUMBERS_A_BLOCK = 1 << 22
+
+
+@dataclass
+class Table:
+    vocabulary: str
+    weights: Tensor
+    state: Tensor
+    """The optimiser's numbers for each row. All zero until the row has had a gradient."""
+    touched: Tensor | None = None
+    """(rows, 1): the bank's clock at each row's last decay. None until a remedy needs it."""
+
+    def blocks(self) -> Iterator[slice]:
+        """Sweeps go block by block, so that a mapped table needs no temporary of its size."""
+        rows, width = self.weights.shape
+        size = max(_NUMBERS_A_BLOCK // width, 1)
+        return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def zeros(rows: int, width: int, mapped: bool, device: torch.device) -> Tensor:
+    if not mapped:
+        # NumPy asks the system for huge pages, which make scattered reads much cheaper.
+        return torch.from_numpy(np.zeros((rows, width), np.float32)).to(device)
+    if device.type != "cpu":
+        raise InputError("embeddings.mapped is for the CPU. Drop it, or use --device cpu.")
+    try:
+        with tempfile.TemporaryFile() as file:
+            # Written out, since a full disk would kill the process at a later write to a hole.
+            for done in range(0, rows * width, _NUMBERS_A_BLOCK):
+                file.write(bytes(4 * min(_NUMBERS_A_BLOCK, rows * width - done)))
+            file.flush()
+            return torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(rows, width)))
+    except OSError as error:
+        raise InputError(
+            f"A table of {rows * width / 2**28:.1f} GB cannot be mapped in "
+            f"{tempfile.gettempdir()} ({first_line(error)}). Set TMPDIR to a larger disk."
+        ) from error
+
+
+def fresh_rows(
+    count: int, table: Table, settings: EmbeddingSettings, random: np.random.Generator
+) -> Tensor:
+    shape, scale = (count, table.weights.shape[1]), settings.init_scale
+    if settings.init == "ones":
+        return table.weights.new_ones(shape)
+    if settings.init == "normal":
+        values = random.standard_normal(shape, np.float32)
+    else:
+        values = random.random(shape, np.float32)
+        values -= 0.5
+        scale = 2 * (
+            math.sqrt(6 / sum(table.weights.shape)) if settings.init == "glorot" else scale
+        )
+    values *= scale
+    return torch.from_numpy(values).to(table.weights.device)
+
+
+def noise_by_counts(
+    counts: NDArray[np.float32], table: Table, epsilon: float, random: np.random.Generator
+) -> Tensor:
+    """Rows of density exp(-count * epsilon * length / 2): any direction, and a Gamma length."""
+    width = table.weights.shape[1]
+    rows = random.standard_normal((len(counts), width))
+    lengths = random.gamma(width, 2 / (counts * epsilon))
+    rows *= (lengths / np.linalg.norm(rows, axis=1))[:, None]
+    return torch.from_numpy(rows).to(table.weights)
