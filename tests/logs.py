@@ -25,7 +25,7 @@ def decoded(ready, samples, name):
     """A column of `samples` as the IDs that it stands for, with None for the unknown row."""
     column = ready.pipeline.schema[name]
     keys = [None, *ready.pipeline.encoder.vocabularies[column.history_of or name].frame["id"]]
-    values, offsets = samples.batch(np.arange(len(samples))).ids[name]
+    values, offsets, _ = samples.batch(np.arange(len(samples))).ids[name]
     ids = [keys[value] for value in values]
     return ids if offsets is None else [ids[a:b] for a, b in pairwise(offsets)]
 

@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -7,8 +8,8 @@ from logs import NO_SPLIT, decoded, events_with_taste, item_table, prepared, ran
 
 import reclick
 from reclick import InputError
-from reclick.data.negatives import Sampler
-from reclick.data.samples import Samples
+from reclick.data.grouping import by_group
+from reclick.data.negatives import Pool, Sampler
 from reclick.data.split import TEST, TRAIN, VALID
 
 
@@ -40,8 +41,9 @@ def test_users_who_repeat_get_anything_but_that_moments_items():
     rows = list(
         zip(decoded(ready, samples, "user"), decoded(ready, samples, "item"), times, strict=True)
     )
-    assert set(rows[900:]).isdisjoint(rows[:900])
-    assert {row[:2] for row in rows[900:]} == {row[:2] for row in rows[:900]}
+    chosen, drawn = ({*compress(rows, each)} for each in (samples.positive, ~samples.positive))
+    assert drawn.isdisjoint(chosen)
+    assert {row[:2] for row in drawn} == {row[:2] for row in chosen}
 
 
 @pytest.mark.parametrize(("sampling", "share"), [("uniform", 0.01), ("popularity", 0.06)])
@@ -57,8 +59,12 @@ def test_a_nearly_full_block_gets_what_is_left_and_a_full_one_nothing():
     size = 1000
     barred = [(0, item) for item in range(size) if item not in (17, 999)]
     barred += [(1, item) for item in range(size)] + [(2, item) for item in range(1, size)]
-    sampler = Sampler.barring(np.ones(size), np.arange(3), [tuple(np.array(barred).T)])
-    rows, items = sampler.draw(50, np.random.default_rng(0))
+    blocks, chosen = np.array(barred).T
+    pool = Pool(size, np.arange(size, dtype=np.int32))
+    sampler = Sampler.barring(pool, np.arange(3), by_group(blocks, 3), chosen)
+    rows, items = sampler.draw(np.arange(3), np.full(3, -1, np.int32), 50, [0])
+    rows, items = rows[items >= 0], items[items >= 0]
+    assert sampler.drawable.tolist() == [True, False, True]
     assert set(zip(rows.tolist(), items.tolist(), strict=True)) == {(0, 17), (0, 999), (2, 0)}
     assert len(rows) == 100
 
@@ -70,15 +76,16 @@ def test_a_log_with_nothing_left_to_draw():
 
 @pytest.mark.parametrize(("redraw", "distinct"), [(True, 3), (False, 1)])
 def test_training_negatives_are_fixed_or_redrawn(monkeypatch, redraw, distinct):
-    draws, batch = set(), Samples.batch
+    draws, draw = set(), Sampler.draw
 
     def watched(self, *arguments):
-        draws.add(self.items.tobytes())
-        return batch(self, *arguments)
+        drawn = draw(self, *arguments)
+        draws.update(zip(*drawn, strict=True))
+        return drawn
 
-    monkeypatch.setattr(Samples, "batch", watched)
+    monkeypatch.setattr(Sampler, "draw", watched)
     reclick.train(random_events(500), epochs=3, settings={"negatives.redraw": redraw, **NO_SPLIT})
-    assert len(draws) == distinct
+    assert len(draws) / 500 - 1 == pytest.approx(distinct, abs=0.05)
 
 
 def test_held_out_negatives_do_not_depend_on_the_training_seed():

@@ -92,3 +92,12 @@ def test_test_rows_that_are_training_rows_too(clicks):
     assert "100% of the rows" in prepared(clicks, test=clicks.head(500)).notices.warnings[0]
     few_values = clicks.select("device", "label")
     assert not prepared(few_values.head(3000), test=few_values.tail(1000)).notices.warnings
+
+
+def test_a_training_share_keeps_whole_requests_and_the_held_out_rows(numbered):
+    frame = numbered.drop("user").with_columns(request_id=pl.int_range(pl.len()) // 4)
+    whole, half, tenth = (prepared(frame, {"split.train_share": s}).rows for s in (1, 0.5, 0.1))
+    assert len(half[TRAIN]) == pytest.approx(len(whole[TRAIN]) / 2, abs=8)
+    assert set(half[TRAIN]["group"].value_counts()["count"]) == {4}
+    assert set(tenth[TRAIN]["weight"]) < set(half[TRAIN]["weight"]) < set(whole[TRAIN]["weight"])
+    assert all(half[part]["weight"].equals(whole[part]["weight"]) for part in (VALID, TEST))

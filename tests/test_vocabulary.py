@@ -57,3 +57,13 @@ def test_it_stays_bounded_and_no_id_moves(periods, min_count, max_ids):
         assert each.known.is_unique().all()
         assert all(now[id] == before[id] for id in now.keys() & before.keys())
         before = now
+
+
+def test_many_ids_share_rows_by_a_hash_that_never_changes():
+    small, crossed, later = through(["aab", "cdefg", "hh"], hash_buckets=4)
+    ids = pl.Series([*"abcdefgz", None])
+    assert small.encode(ids).tolist() == [1, 2, 0, 0, 0, 0, 0, 0, 0]
+    assert (crossed.size, later.size, later.frame["count"].sum()) == (5, 5, 10)
+    assert crossed.encode(ids).tolist() == later.encode(ids).tolist() == [1, 2, 3, 3, 4, 2, 3, 4, 0]
+    assert crossed.rows_newer_than(1).tolist() == [3, 4]
+    assert later.encode(pl.Series([7])) == later.encode(pl.Series(["7", "x"]))[0]

@@ -1,17 +1,26 @@
 """Which samples go into which batch: any rows, or whole users."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Indices = NDArray[np.int64]
+from reclick.data import arrays
+from reclick.data.arrays import Array, Indices
+from reclick.data.grouping import by_group, by_value
 
 MOST_ROWS_OF_A_USER = 4096
+WINDOW = 1 << 22
+"""How many rows are shuffled together."""
+RUN = 1 << 12
+"""How many neighbouring rows enter a window together."""
+
+_WINDOWS_IN_TIME_ORDER = 100
 
 
 class BatchUsers(NamedTuple):
-    codes: Indices
+    codes: NDArray[np.int64]
     """Each row's user, from 0 within the batch."""
     weights: NDArray[np.float32]
     """For each of those: 0 with one class, else the same for every user of the pass."""
@@ -24,9 +33,97 @@ class Cut(NamedTuple):
     users: BatchUsers | None = None
 
 
-def by_rows(count: int, size: int, random: np.random.Generator) -> list[Cut]:
-    """Shuffled batches. Their sizes differ by one at most, so that none is a lone row."""
-    return list(map(Cut, np.array_split(random.permutation(count), -(-count // size))))
+class ByRows:
+    """Shuffled batches. Their sizes differ by one at most, so that none is a lone row.
+
+    Runs of neighbouring rows are put in random order, and each window of that order is shuffled.
+    So large data is read in long stretches, and data that fits one window is shuffled fully.
+    """
+
+    def __init__(
+        self, count: int, steps: int, seed: list[int], in_order: bool, times: Array | None
+    ) -> None:
+        """`in_order` keeps the order of `times`, or else of the rows, but for narrow windows."""
+        self._count, self._steps, self._seed = count, steps, seed
+        windows = max(-(-count // WINDOW), _WINDOWS_IN_TIME_ORDER if in_order else 1)
+        self._windows = min(windows, steps)
+        self._order = by_value(times) if in_order and times is not None else None
+        starts = np.arange(0, count, RUN)
+        if not in_order:
+            np.random.default_rng(seed).shuffle(starts)
+        self._ends = np.cumsum(np.minimum(count - starts, RUN))
+        self._shifts = np.minimum(starts + RUN, count) - self._ends
+
+    def __len__(self) -> int:
+        return self._steps
+
+    def starting_at(self, first: int) -> Iterator[Cut]:
+        for window in range(self._windows):
+            start, end = (at * self._steps // self._windows for at in (window, window + 1))
+            if end <= first:
+                continue
+            bounds = np.arange(start, end + 1) * self._count // self._steps
+            rows = np.arange(bounds[0], bounds[-1])
+            rows += self._shifts[self._ends.searchsorted(rows, "right")]
+            rows = rows if self._order is None else self._order[rows]
+            np.random.default_rng([*self._seed, window + 1]).shuffle(rows)
+            for batch in np.split(rows, bounds[1:-1] - bounds[0])[max(first - start, 0) :]:
+                yield Cut(batch)
+
+
+class ByUsers:
+    """Batches of whole users in random order, with about `size` rows each.
+
+    A user with more than `most_rows` is dealt into equal hands, each with its share of the
+    positives, which bounds a step's memory. A row of no user, coded -1, stands alone.
+    """
+
+    def __init__(
+        self,
+        users: Indices,
+        positive: NDArray[np.bool_],
+        size: int,
+        random: np.random.Generator,
+        most_rows: int = MOST_ROWS_OF_A_USER,
+        brings_negatives: bool = False,
+    ) -> None:
+        """With `brings_negatives`, a row that is `positive` counts as both classes."""
+        count = int(users.max()) + 1
+        self._order, offsets = by_group(users, count, positive)
+        present, alone = np.flatnonzero(np.diff(offsets[:-1])), np.arange(*offsets[-2:])
+        starts = np.concatenate([offsets[present], alone])
+        rows = np.diff(starts, append=len(users))
+        negatives = rows - np.pad(arrays.tally(users, count, positive)[present], (0, len(alone)))
+        hands = -(-rows // most_rows)
+        for user in np.flatnonzero(hands > 1):
+            for part in np.split(self._order[starts[user] :][: rows[user]], [negatives[user]]):
+                random.shuffle(part)
+
+        shuffled = random.permutation(hands.sum())
+        user_of = np.repeat(np.arange(len(hands)), hands)[shuffled]
+        nth, self._strides = shuffled - (np.cumsum(hands) - hands)[user_of], hands[user_of]
+        self._starts, self._sizes = starts[user_of] + nth, -((nth - rows[user_of]) // self._strides)
+        dealt = -((nth - negatives[user_of]) // self._strides)
+        mixed = (dealt < self._sizes) & ((dealt > 0) | brings_negatives)
+        mixed_hands = np.bincount(user_of, mixed)
+        batch_of = (np.cumsum(self._sizes) - self._sizes) * -(-len(users) // size) // len(users)
+        self._firsts = np.append(np.flatnonzero(np.diff(batch_of, prepend=-1)), len(user_of))
+        # By the pass's mean number of users in a batch, so that a user's company does not matter.
+        users_a_batch = max(int(np.count_nonzero(mixed_hands)), 1) / len(self)
+        weights = mixed / np.maximum(mixed_hands[user_of], 1) / users_a_batch
+        self._weights = weights.astype(np.float32)
+
+    def __len__(self) -> int:
+        return len(self._firsts) - 1
+
+    def starting_at(self, first: int) -> Iterator[Cut]:
+        for step in range(first, len(self)):
+            hands = slice(*self._firsts[step : step + 2])
+            sizes = self._sizes[hands]
+            hand = np.repeat(np.arange(len(sizes)), sizes)
+            nth = np.arange(len(hand)) - (np.cumsum(sizes) - sizes)[hand]
+            places = self._starts[hands][hand] + nth * self._strides[hands][hand]
+            yield Cut(self._order[places], BatchUsers(hand, self._weights[hands]))
 
 
 def by_users(
@@ -36,46 +133,13 @@ def by_users(
     random: np.random.Generator,
     most_rows: int = MOST_ROWS_OF_A_USER,
 ) -> list[Cut]:
-    """Batches of whole users in random order, with about `size` rows each.
-
-    A user with more than `most_rows` is dealt into equal hands, each with its share of the
-    positives, which bounds a step's memory. A row of no user, coded -1, stands alone.
-    """
-    users = np.where(users < 0, users.max() + 1 + np.arange(len(users)), users)
-    users = np.unique(users, return_inverse=True)[1]
-    rows = np.bincount(users)
-    hands = -(-rows // most_rows)
-    order = random.permutation(len(users))
-    order = order[np.argsort((2 * users + positive)[order], kind="stable")]
-    owner = users[order]
-    place = np.arange(len(order)) - (np.cumsum(rows) - rows)[owner]
-    shuffled = random.permutation(hands.sum())
-    hand = shuffled[(np.cumsum(hands) - hands)[owner] + place % hands[owner]]
-
-    sizes, user_of = np.bincount(hand), np.empty(len(shuffled), np.int64)
-    user_of[hand] = owner
-    positives = np.bincount(hand, positive[order])
-    mixed = (positives > 0) & (positives < sizes)
-    mixed_hands = np.bincount(user_of, mixed)
-    ends = np.cumsum(sizes)
-    batch_of = (ends - sizes) * -(-len(users) // size) // len(users)
-    firsts = np.append(np.flatnonzero(np.diff(batch_of, prepend=-1)), len(sizes))
-    # By the pass's mean number of users in a batch, so that a user's company does not matter.
-    users_a_batch = max(int(np.count_nonzero(mixed_hands)), 1) / (len(firsts) - 1)
-    weights = (mixed / np.maximum(mixed_hands[user_of], 1) / users_a_batch).astype(np.float32)
-
-    by_hand = np.argsort(hand, kind="stable")
-    order, hand = order[by_hand], hand[by_hand]
-    return [
-        Cut(order[span], BatchUsers(hand[span] - first, weights[first:end]))
-        for first, end in zip(firsts[:-1], firsts[1:], strict=True)  # noqa: RUF007
-        for span in [slice(ends[first] - sizes[first], ends[end - 1])]
-    ]
+    """All the batches of `ByUsers` at once."""
+    return list(ByUsers(users, positive, size, random, most_rows).starting_at(0))
 
 
 def count_users(users: Indices, positive: NDArray[np.bool_]) -> tuple[int, int]:
     """How many users have both classes, and how many have one."""
-    known = users >= 0
-    rows, positives = np.bincount(users[known]), np.bincount(users[known], positive[known])
+    count = int(users.max()) + 1
+    rows, positives = arrays.tally(users, count)[:-1], arrays.tally(users, count, positive)[:-1]
     mixed = np.count_nonzero((positives > 0) & (positives < rows))
     return int(mixed), int(np.count_nonzero(rows) - mixed)

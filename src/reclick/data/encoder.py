@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -11,16 +11,13 @@ from pydantic import Field
 
 from reclick.config import Config
 from reclick.data import lists
-from reclick.data.ragged import Slices
+from reclick.data.ragged import Encoded, Slices
 from reclick.data.schema import Column, Schema
 from reclick.data.values import as_ids, parse_numbers
 from reclick.data.vocabulary import Vocabulary, VocabularySettings
 
 UNKNOWN = 0
 """The row of every table that stands for an ID that is missing, or was not seen in training."""
-
-Encoded: TypeAlias = NDArray[Any] | Slices
-"""int32 IDs of shape (rows,), float32 values of shape (rows, width), or lists of IDs."""
 
 _LARGEST = 1e300
 _MOST_DEVIATIONS = 6.0
@@ -134,8 +131,12 @@ class Encoder:
                 flat = lists.flatten(values)[0] if column.role == "list" else values
                 ids[table_of(column)].append(as_ids(flat))
         period = self.period + 1
-        grown = {n: v.grown(ids[n], period, settings) for n, v in self.vocabularies.items()}
         position = schema.name_of("position")
+        unhashed = settings.model_copy(update={"hash_buckets": None})
+        grown = {
+            name: each.grown(ids[name], period, unhashed if name == position else settings)
+            for name, each in self.vocabularies.items()
+        }
         top = _top_slot(grown[position]) if position else UNKNOWN
         return Encoder(grown, self.transforms.model_copy(update={"scoring_position": top}), period)
 

@@ -29,6 +29,11 @@ def fingerprint(hashes: Hashes, ordered: bool = False) -> str:
     return hashlib.sha256(content.astype("<u8").tobytes()).hexdigest()[:32]
 
 
+def id_hashes(ids: pl.Series) -> Hashes:
+    """The same for 7 and "7"."""
+    return _value_hashes(ids.cast(pl.String))
+
+
 def _value_hashes(values: pl.Series) -> Hashes:
     if lists.is_list(values):
         flat, offsets = lists.flatten(

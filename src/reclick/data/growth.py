@@ -75,8 +75,10 @@ def without_the_past(pipeline: Pipeline, rows: Rows, settings: VocabularySetting
     """
     log = pipeline.log
     forgets = bool(settings.evict_after or settings.max_ids)
-    known = {e: pipeline.encoder.vocabularies[key].known for e, key in pipeline.keys.items()}
-    if log is not None and forgets:
+    vocabularies = {e: pipeline.encoder.vocabularies[key] for e, key in pipeline.keys.items()}
+    # A hashed table has a place for every ID.
+    known = {e: each.known for e, each in vocabularies.items() if forgets and not each.hashed}
+    if log is not None and "user" in known:
         is_known = pl.Series(index_of(log.frame["user"], known["user"]) >= 0)
         log = EventLog(log.frame.filter(is_known | (log.frame["part"] != TRAIN)))
     if log is not None:
@@ -92,7 +94,9 @@ def without_the_past(pipeline: Pipeline, rows: Rows, settings: VocabularySetting
         log = log.trimmed(length, start)
     tables = dict(pipeline.tables)
     for entity, table in pipeline.tables.items():
-        if forgets and not any(column.joined for column in pipeline.schema.attributes(entity)):
+        if entity in known and not any(
+            column.joined for column in pipeline.schema.attributes(entity)
+        ):
             needed = distinct(known[entity], *([log.frame[entity]] if log else []))
             tables[entity] = table.filter(pl.Series(index_of(table.to_series(), needed) >= 0))
     return replace(pipeline, tables=tables, log=log)

@@ -1,15 +1,17 @@
 """Drawing items that a user did not choose."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from reclick.config import Config
-
-Indices = NDArray[np.int64]
+from reclick.data import arrays
+from reclick.data.arrays import Array, Indices
+from reclick.data.grouping import Groups, distinct_pairs
+from reclick.jit import kernel
 
 _TRIES = 30
 
@@ -25,68 +27,123 @@ class NegativeSettings(Config):
     """Whether each epoch draws new training negatives. Held-out ones are always fixed."""
 
 
-def item_chances(
-    items: Indices, is_new: NDArray[np.bool_], sampling: Literal["uniform", "popularity"]
-) -> NDArray[np.float64]:
-    """How likely each item of a catalogue is to be drawn, given the events' own `items`.
+@dataclass(frozen=True)
+class Pool:
+    """Items of a catalogue, each as often as it is to be drawn."""
 
-    Items that training never saw get the share that they have among the events. Otherwise being
-    new would tell a positive from a negative.
-    """
-    if sampling == "popularity":
-        return np.bincount(items, minlength=len(is_new)) / len(items)
-    new = int(is_new.sum())
-    share = float(is_new[items].mean())
-    return np.where(is_new, share / max(new, 1), (1 - share) / max(len(is_new) - new, 1))
+    size: int
+    """Of the catalogue."""
+    items: Indices
+    new: int = 0
+    """How many of the last `items` training never saw."""
+    new_share: float = 0.0
+
+    @classmethod
+    def of(
+        cls, items: Indices, is_new: NDArray[np.bool_], sampling: Literal["uniform", "popularity"]
+    ) -> "Pool":
+        """Items that training never saw get the share that they have among the events' `items`.
+
+        Otherwise being new would tell a positive from a negative.
+        """
+        if sampling == "popularity":
+            return cls(len(is_new), items)
+        new = arrays.tally(items, len(is_new))[:-1][is_new].sum() if is_new.any() else 0
+        old_first = np.argsort(is_new, kind="stable").astype(np.int32)
+        return cls(len(is_new), old_first, int(is_new.sum()), float(new / max(len(items), 1)))
+
+
+class Drawn(NamedTuple):
+    """Each event, followed by its negatives."""
+
+    events: Indices
+    items: Indices
 
 
 @dataclass(frozen=True)
 class Sampler:
-    """Draws items for rows. Each row belongs to a block, and each block has barred items."""
+    """Draws items for events. Each event belongs to a block, and each block has barred items."""
 
-    chances: NDArray[np.float64]
+    pool: Pool
     blocks: Indices
+    offsets: Indices
     barred: Indices
-    """Sorted values of block * catalogue size + item."""
+    """For each block, sorted."""
+    drawable: NDArray[np.bool_]
+    """For each event, whether any item is left."""
 
     @classmethod
-    def barring(
-        cls, chances: NDArray[np.float64], blocks: Indices, pairs: list[tuple[Indices, Indices]]
-    ) -> "Sampler":
-        keys = np.concatenate([block * len(chances) + item for block, item in pairs])
-        return cls(chances, blocks, np.unique(keys))
+    def barring(cls, pool: Pool, blocks: Indices, members: Groups, items: Indices) -> "Sampler":
+        """Each block bars the `items` of its `members`."""
+        offsets, barred, full = arrays.Growing(), arrays.Growing(), []
+        offsets.add(np.zeros(1, np.int32))
+        for groups, rows in arrays.spans(members.offsets):
+            pairs = distinct_pairs(
+                arrays.owners(members.offsets, groups), items[members.order[rows]]
+            )
+            sizes = np.bincount(pairs >> 32, minlength=groups.stop - groups.start)
+            offsets.add((np.cumsum(sizes) + barred.rows).astype(np.int32))
+            barred.add(pairs.astype(np.int32))
+            full.append(np.flatnonzero(sizes == pool.size) + groups.start)
+        drawable = arrays.constant(len(blocks), True, bool)
+        if len(stuck := np.concatenate(full)):
+            drawable = arrays.computed(len(blocks), lambda at: ~np.isin(blocks[at], stuck))
+        return cls(pool, blocks, offsets.finish(), barred.finish(), drawable)
 
-    @property
-    def can_draw(self) -> bool:
-        barred = np.bincount(self.barred // len(self.chances))
-        return bool((barred[self.blocks] < len(self.chances)).any())
+    def draw(self, events: Indices, own: Indices, count: int, seed: list[int]) -> Drawn:
+        """`count` items for each event, or none if nothing is left. `own` has all events' items.
 
-    def draw(self, count: int, random: np.random.Generator) -> tuple[Indices, Indices]:
-        """`count` items for each row, as rows and items. A row with nothing left gets none."""
-        rows = np.repeat(np.arange(len(self.blocks)), count)
-        items = np.empty(len(rows), np.int64)
-        cumulative = np.cumsum(self.chances)
-        pending = np.arange(len(rows))
-        for _ in range(_TRIES):
-            points = random.random(len(pending)) * cumulative[-1]
-            items[pending] = np.searchsorted(cumulative[:-1], points, side="right")
-            keys = self.blocks[rows[pending]] * len(self.chances) + items[pending]
-            at = np.minimum(np.searchsorted(self.barred, keys), len(self.barred) - 1)
-            pending = pending[self.barred[at] == keys]
-        items[pending] = self._any_allowed(self.blocks[rows[pending]], random)
-        return rows[items >= 0], items[items >= 0]
+        An event's negatives follow from the seed and its number, whatever else is drawn with it.
+        """
+        pool, blocks = self.pool, self.blocks[events]
+        state = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        bounds = self.offsets[blocks], self.offsets[blocks + 1]
+        source = pool.items, pool.new, pool.new_share, pool.size
+        events = events.astype(np.int32)
+        return Drawn(*_draw(events, own[events], count, state, *source, self.barred, *bounds))
 
-    def _any_allowed(self, blocks: Indices, random: np.random.Generator) -> Indices:
-        """A uniform draw that cannot miss, for blocks that bar nearly everything; -1 if all."""
-        if not len(blocks):
-            return blocks
-        size = len(self.chances)
-        first, end = (np.searchsorted(self.barred, (blocks + side) * size) for side in (0, 1))
-        allowed = size - (end - first)
-        nth = (random.random(len(blocks)) * allowed).astype(np.int64)
-        # Number the keys that are not barred, then step over the barred ones below the chosen.
-        place = blocks * size - first + nth
-        key = place + np.searchsorted(
-            self.barred - np.arange(len(self.barred)), place, side="right"
-        )
-        return np.where(allowed > 0, key - blocks * size, -1)
+
+@kernel
+def _mix(state: np.uint64) -> np.uint64:
+    """SplitMix64."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@kernel
+def _draw(
+    events: Array, own: Array, count: int, seed: np.uint64,
+    pool: Array, new: int, new_share: float, size: int,
+    barred: Array, starts: Array, stops: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    sources = np.empty(len(events) * (1 + count), np.int32)
+    items, done = np.empty(len(sources), np.int32), 0
+    for at in range(len(events)):
+        sources[done], items[done] = events[at], own[at]
+        done += 1
+        first, end = np.int64(starts[at]), np.int64(stops[at])
+        state = _mix(seed ^ _mix(np.uint64(events[at])))
+        for _ in range(count if end - first < size else 0):
+            for _ in range(_TRIES):
+                state = _mix(state)
+                is_new = (state >> np.uint64(11)) * 2.0**-53 < new_share
+                state = _mix(state)
+                place = np.int64(state % np.uint64(new if is_new else len(pool) - new))
+                item = np.int64(pool[len(pool) - 1 - place if is_new else place])
+                low, high = first, end
+                while low < high:
+                    middle = (low + high) // 2
+                    low, high = (middle + 1, high) if barred[middle] < item else (low, middle)
+                if low == end or barred[low] != item:
+                    break
+            else:
+                # Nearly all is barred: take the nth of the rest, stepping over the barred ones.
+                state = _mix(state)
+                item = np.int64(state % np.uint64(size - (end - first)))
+                for each in range(first, end):
+                    item += barred[each] <= item
+            sources[done], items[done] = events[at], item
+            done += 1
+    return sources[:done], items[:done]

@@ -8,11 +8,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.config import Config
+from reclick.data.arrays import Indices
 from reclick.data.attributes import attach, entity_keys
-from reclick.data.encoder import UNKNOWN, Encoded, Encoder, EncodingSettings, table_of
+from reclick.data.encoder import UNKNOWN, Encoder, EncodingSettings, table_of
+from reclick.data.grouping import by_group
 from reclick.data.history import EventLog, HistorySettings
-from reclick.data.negatives import Indices, NegativeSettings, Sampler, item_chances
-from reclick.data.ragged import Slices
+from reclick.data.negatives import NegativeSettings, Pool, Sampler
+from reclick.data.ragged import Encoded, Slices
 from reclick.data.read_settings import ReadSettings
 from reclick.data.rows import Rows
 from reclick.data.samples import Samples
@@ -100,6 +102,7 @@ class Pipeline:
             np.ones(len(rows), np.float32) if weights is None else _around_one(weights.to_numpy()),
             users=rows.codes("user"),
             groups=None if rows.get("group") is None else rows.requests(),
+            times=None if rows.times.has_nulls() else rows.moments().to_numpy(),
         )
         return self._with_catalogue(samples, rows, frame) if rows.needs_negatives else samples
 
@@ -148,7 +151,7 @@ class Pipeline:
         described = attach(self._described(catalogue), own.filter(own[key].is_last_distinct()), key)
         items = index_of(rows["item"], catalogue)
         is_new = index_of(catalogue, distinct(trained.frame["item"])) < 0
-        chances = item_chances(items, is_new, self.settings.negatives.sampling)
+        pool = Pool.of(items.astype(np.int32), is_new, self.settings.negatives.sampling)
 
         if trained.has_repeats():
             blocks = _same_moment(rows)
@@ -159,11 +162,15 @@ class Pipeline:
             past = index_of(log.frame["user"], users), index_of(log.frame["item"], catalogue)
             known = (past[0] >= 0) & (past[1] >= 0)
             barred = [(blocks, items), (past[0][known], past[1][known])]
+        members, chosen = (np.concatenate(each) for each in zip(*barred, strict=True))
         return replace(
             samples,
+            catalogue=described,
             by_item={column.name: self._encode(column, described) for column in self._item_columns},
-            items=items,
-            sampler=Sampler.barring(chances, blocks, barred),
+            items=items.astype(np.int32),
+            sampler=Sampler.barring(
+                pool, blocks, by_group(members, int(members.max()) + 1), chosen
+            ),
         )
 
 

@@ -18,7 +18,7 @@ from reclick.data.rows import Rows
 from reclick.data.samples import Samples
 from reclick.data.schema import Schema
 from reclick.data.sources import Source
-from reclick.data.split import TEST, TRAIN, VALID, split
+from reclick.data.split import TEST, TRAIN, VALID, split, training_share
 from reclick.data.table import Table
 from reclick.data.values import index_of
 from reclick.errors import InputError
@@ -72,6 +72,7 @@ def prepare(
     tables = attribute_tables(schema, list(rows.values()), joins)
     whole = rows[TRAIN]
     rows, split_off, how = _hold_out(rows, settings, notices)
+    rows[TRAIN] = training_share(rows[TRAIN], settings.split)
 
     frame = with_attributes(rows[TRAIN], tables)
     encoder = Encoder.start(frame, schema, settings.encoding).grown(
@@ -137,7 +138,7 @@ def _check_overlap(train: Rows, held_out: Rows, name: str, notices: Notices) -> 
 def _check_trainable(samples: Samples, name: str) -> None:
     if not samples.weights.any():
         raise InputError(f"Every training row of {name} has weight 0. Give some a larger weight.")
-    if samples.sampler is not None and not samples.sampler.can_draw:
+    if samples.sampler is not None and not samples.sampler.drawable.any():
         raise InputError(
             f"No negative can be sampled from {name}: each user has every item. "
             "Add more items, or rows with label 0."

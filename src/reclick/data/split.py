@@ -28,6 +28,8 @@ class SplitSettings(Config):
     """The share of rows for validation."""
     test: Share = 0.1
     """The share of rows for the test."""
+    train_share: float = Field(1.0, gt=0, le=1)
+    """The share of the training rows to train on, drawn as whole requests."""
     seed: NonNegativeInt = 0
     """Fixes a random split and the held-out negatives, whatever the training seed."""
 
@@ -66,6 +68,19 @@ def split(rows: Rows, settings: SplitSettings, notices: Notices) -> tuple[Parts,
     if ordered_flaw:
         notices.warn(ordered_flaw)
     return parts, "at random"
+
+
+def training_share(rows: Rows, settings: SplitSettings) -> Rows:
+    """A larger share holds all the rows of a smaller one."""
+    if settings.train_share == 1:
+        return rows
+    kept = _at_random(rows, {VALID: 0, TEST: 1 - settings.train_share}, settings.seed) == TRAIN
+    if not kept.any():
+        raise InputError(
+            f"split.train_share={settings.train_share:g} keeps none of the {len(rows):,} training "
+            "rows. Raise it."
+        )
+    return rows.filter(kept)
 
 
 def _by_time(rows: Rows, shares: dict[int, float]) -> Parts:
