@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.data.encoder import UNKNOWN
+from reclick.data.kernels import pack_slices
 from reclick.data.ragged import Ids
 from reclick.data.samples import Batch
 from reclick.embeddings.lookup import LENGTH_EXPONENTS, Lookup
@@ -246,4 +247,15 @@ class Bank(ABC):
         if lookup.pooling is None:
             return [(lookup.table(f), Ids(batch.ids[f.name].values), 0.0) for f in lookup.fields]
         exponent = LENGTH_EXPONENTS[lookup.pooling]
-        return [(lookup.table(f), batch.ids[f.name], exponent) for f in lookup.fields]
+        return [
+            (lookup.table(f), _newest(batch.ids[f.name], lookup.newest), exponent)
+            for f in lookup.fields
+        ]
+
+
+def _newest(ids: Ids, count: int | None) -> Ids:
+    if count is None or ids.offsets is None:
+        return ids
+    starts, stops = ids.offsets[:-1], ids.offsets[1:]
+    values, offsets = pack_slices(ids.values, np.maximum(starts, stops - count), stops)
+    return ids._replace(values=values, offsets=offsets)

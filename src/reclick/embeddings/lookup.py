@@ -32,5 +32,8 @@ class Lookup:
     space: str = "main"
     """Lookups in different spaces read different tables, as for first-order weights."""
 
+    newest: int | None = None
+    """Set to pool only so many of each list's last values."""
+
     def table(self, field: Field) -> str:
         return f"{self.space}/{field.vocabulary}"

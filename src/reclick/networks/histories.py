@@ -1,5 +1,6 @@
 """What the history networks share: a flat input, and an MLP on it and on their interests."""
 
+from dataclasses import replace
 from typing import TypeVar
 
 import torch
@@ -20,6 +21,8 @@ class HeadSettings(MLPSettings):
     """How a history becomes one vector. `sqrt` divides its sum by the root of its length."""
     products: bool = True
     """Whether the MLP also gets candidate times history, element by element."""
+    recent: Widths = (1, 4)
+    """For each of these, the MLP also gets a history's so many newest events, pooled alike."""
 
 
 class AttentionSettings(HeadSettings):
@@ -33,26 +36,30 @@ class AttentionSettings(HeadSettings):
 
 
 class FlatFeatures:
-    """[fields; dense inputs; each pooled history, and its product with the candidate]"""
+    """[fields; dense inputs; each pooled view of a history, and its product with the candidate]"""
 
     def __init__(self, layout: Layout, settings: HeadSettings) -> None:
-        self._histories = range(len(layout.histories))
         self._products = settings.products
+        self._views: list[tuple[str, str]] = []
         self.lookups = {"fields": Lookup(layout.fields, layout.dim)}
         self.width = layout.width(layout.fields) + layout.dense
         for at, history in enumerate(layout.histories):
-            self.lookups[f"pooled{at}"] = Lookup(history.fields, layout.dim, settings.pooling)
-            self.width += layout.width(history.fields) * (1 + settings.products)
+            whole = Lookup(history.fields, layout.dim, settings.pooling)
+            for newest in (None, *settings.recent):
+                name = f"pooled{at}" if newest is None else f"newest{newest}of{at}"
+                self._views.append((name, f"candidate{at}"))
+                self.lookups[name] = replace(whole, newest=newest)
+                self.width += layout.width(history.fields) * (1 + settings.products)
             if settings.products:
                 self.lookups[f"candidate{at}"] = Lookup(history.candidate, layout.dim)
 
     def __call__(self, inputs: Inputs) -> list[Tensor]:
         """Blocks of shape (rows, some width), which add up to `width`."""
         blocks = [inputs["fields"].flatten(1), inputs.dense]
-        for at in self._histories:
-            blocks.append(inputs[f"pooled{at}"].flatten(1))
+        for view, candidate in self._views:
+            blocks.append(inputs[view].flatten(1))
             if self._products:
-                blocks.append(blocks[-1] * inputs[f"candidate{at}"].flatten(1))
+                blocks.append(blocks[-1] * inputs[candidate].flatten(1))
         return blocks
 
 
