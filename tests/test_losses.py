@@ -78,7 +78,7 @@ def test_without_pairs_the_loss_is_zero_and_the_users_are_counted():
 
 def test_a_user_with_100_000_rows_is_never_held_as_pairs(monkeypatch):
     sizes, bpr = [], pairs.bpr
-    monkeypatch.setattr(pairs, "bpr", lambda gaps: sizes.append(len(gaps)) or bpr(gaps))
+    monkeypatch.setattr(pairs, "bpr", lambda gaps: sizes.append(gaps.numel()) or bpr(gaps))
     labels = torch.arange(100_000) < 100
     value = BPRLoss()(torch.zeros(100_000), labels, torch.zeros(100_000))
     assert value.item() == pytest.approx(math.log(2), rel=2e-3)

@@ -1,7 +1,8 @@
 """Exact losses over all of a user's (positive, negative) pairs, in bounded memory."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -45,6 +46,44 @@ def loss_by_user(
     return losses, has_pairs
 
 
+class _Side(NamedTuple):
+    """The positives or the negatives of some users, a line each. Padding has a share of 0."""
+
+    rows: Tensor
+    shares: Tensor
+
+    def part(self, lines: slice, places: slice = slice(None)) -> "_Side":
+        return _Side(self.rows[lines, places], self.shares[lines, places])
+
+
+def _blocks(
+    positive: Tensor, users: Tensor, shares: Tensor, count: int
+) -> Iterator[tuple[Tensor, _Side, _Side]]:
+    """Users of a like size side by side, so that their pairs need no index of their own."""
+    used = (shares > 0).nonzero()[:, 0]
+    side = (2 * users + positive)[used]
+    order, sizes = used[side.argsort(stable=True)], side.bincount(minlength=2 * count)
+    starts = sizes.cumsum(0) - sizes
+
+    def padded(sides: Tensor) -> _Side:
+        places = torch.arange(int(sizes[sides].max()), device=sides.device)
+        is_real = places < sizes[sides, None]
+        rows = order[starts[sides, None] + places * is_real]
+        return _Side(rows, shares[rows] * is_real)
+
+    with_pairs = sizes[1::2].nonzero()[:, 0]
+    octaves = sizes.view(-1, 2)[with_pairs].float().log2().long()
+    kinds = 64 * octaves[:, 0] + octaves[:, 1]
+    for kind in kinds.unique():
+        who = with_pairs[kinds == kind]
+        above, below = padded(2 * who + 1), padded(2 * who)
+        positives, negatives = above.rows.shape[1], below.rows.shape[1]
+        height, width = (max(_PAIRS_AT_ONCE // n, 1) for n in (positives * negatives, negatives))
+        for line, place in product(range(0, len(who), height), range(0, positives, width)):
+            lines = slice(line, line + height)
+            yield who[lines], above.part(lines, slice(place, place + width)), below.part(lines)
+
+
 class _OverPairs(torch.autograd.Function):
     """Adds up the gradient as it goes, since autograd would keep every pair until the end."""
 
@@ -58,32 +97,17 @@ class _OverPairs(torch.autograd.Function):
         count: int,
         pair_loss: PairLoss,
     ) -> Tensor:
-        order = users.argsort(stable=True)
-        order = order[shares[order] > 0]
-        positives, negatives = order[positive[order]], order[~positive[order]]
-        counts = users[negatives].bincount(minlength=count)
-        partners, first_partner = (
-            each[users[positives]] for each in (counts, counts.cumsum(0) - counts)
-        )
         losses, gradient = scores.new_zeros(count), torch.zeros_like(scores)
-        chunk = (partners.cumsum(0) - 1) // _PAIRS_AT_ONCE
-        sizes = chunk.unique_consecutive(return_counts=True)[1].tolist() or [0]
-        for rows, many, first in zip(
-            *(t.split(sizes) for t in (positives, partners, first_partner)), strict=True
-        ):
-            which = torch.repeat_interleave(many)
-            places = (
-                torch.arange(len(which), device=which.device)
-                + (first - many.cumsum(0) + many)[which]
-            )
-            above, below = rows[which], negatives[places]
-            values, slopes = pair_loss(scores[above] - scores[below])
-            share = shares[above] * shares[below]
-            # Summed within the chunk first, or float32 would lose millions of tiny terms.
-            by_row = scores.new_zeros(len(rows)).index_add_(0, which, values * share)
-            losses.index_add_(0, users[rows], by_row)
-            slopes = slopes * share
-            gradient.index_add_(0, above, slopes).index_add_(0, below, -slopes)
+        for who, above, below in _blocks(positive, users, shares, count):
+            gaps = scores[above.rows].unsqueeze(2) - scores[below.rows].unsqueeze(1)
+            values, slopes = pair_loss(gaps)
+            # Sums of sums, or float32 would lose millions of tiny terms.
+            by_row = (values * below.shares.unsqueeze(1)).sum(2)
+            losses.index_add_(0, who, (by_row * above.shares).sum(1))
+            up = (slopes * below.shares.unsqueeze(1)).sum(2) * above.shares
+            down = (slopes * above.shares.unsqueeze(2)).sum(1) * below.shares
+            gradient.index_add_(0, above.rows.flatten(), up.flatten())
+            gradient.index_add_(0, below.rows.flatten(), down.flatten(), alpha=-1)
         ctx.save_for_backward(gradient, users)
         return losses
 
