@@ -1,4 +1,5 @@
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
@@ -9,6 +10,7 @@ from reclick import cli
 
 # The tests' tensors are tiny, and threads only wait for each other.
 torch.set_num_threads(1)
+os.environ["RECLICK_CACHE"] = "off"
 
 
 @dataclass

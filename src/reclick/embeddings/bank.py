@@ -13,10 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.data.encoder import UNKNOWN
-from reclick.data.kernels import pack_slices
-from reclick.data.ragged import Ids
 from reclick.data.samples import Batch
-from reclick.embeddings.lookup import LENGTH_EXPONENTS, Lookup
+from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.settings import EmbeddingSettings, ResetSettings
 from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros
 
@@ -42,8 +40,7 @@ class Decay(NamedTuple):
 class Gradient:
     """The gradient that one field of one lookup sends to its table."""
 
-    ids: Ids
-    exponent: float
+    read: Read
     values: Tensor
     """(rows or tokens, fields, width): that of the whole lookup."""
     field: int
@@ -82,8 +79,8 @@ class Bank(ABC):
         }
 
     @abstractmethod
-    def _read(self, table: Table, ids: Ids, exponent: float, out: Tensor, field: int) -> None:
-        """Write the pooled rows of `ids` into `out[:, field]`."""
+    def _read(self, read: Read, out: Tensor, field: int) -> None:
+        """Write the rows of `read` into `out[:, field]`."""
 
     @abstractmethod
     def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
@@ -99,19 +96,19 @@ class Bank(ABC):
     def catch_up(self, lookups: Mapping[str, Lookup], batch: Batch) -> None:
         """Before a training step reads its rows, apply the L2 of the steps that they missed."""
         if self.settings.lazy_l2:
-            for lookup in lookups.values():
-                for name, ids, _ in self._reads(lookup, batch):
-                    self._shrink(self.tables[name], ids.values, self.rows_trained + batch.size)
+            reads = (read for lookup in lookups.values() for read in lookup.reads(batch))
+            for read in {(read.table, read.column): read for read in reads}.values():
+                self._shrink(self.tables[read.table], read.ids, self.rows_trained + batch.size)
 
     def lookup(self, lookups: Mapping[str, Lookup], batch: Batch) -> dict[str, Tensor]:
         """The embeddings that `lookups` ask for, as new tensors with no tie to the tables."""
         answers = {}
         for name, lookup in lookups.items():
-            reads = self._reads(lookup, batch)
-            count = len(reads[0][1].values) if reads and lookup.pooling is None else batch.size
+            reads = lookup.reads(batch)
+            count = len(reads[0].ids) if reads and lookup.pooling is None else batch.size
             answers[name] = torch.empty(count, len(reads), lookup.width, device=self.device)
-            for field, (table, ids, exponent) in enumerate(reads):
-                self._read(self.tables[table], ids, exponent, answers[name], field)
+            for field, read in enumerate(reads):
+                self._read(read, answers[name], field)
         return answers
 
     def step(
@@ -125,8 +122,8 @@ class Bank(ABC):
         for name, values in gradients.items():
             if values is not None:
                 values = values.contiguous()
-                for field, (table, ids, exponent) in enumerate(self._reads(lookups[name], batch)):
-                    by_table[table].append(Gradient(ids, exponent, values, field))
+                for field, read in enumerate(lookups[name].reads(batch)):
+                    by_table[read.table].append(Gradient(read, values, field))
         self.steps += 1
         rate = self.settings.rate * self.rate_factor
         if self.settings.optimizer == "adam":
@@ -139,16 +136,18 @@ class Bank(ABC):
             if staleness := self.settings.staleness * strength:
                 began, now = self._clock(), self._clock(batch.size)
                 self._track(table)
-                for part in parts:
-                    self._decay(table, part.ids.values, Decay(began, now, staleness=staleness))
+                for ids in {part.read.column: part.read.ids for part in parts}.values():
+                    self._decay(table, ids, Decay(began, now, staleness=staleness))
             self._update(table, parts, rate, self.settings.batch_l2 * strength / batch.size)
         self.rows_trained += batch.size
 
     def reset(self, seed: list[int], how: ResetSettings | None = None) -> None:
         """Draw fresh tables and clear the optimiser. A seed gives the same values in every bank."""
-        how, self.steps = how or ResetSettings(), 0
+        how, clock = how or ResetSettings(), self._clock()
+        self.steps = self.rows_trained = 0
         for place, table in enumerate(self.tables.values()):
             if len(table.weights) < how.min_rows:
+                table.touched = None if table.touched is None else table.touched.sub_(clock)
                 continue
             random = np.random.default_rng([*seed, place])
             for block in table.blocks():
@@ -241,21 +240,3 @@ class Bank(ABC):
         state = {"rowwise-adagrad": 1, "adagrad": width, "adam": 2 * width}[self.settings.optimizer]
         mapped = self.settings.mapped
         return Table(vocabulary, *(zeros(rows, n, mapped, self.device) for n in (width, state)))
-
-    @staticmethod
-    def _reads(lookup: Lookup, batch: Batch) -> list[tuple[str, Ids, float]]:
-        if lookup.pooling is None:
-            return [(lookup.table(f), Ids(batch.ids[f.name].values), 0.0) for f in lookup.fields]
-        exponent = LENGTH_EXPONENTS[lookup.pooling]
-        return [
-            (lookup.table(f), _newest(batch.ids[f.name], lookup.newest), exponent)
-            for f in lookup.fields
-        ]
-
-
-def _newest(ids: Ids, count: int | None) -> Ids:
-    if count is None or ids.offsets is None:
-        return ids
-    starts, stops = ids.offsets[:-1], ids.offsets[1:]
-    values, offsets = pack_slices(ids.values, np.maximum(starts, stops - count), stops)
-    return ids._replace(values=values, offsets=offsets)

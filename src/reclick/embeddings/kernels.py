@@ -1,71 +1,61 @@
 """Numba kernels that read and update only the rows of a batch.
 
 Rows lie scattered over tables far larger than the cache, so each loop asks for the rows that it
-will need a little later.
+will need a little later. Every matrix is C-contiguous float32.
 """
 
 import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from reclick.embeddings.intrinsics import add_row, prefetch, set_row, sum_of_squares
 from reclick.jit import kernel
 
 Array = NDArray[Any]
 
-_AHEAD = 12
+_AHEAD = 24
 _GOLDEN_RATIO = 2654435761
 
 
-def _prefetch_row(_context: Any, matrix: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        array = context.make_array(matrix)(context, builder, arguments[0])
-        indices = [context.cast(builder, arguments[1], row, types.intp), cgutils.intp_t(0)]
-        address = cgutils.get_item_pointer(context, builder, matrix, array, indices)
-        int32 = ir.IntType(32)
-        form = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
-        function = cgutils.get_or_insert_function(builder.module, form, "llvm.prefetch.p0")
-        for_reading, keep_cached, data_cache = int32(0), int32(3), int32(1)
-        pointer = builder.bitcast(address, cgutils.voidptr_t)
-        builder.call(function, [pointer, for_reading, keep_cached, data_cache])
-        return context.get_dummy_value()
-
-    return types.void(matrix, row), generate
-
-
-_prefetch = intrinsic(_prefetch_row)
-
-
 @kernel
-def gather(weights: Array, ids: Array, out: Array, field: int) -> None:
+def gather(weights: Array, ids: Array, out: Array, fields: int, field: int) -> None:
+    """Here and below, a lookup's answer or gradient is flat: (rows * fields, width)."""
     for token in range(len(ids)):
-        _prefetch(weights, ids[min(token + _AHEAD, len(ids) - 1)])
-        row = ids[token]
-        for k in range(weights.shape[1]):
-            out[token, field, k] = weights[row, k]
+        prefetch(weights, ids[min(token + _AHEAD, len(ids) - 1)])
+        set_row(out, token * fields + field, weights, ids[token], np.float32(1))
 
 
 @kernel
 def pool(
-    weights: Array, ids: Array, offsets: Array, exponent: float, out: Array, field: int
+    weights: Array,
+    ids: Array,
+    starts: Array,
+    stops: Array,
+    exponent: float,
+    out: Array,
+    fields: int,
+    field: int,
 ) -> None:
-    width = weights.shape[1]
-    total = np.empty(width, np.float32)
-    for sample in range(len(offsets) - 1):
-        start, stop = offsets[sample], offsets[sample + 1]
-        total[:] = 0
-        for token in range(start, stop):
-            _prefetch(weights, ids[min(token + _AHEAD, len(ids) - 1)])
-            row = ids[token]
-            for k in range(width):
-                total[k] += weights[row, k]
-        share = np.float32(max(stop - start, 1) ** -exponent)
-        for k in range(width):
-            out[sample, field, k] = total[k] * share
+    """A list that is the same slice as the one before is copied from it."""
+    for sample in range(len(starts)):
+        start, stop, at = starts[sample], stops[sample], sample * fields + field
+        if sample and start == starts[sample - 1] and stop == stops[sample - 1]:
+            set_row(out, at, out, at - fields, np.float32(1))
+        elif start == stop:
+            out[at] = 0
+        else:
+            share = _share(stop - start, exponent)
+            set_row(out, at, weights, ids[start], share)
+            for token in range(start + 1, stop):
+                prefetch(weights, ids[min(token + _AHEAD, len(ids) - 1)])
+                add_row(out, at, weights, ids[token], share)
+
+
+@kernel
+def _share(length: int, exponent: float) -> np.float32:
+    return np.float32(1 / math.sqrt(length) if exponent == 0.5 else length**-exponent)
 
 
 @kernel
@@ -90,36 +80,41 @@ def number_distinct(ids: Array, slots: Array, rows: Array, count: int) -> tuple[
 
 
 @kernel
-def add_tokens(totals: Array, places: Array, gradient: Array, field: int) -> None:
+def add_tokens(totals: Array, places: Array, gradient: Array, fields: int, field: int) -> None:
     for token in range(len(places)):
-        place = places[token]
-        for k in range(totals.shape[1]):
-            totals[place, k] += gradient[token, field, k]
+        add_row(totals, places[token], gradient, token * fields + field, np.float32(1))
 
 
 @kernel
 def add_pooled(
-    totals: Array, places: Array, offsets: Array, exponent: float, gradient: Array, field: int
+    totals: Array,
+    places: Array,
+    starts: Array,
+    stops: Array,
+    exponent: float,
+    gradient: Array,
+    fields: int,
+    field: int,
 ) -> None:
-    width = totals.shape[1]
-    each = np.empty(width, np.float32)
-    for sample in range(len(offsets) - 1):
-        start, stop = offsets[sample], offsets[sample + 1]
-        share = np.float32(max(stop - start, 1) ** -exponent)
-        for k in range(width):
-            each[k] = gradient[sample, field, k] * share
+    """Neighbours that share a list add up their gradients first."""
+    shared = np.zeros((1, totals.shape[1]), np.float32)
+    for sample in range(len(starts)):
+        start, stop = starts[sample], stops[sample]
+        add_row(shared, 0, gradient, sample * fields + field, np.float32(1))
+        if sample + 1 < len(starts) and start == starts[sample + 1] and stop == stops[sample + 1]:
+            continue
+        share = _share(max(stop - start, 1), exponent)
         for token in range(start, stop):
-            place = places[token]
-            for k in range(width):
-                totals[place, k] += each[k]
+            prefetch(totals, places[min(token + _AHEAD, len(places) - 1)])
+            add_row(totals, places[token], shared, 0, share)
+        for k in range(shared.shape[1]):
+            shared[0, k] = 0
 
 
 @kernel
 def add_penalty(totals: Array, weights: Array, rows: Array, counts: Array, penalty: float) -> None:
     for place in range(len(rows)):
-        share = np.float32(penalty) / counts[rows[place]]
-        for k in range(weights.shape[1]):
-            totals[place, k] += share * weights[rows[place], k]
+        add_row(totals, place, weights, rows[place], np.float32(penalty) / counts[rows[place]])
 
 
 @kernel
@@ -136,40 +131,37 @@ def decay(
     width = weights.shape[1]
     for token in range(len(rows)):
         later = rows[min(token + _AHEAD, len(rows) - 1)]
-        _prefetch(weights, later)
-        _prefetch(touched, later)
+        prefetch(weights, later)
+        prefetch(state, later)
+        prefetch(touched, later)
         row = rows[token]
         idle = until - touched[row, 0]
         touched[row, 0] = now
         if idle <= 0:
             continue
-        factor = np.float32(max(1 - staleness * idle, 0))
-        if l2 and state.shape[1] == 1:
-            factor *= np.float32(math.exp(-l2 * idle / math.sqrt(state[row, 0] or np.inf)))
-        elif l2:
+        factor, pull = np.float32(max(1 - staleness * idle, 0)), np.float32(-l2 * idle)
+        if l2 and state.shape[1] > 1:
             for k in range(width):
-                squares = state[row, state.shape[1] - width + k]
-                weights[row, k] *= np.float32(math.exp(-l2 * idle / math.sqrt(squares or np.inf)))
-        for k in range(width):
-            weights[row, k] *= factor
+                if squares := state[row, state.shape[1] - width + k]:
+                    weights[row, k] *= math.exp(pull / math.sqrt(squares))
+        elif l2 and state[row, 0]:
+            factor *= math.exp(pull / math.sqrt(state[row, 0]))
+        set_row(weights, row, weights, row, factor)
 
 
 @kernel
 def rowwise_adagrad(
     weights: Array, state: Array, rows: Array, totals: Array, rate: float, epsilon: float
 ) -> None:
-    width = weights.shape[1]
+    width = np.float32(weights.shape[1])
     for place in range(len(rows)):
         later = rows[min(place + _AHEAD, len(rows) - 1)]
-        _prefetch(weights, later)
-        _prefetch(state, later)
-        row, square = rows[place], np.float32(0)
-        for k in range(width):
-            square += totals[place, k] * totals[place, k]
-        state[row, 0] += square / np.float32(width)
+        prefetch(weights, later)
+        prefetch(state, later)
+        row = rows[place]
+        state[row, 0] += sum_of_squares(totals, place) / width
         step = np.float32(rate) / (math.sqrt(state[row, 0]) + np.float32(epsilon))
-        for k in range(width):
-            weights[row, k] -= step * totals[place, k]
+        add_row(weights, row, totals, place, -step)
 
 
 @kernel
@@ -179,8 +171,8 @@ def adagrad(
     step, floor = np.float32(rate), np.float32(epsilon)
     for place in range(len(rows)):
         later = rows[min(place + _AHEAD, len(rows) - 1)]
-        _prefetch(weights, later)
-        _prefetch(state, later)
+        prefetch(weights, later)
+        prefetch(state, later)
         row = rows[place]
         for k in range(weights.shape[1]):
             gradient = totals[place, k]
@@ -203,8 +195,8 @@ def adam(
     fast, slow = np.float32(1 - betas[0]), np.float32(1 - betas[1])
     for place in range(len(rows)):
         later = rows[min(place + _AHEAD, len(rows) - 1)]
-        _prefetch(weights, later)
-        _prefetch(state, later)
+        prefetch(weights, later)
+        prefetch(state, later)
         own, mean, square = weights[rows[place]], state[rows[place]], state[rows[place], width:]
         for k in range(width):
             gradient = totals[place, k]

@@ -1,7 +1,13 @@
 """How a network asks for embeddings."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.data.ragged import Ids
+from reclick.data.samples import Batch
 
 Pooling = Literal["sum", "mean", "sqrt"]
 
@@ -37,3 +43,35 @@ class Lookup:
 
     def table(self, field: Field) -> str:
         return f"{self.space}/{field.vocabulary}"
+
+    def reads(self, batch: Batch) -> list["Read"]:
+        return [self._read(field, batch.ids[field.name]) for field in self.fields]
+
+    def _read(self, field: Field, ids: Ids) -> "Read":
+        if ids.offsets is None or self.pooling is None:
+            return Read(self.table(field), field.name, ids.values)
+        starts, stops = ids.offsets[:-1], ids.offsets[1:]
+        if ids.owners is not None:
+            starts, stops = starts[ids.owners], stops[ids.owners]
+        if self.newest is not None:
+            starts = np.maximum(starts, stops - self.newest)
+        pooled = Pooled(starts, stops, LENGTH_EXPONENTS[self.pooling])
+        return Read(self.table(field), field.name, ids.values, pooled)
+
+
+class Pooled(NamedTuple):
+    """For each row, the slice of a column's IDs that it pools."""
+
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    exponent: float
+
+
+class Read(NamedTuple):
+    """What one field of a lookup takes from its table, in one batch."""
+
+    table: str
+    column: str
+    ids: NDArray[np.int32]
+    """All that the column has in the batch."""
+    pooled: Pooled | None = None

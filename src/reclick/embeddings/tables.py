@@ -14,6 +14,7 @@ from reclick.embeddings.settings import EmbeddingSettings
 from reclick.errors import InputError, first_line
 
 _NUMBERS_A_BLOCK = 1 << 22
+_CACHE_LINE = 64
 
 
 @dataclass
@@ -32,10 +33,16 @@ class Table:
         return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
 
 
+def aligned_zeros(rows: int, width: int) -> NDArray[np.float32]:
+    """A row of 16 then fills one cache line. NumPy asks for huge pages, which PyTorch does not."""
+    spare = np.zeros(rows * width + _CACHE_LINE // 4, np.float32)
+    first = -spare.ctypes.data % _CACHE_LINE // 4
+    return spare[first : first + rows * width].reshape(rows, width)
+
+
 def zeros(rows: int, width: int, mapped: bool, device: torch.device) -> Tensor:
     if not mapped:
-        # NumPy asks the system for huge pages, which make scattered reads much cheaper.
-        return torch.from_numpy(np.zeros((rows, width), np.float32)).to(device)
+        return torch.from_numpy(aligned_zeros(rows, width)).to(device)
     if device.type != "cpu":
         raise InputError("embeddings.mapped is for the CPU. Drop it, or use --device cpu.")
     try:

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from reclick.data.ragged import Ids
+from reclick.data.kernels import pack_slices
 from reclick.embeddings.bank import (
     ADAGRAD_EPSILON,
     ADAM_EPSILON,
@@ -16,17 +16,18 @@ from reclick.embeddings.bank import (
     Decay,
     Gradient,
 )
+from reclick.embeddings.lookup import Pooled, Read
 from reclick.embeddings.tables import Table
 
 
 class TorchBank(Bank):
-    def _read(self, table: Table, ids: Ids, exponent: float, out: Tensor, field: int) -> None:
-        rows, offsets = self._tensors(ids)
-        if offsets is None:
-            out[:, field] = table.weights[rows]
+    def _read(self, read: Read, out: Tensor, field: int) -> None:
+        weights, (rows, lengths) = self.tables[read.table].weights, self._tensors(read)
+        if read.pooled is None or lengths is None:
+            out[:, field] = weights[rows]
         else:
-            sums = functional.embedding_bag(rows, table.weights, offsets[:-1], mode="sum")
-            out[:, field] = sums * _shares(offsets, exponent)
+            sums = functional.embedding_bag(rows, weights, lengths.cumsum(0) - lengths, mode="sum")
+            out[:, field] = sums * _shares(lengths, read.pooled)
 
     def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
         ids, values = zip(*map(self._by_token, gradients), strict=True)
@@ -61,17 +62,21 @@ class TorchBank(Bank):
         table.touched[at] = law.now
 
     def _by_token(self, gradient: Gradient) -> tuple[Tensor, Tensor]:
-        rows, offsets = self._tensors(gradient.ids)
+        rows, lengths = self._tensors(gradient.read)
         values = gradient.values[:, gradient.field]
-        if offsets is not None:
-            values = values * _shares(offsets, gradient.exponent)
-            values = values.repeat_interleave(offsets.diff(), dim=0, output_size=len(rows))
+        if gradient.read.pooled is not None and lengths is not None:
+            values = values * _shares(lengths, gradient.read.pooled)
+            values = values.repeat_interleave(lengths, dim=0, output_size=len(rows))
         return rows, values
 
-    def _tensors(self, ids: Ids) -> tuple[Tensor, Tensor | None]:
-        offsets = None if ids.offsets is None else torch.from_numpy(ids.offsets).to(self.device)
-        return torch.from_numpy(ids.values).to(self.device, torch.int64), offsets
+    def _tensors(self, read: Read) -> tuple[Tensor, Tensor | None]:
+        """The IDs that are read, row after row, and how many each row pools."""
+        ids, lengths = read.ids, None
+        if read.pooled is not None:
+            ids, offsets = pack_slices(ids, read.pooled.starts, read.pooled.stops)
+            lengths = torch.from_numpy(np.diff(offsets)).to(self.device)
+        return torch.from_numpy(ids).to(self.device, torch.int64), lengths
 
 
-def _shares(offsets: Tensor, exponent: float) -> Tensor:
-    return offsets.diff().clamp(min=1).float().pow(-exponent)[:, None]
+def _shares(lengths: Tensor, pooled: Pooled) -> Tensor:
+    return lengths.clamp(min=1).float().pow(-pooled.exponent)[:, None]

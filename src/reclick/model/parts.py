@@ -133,7 +133,7 @@ class Parts:
         total = torch.zeros(len(samples), len(self.loss.outputs), dtype=torch.float64)
         for network_at, bank_at in self.pairs:
             network, bank, done = self.networks[network_at].eval(), self.bank(bank_at), 0
-            for batch in samples.in_order(_SCORING_BATCH):
+            for batch in samples.in_order(_SCORING_BATCH, network.pools_every_list):
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
                 total[done : done + batch.size] += output.values.cpu()
                 done += batch.size

@@ -45,11 +45,12 @@ class Inputs:
 
     def ids(self, field: Field) -> Tensor:
         """(rows,), or (tokens,) for a list."""
-        return torch.from_numpy(self.batch.ids[field.name].values).to(self.device)
+        return torch.from_numpy(self.batch.ids[field.name].expanded().values).to(self.device)
 
     def lengths(self, field: Field) -> Tensor:
         """(rows,): how many tokens of a list each row has."""
-        return torch.as_tensor(self.batch.ids[field.name].offsets, device=self.device).diff()
+        offsets = self.batch.ids[field.name].expanded().offsets
+        return torch.as_tensor(offsets, device=self.device).diff()
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,11 @@ class Network(nn.Module, Generic[SettingsT]):
         self.layout = layout
         self.settings = settings
         self.lookups: dict[str, Lookup] = {}
+
+    @property
+    def pools_every_list(self) -> bool:
+        """Then samples with the same list, as an event and its negatives, can share it."""
+        return all(lookup.pooling is not None for lookup in self.lookups.values())
 
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError
