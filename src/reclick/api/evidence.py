@@ -1,10 +1,92 @@
 """What stands behind a model's metrics: intervals, slices and curves."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.api import slicing
+from reclick.api.slicing import Slicing
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Samples
+from reclick.metrics.assessment import assess, assess_slice
+from reclick.metrics.bootstrap import Floats
+from reclick.metrics.curves import curves
 from reclick.metrics.truth import Truth
+
+_MOST_ROWS_PLOTTED = 300_000
+_SMALL_COLUMNS_SLICED = 2
 
 
 def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
     lists = samples.users, samples.groups
     return Truth(samples.labels[:, 0], samples.weights, *lists, pipeline.schema.real_labels)
+
+
+def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) -> dict[str, Any]:
+    """What a report needs of the held-out rows, small enough to be saved with the model.
+
+    Each part has its intervals. The test rows, or else the validation rows, have the rest.
+    """
+    found = {}
+    for name, (samples, scores) in held_out.items():
+        truth = truth_of(samples, pipeline)
+        found[name] = {"resampled": truth.unit, "intervals": assess(truth, scores)["intervals"]}
+        if name == "test" or "test" not in held_out:
+            rows = _bounded(truth)
+            slicings = [
+                *(frequencies(pipeline, samples, c) for c in slicing.main_id_columns(pipeline)),
+                *_by_small_columns(pipeline, samples),
+            ]
+            found[name] |= {
+                "rows_plotted": len(rows),
+                "curves": curves(truth.take(rows, with_lists=False), scores[rows]),
+                "slices": slices(slicings, truth, scores, among=rows),
+            }
+    return found
+
+
+def slices(
+    slicings: Sequence[Slicing],
+    truth: Truth,
+    scores: Floats,
+    rival: Floats | None = None,
+    among: NDArray[np.intp] | None = None,
+    with_lists: bool = False,
+) -> list[dict[str, Any]]:
+    among = np.arange(len(truth)) if among is None else among
+    return [
+        {
+            "column": each.column,
+            "by": each.by,
+            "slices": [
+                {"name": name, **assess_slice(truth, scores, rival, rows, with_lists)}
+                for code, name in enumerate(each.names)
+                if len(rows := among[each.codes[among] == code])
+            ],
+        }
+        for each in slicings
+    ]
+
+
+def frequencies(pipeline: Pipeline, samples: Samples, column: str) -> Slicing:
+    counts = np.append(0, pipeline.encoder.vocabularies[column].frame["count"].to_numpy())
+    return slicing.by_frequency(column, counts[slicing.table_rows(samples, column)])
+
+
+def _by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
+    found: list[Slicing] = []
+    for column in slicing.id_columns(pipeline):
+        ids = pipeline.encoder.vocabularies[column].frame["id"].cast(pl.String)
+        if 1 < len(ids) <= slicing.MOST_VALUES and len(found) < _SMALL_COLUMNS_SLICED:
+            codes = (slicing.table_rows(samples, column) - 1) % (len(ids) + 1)
+            found.append(Slicing(column, "value", [*ids, "(new or missing)"], codes))
+    return found
+
+
+def _bounded(truth: Truth) -> NDArray[np.intp]:
+    """All the rows, or of very many, those of a random share of the users."""
+    bundles, count = truth.bundles
+    return np.flatnonzero(bundles < count * _MOST_ROWS_PLOTTED / max(len(truth), 1))

@@ -22,33 +22,34 @@ RESAMPLES = 1000
 FEWEST_UNITS = 10
 """With fewer units of a class, a bootstrap is far too sure of itself, so there is no interval."""
 
-_MOST_BUNDLES = 1000
 _CUT_OFF = 10
 _TINY = np.finfo(np.float64).eps
-_UNBOUNDED = {"gini": (-1, 1), "calibration": (-np.inf, np.inf)} | dict.fromkeys(
+_RANGES = {"gini": (-1, 1), "calibration": (-np.inf, np.inf)} | dict.fromkeys(
     ("logloss", "mae", "rmse"), (0, np.inf)
 )
 
 
 def deviations(truth: Truth, scores: NDArray[Any]) -> dict[str, Floats]:
     """For each metric that can have an interval: its value in each resample, less its own."""
-    bundles = _bundles(truth)
-    count = int(bundles.max(initial=-1)) + 1
     found = {}
     for name, rows, above, below in _ratios(truth, np.asarray(scores, np.float64)):
-        sums = np.stack([np.bincount(bundles[rows], each, count) for each in (above, below)], 1)
-        if np.count_nonzero(sums[:, 1]) < FEWEST_UNITS:
-            continue
-        drawn, whole = _resamples(count) @ sums, sums.sum(axis=0)
-        if whole[1] <= 0:
-            continue
-        value = whole[0] / whole[1]
-        values = np.divide(*drawn.T, out=np.full(RESAMPLES, value), where=drawn[:, 1] > 0)
-        if name == "rmse":
-            values, value = np.sqrt(values), np.sqrt(value)
-        # A pair has two ends, so Gini moves twice as far as its rows' mean. AUC moves half of that.
-        found[name] = (values - value) * (2 if name == "gini" else 1)
+        if (values := ratio(truth, above, below, rows)) is not None:
+            values = np.sqrt(values) if name == "rmse" else values
+            # A pair has two ends, so Gini moves twice as far as its rows' mean, and AUC half that.
+            found[name] = (values[1:] - values[0]) * (2 if name == "gini" else 1)
     return found
+
+
+def ratio(truth: Truth, above: Floats, below: Floats, rows: Any = slice(None)) -> Floats | None:
+    """The ratio of two sums over `rows`: first as it is, then in each resample."""
+    bundles, count = truth.bundles
+    sums = np.stack([np.bincount(bundles[rows], each, count) for each in (above, below)], axis=1)
+    whole = sums.sum(axis=0)
+    if np.count_nonzero(sums[:, 1]) < FEWEST_UNITS or whole[1] <= 0:
+        return None
+    drawn = np.vstack([whole, _resamples(count) @ sums])
+    values = np.full(len(drawn), whole[0] / whole[1])
+    return np.divide(drawn[:, 0], drawn[:, 1], out=values, where=drawn[:, 1] > 0)
 
 
 def interval(value: float | None, moves: Floats | None, metric: str | None = None) -> Interval:
@@ -56,13 +57,7 @@ def interval(value: float | None, moves: Floats | None, metric: str | None = Non
     if value is None or moves is None:
         return None
     ends = value + np.quantile(moves, [(1 - LEVEL) / 2, (1 + LEVEL) / 2])
-    return [float(e) for e in (np.clip(ends, *_UNBOUNDED.get(metric, (0, 1))) if metric else ends)]
-
-
-def _bundles(truth: Truth) -> NDArray[np.intp]:
-    """Many units are dealt at random into bundles, which are then as independent as they are."""
-    count = int(truth.units.max(initial=-1)) + 1
-    return (np.random.default_rng(0).permutation(count) % _MOST_BUNDLES)[truth.units]
+    return [float(e) for e in (np.clip(ends, *_RANGES.get(metric, (0, 1))) if metric else ends)]
 
 
 @lru_cache(maxsize=2)
@@ -78,7 +73,7 @@ def _ratios(truth: Truth, scores: Floats) -> Iterator[tuple[str, Any, Floats, Fl
     labels, weights = (np.asarray(each, np.float64) for each in (truth.labels, truth.weights))
     positive, every = labels > 0, slice(None)
     with_positives, with_negatives = (
-        np.count_nonzero(np.bincount(truth.units, weights * each)) >= FEWEST_UNITS
+        np.count_nonzero(np.bincount(truth.bundles[0], weights * each)) >= FEWEST_UNITS
         for each in (positive, ~positive)
     )
     if with_positives and with_negatives:

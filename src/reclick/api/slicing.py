@@ -1,0 +1,96 @@
+"""Cutting scored rows into slices: by a column's values, or by how often an ID was trained on."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.data.pipeline import Pipeline
+from reclick.data.samples import Samples
+
+MOST_VALUES = 12
+_RANGES = 5
+_LEAST_COUNTS = {"new (cold)": 0, "1 to 2": 1, "3 to 9": 3, "10 to 99": 10, "100 or more": 100}
+_CALENDAR_TIMES_FROM = 10**14
+
+
+@dataclass(frozen=True)
+class Slicing:
+    column: str
+    by: str
+    """`frequency`, `value`, `range` or `length`."""
+    names: list[str]
+    codes: NDArray[Any]
+    """For each sample, its place among `names`."""
+
+
+def id_columns(pipeline: Pipeline) -> list[str]:
+    """The columns that hold one ID a row."""
+    return [
+        column.name
+        for column in pipeline.schema.features
+        if column.name in pipeline.encoder.vocabularies and column.role not in ("list", "position")
+    ]
+
+
+def main_id_columns(pipeline: Pipeline) -> list[str]:
+    """The user and the item, or else the two columns with the most IDs."""
+    columns, sizes = id_columns(pipeline), pipeline.encoder.sizes
+    largest = [c for c in sorted(columns, key=lambda c: -sizes[c]) if sizes[c] > MOST_VALUES]
+    return [c for c in pipeline.keys.values() if c in columns] or largest[:2]
+
+
+def table_rows(samples: Samples, column: str) -> NDArray[Any]:
+    """For each sample, the row of its ID in the column's table."""
+    if column in samples.by_item:
+        return np.asarray(samples.by_item[column])[samples.items]
+    return np.asarray(samples.by_row[column])[samples.rows]
+
+
+def by_frequency(column: str, counts: NDArray[Any]) -> Slicing:
+    codes = np.searchsorted(list(_LEAST_COUNTS.values()), counts, side="right") - 1
+    return Slicing(column, "frequency", list(_LEAST_COUNTS), codes)
+
+
+def by_values(values: pl.Series, role: str | None = None) -> Slicing:
+    """The commonest values, or ranges of a quantity. A list goes by its length."""
+    by = "value"
+    if values.dtype.is_nested():
+        lengths = values.arr.len() if values.dtype == pl.Array else values.list.len()
+        values, role, by = lengths, "number", "length"
+    elif values.dtype.is_float():
+        values = values.fill_nan(None)
+    is_quantity = (
+        role in ("number", "time") or values.dtype.is_float() or values.dtype.is_temporal()
+    )
+    known = values.drop_nulls()
+    if is_quantity and known.n_unique() > MOST_VALUES:
+        names, codes = _ranges(values, role)
+        by = "range" if by == "value" else by
+    else:
+        tally = known.alias("value").value_counts().sort("count", "value", descending=[True, False])
+        shown = tally["value"].head(MOST_VALUES)
+        shown = shown.sort() if is_quantity else shown
+        names = [*(_text(value, role) for value in shown), f"({len(tally) - len(shown):,} others)"]
+        codes = values.replace_strict(shown, range(len(shown)), default=len(shown)).to_numpy()
+    codes = np.where(values.is_null().to_numpy(), len(names), codes)
+    return Slicing(values.name, by, [*names, "(missing)"], codes)
+
+
+def _ranges(values: pl.Series, role: str | None) -> tuple[list[str], NDArray[Any]]:
+    ranks = values.rank("min").fill_null(1).to_numpy().astype(np.int64)
+    codes = (ranks - 1) * _RANGES // (len(values) - values.null_count())
+    parts = [values.filter(codes == each) for each in range(_RANGES)]
+    ends = [dict.fromkeys(_text(end, role) for end in (p.min(), p.max())) for p in parts]
+    return [" to ".join(each) for each in ends], codes
+
+
+def _text(value: Any, role: str | None) -> str:
+    if role == "time" and isinstance(value, int) and value >= _CALENDAR_TIMES_FROM:
+        value = datetime(1970, 1, 1) + timedelta(microseconds=value)
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M}"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
