@@ -140,11 +140,12 @@ def decay(
         if idle <= 0:
             continue
         factor, pull = np.float32(max(1 - staleness * idle, 0)), np.float32(-l2 * idle)
-        if l2 and state.shape[1] > 1:
+        if l2 > 0 and state.shape[1] > 1:
             for k in range(width):
-                if squares := state[row, state.shape[1] - width + k]:
+                squares = state[row, state.shape[1] - width + k]
+                if squares > 0:
                     weights[row, k] *= math.exp(pull / math.sqrt(squares))
-        elif l2 and state[row, 0]:
+        elif l2 > 0 and state[row, 0] > 0:
             factor *= math.exp(pull / math.sqrt(state[row, 0]))
         set_row(weights, row, weights, row, factor)
 
