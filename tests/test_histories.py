@@ -26,6 +26,32 @@ def test_a_history_is_the_newest_positives_strictly_before_its_row(rows, length,
     assert decoded(ready, ready.samples[TRAIN], "item_history") == expected
 
 
+@settings(max_examples=40, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30), st.integers(0, 5)), max_size=60),
+    st.sampled_from(["time", "last", "random"]),
+    st.integers(0, 9),
+)
+def test_no_history_holds_its_own_basket_a_later_time_or_a_later_part(drawn, method, seed):
+    """Each event has an item of its own, by which it is known."""
+    steady = [(user, time, 100 + time) for user in range(12) for time in range(0, 30, 3)]
+    frame = pl.DataFrame(drawn + steady, schema=["user", "time", "basket"], orient="row")
+    frame = frame.with_columns(item=pl.int_range(pl.len()))
+    chosen = {"split.method": method, "split.seed": seed, "history": 200}
+    ready = prepared(frame, chosen | {"columns.group": "basket"})
+    part_of = {item: part for part, rows in ready.rows.items() for item in rows["item"]}
+    events = frame.with_columns(began=pl.col("time").min().over("user", "basket")).rows()
+    for part, samples in ready.samples.items():
+        history = samples.by_row["item_history"]
+        for row, item in enumerate(ready.rows[part]["item"]):
+            user, *_, began = events[item]
+            expected = [
+                t for u, t, _, i, _ in events if u == user and t < began and part_of[i] <= part
+            ]
+            seen = history.times[history.starts[row] : history.stops[row]] // 10**6
+            assert seen.tolist() == sorted(expected)
+
+
 def test_a_basket_never_sees_itself():
     frame = pl.DataFrame(
         {"user": 1, "item": [1, 2, 3, 4], "time": [1, 2, 3, 4], "basket": [1, 1, 2, 2]}

@@ -1,6 +1,8 @@
 import numpy as np
 import polars as pl
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from logs import prepared
 
 import reclick
@@ -20,6 +22,33 @@ def numbered(clicks):
 def test_each_row_is_in_exactly_one_part(numbered, method):
     rows = prepared(numbered, {"split.method": method}).rows
     assert sorted(w for part in PARTS for w in rows[part]["weight"]) == list(range(1, 4001))
+
+
+ROW = st.tuples(
+    st.integers(0, 15), st.integers(0, 40), st.none() | st.integers(0, 5), st.booleans()
+)
+SHARE = st.sampled_from([0, 0.1, 0.25, 0.4])
+
+
+@settings(max_examples=50, deadline=None, derandomize=True, database=None)
+@given(st.lists(ROW, max_size=80), st.sampled_from(["time", "last", "random"]), SHARE, SHARE)
+def test_no_row_and_no_request_is_in_two_parts(drawn, method, valid, test):
+    steady = [(user, time, None, user % 2 == 0) for user in range(14) for time in range(0, 45, 5)]
+    schema = {"user": int, "time": int, "request_id": int, "label": bool}
+    frame = pl.DataFrame(drawn + steady, schema=schema, orient="row")
+    frame = frame.with_columns(weight=pl.int_range(pl.len()))
+    chosen = {"split.method": method, "split.valid": valid, "split.test": test}
+    ready = prepared(frame, chosen | {"columns.group": "request_id"})
+    parts = pl.concat(rows.frame.with_columns(part=part) for part, rows in ready.rows.items())
+    assert sorted(parts["weight"]) == list(range(len(frame)))
+    requests = parts.drop_nulls("request_id").group_by("user", "request_id")
+    assert (requests.agg(pl.col("part").n_unique())["part"] == 1).all()
+    if ready.split != "at random":
+        began = pl.col("time").min().over("user", "request_id")
+        moment = pl.when(pl.col("request_id").is_null()).then("time").otherwise(began)
+        parts = parts.with_columns(moment=moment, within=pl.col("user") * (method == "last"))
+        pairs = parts.join(parts, on="within").filter(pl.col("part") < pl.col("part_right"))
+        assert (pairs["moment"] < pairs["moment_right"]).all()
 
 
 def test_a_time_split_never_cuts_a_moment(clicks):

@@ -9,7 +9,9 @@ def through(periods, **options):
     vocabulary = Vocabulary.from_stored()
     for period, ids in enumerate(periods, start=1):
         vocabulary = vocabulary.grown(
-            [pl.Series(list(ids), dtype=pl.String)], period, VocabularySettings(**options)
+            [pl.Series("id", list(ids), pl.String).value_counts()],
+            period,
+            VocabularySettings(**options),
         )
         vocabulary = Vocabulary.from_stored(vocabulary.stored)
         yield vocabulary

@@ -7,7 +7,7 @@ import polars as pl
 
 from reclick.data import lists
 from reclick.data.encoder import table_of
-from reclick.data.pipeline import with_attributes
+from reclick.data.lookups import with_attributes
 from reclick.data.prepare import Prepared
 from reclick.data.schema import Column
 from reclick.data.split import TEST, TRAIN, VALID
@@ -58,12 +58,8 @@ def describe(prepared: Prepared) -> dict[str, Any]:
 
 
 def leak_warnings(prepared: Prepared) -> list[str]:
-    rows = prepared.rows[TRAIN]
-    # All of a rare class is kept, and a share of a common one.
-    positive = rows.positive
-    share = _ROWS_EXAMINED / np.maximum(np.bincount(positive, minlength=2), 1)
     random = np.random.default_rng(0)
-    rows = rows.filter(random.random(len(rows)) < share[positive.astype(int)])
+    rows = prepared.rows[TRAIN].balanced(_ROWS_EXAMINED, random)
     labels, frame = rows.positive, with_attributes(rows, prepared.pipeline.tables)
     warnings = [
         f"Column {column.name!r} holds the row's own item in nearly every positive row. A history "

@@ -7,9 +7,10 @@ from typing import Any
 
 from reclick.api.model import Model
 from reclick.api.running import run_job, warn
+from reclick.data.cache import prepare_with_cache
 from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
-from reclick.data.prepare import Prepared, prepare
+from reclick.data.prepare import Prepared
 from reclick.data.sources import Source
 from reclick.data.split import TEST
 from reclick.display.run import RunDisplay
@@ -42,7 +43,8 @@ class DataSet:
         if self._last is None or self._last[0] != (settings, real):
             self._last = None
             parts = {"valid": self.valid, "test": self.test, "join": self.join}
-            self._last = (settings, real), prepare(self.data, settings, real_labels=real, **parts)
+            found = prepare_with_cache(self.data, settings, real_labels=real, **parts)
+            self._last = (settings, real), found
         # A run adds notices of its own, which the next run must not inherit.
         notices = self._last[1].notices
         prepared = replace(self._last[1], notices=Notices([*notices.notes], [*notices.warnings]))

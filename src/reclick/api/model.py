@@ -1,6 +1,6 @@
 """A trained model: scoring, updating, saving and loading."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -91,6 +91,20 @@ class Model:
         """
         scores, unseen = scoring.predict(self._parts, data, events, join)
         return (scores, unseen) if return_unseen else scores
+
+    def predict_blocks(
+        self,
+        data: Source,
+        *,
+        carry: str | Sequence[str] = (),
+        events: Source | None = None,
+        join: Source | None = None,
+    ) -> scoring.Predictions:
+        """As `predict`, for data of any size: frames of the columns to `carry` and `score`."""
+        names = carry.split(",") if isinstance(carry, str) else carry
+        return scoring.Predictions(
+            self._parts, data, events, join, [name.strip() for name in names if name.strip()]
+        )
 
     def evaluate(
         self, data: Source, *, events: Source | None = None, join: Source | None = None

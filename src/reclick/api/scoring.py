@@ -1,6 +1,6 @@
 """Scoring a file or a frame with a model's parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from reclick.api.running import warn
 from reclick.data.encoder import Encoder
 from reclick.data.notices import Notices
-from reclick.data.pipeline import with_attributes
 from reclick.data.samples import Samples
-from reclick.data.scoring import refreshed, rows_to_score
+from reclick.data.scoring import blocks_to_score, labelled_rows, refreshed
 from reclick.data.sources import Source
+from reclick.data.table import Table
+from reclick.errors import InputError
 from reclick.model.parts import Parts
 
 
@@ -30,9 +31,9 @@ class Scored:
 
     def column(self, name: str) -> pl.Series:
         """For each sample. A sampled negative has its own item's attributes, else its event's."""
-        samples = self.samples
-        if samples.catalogue is not None and name in samples.catalogue.columns:
-            return samples.catalogue[name].gather(np.asarray(samples.items))
+        samples, items = self.samples, self.samples.catalogue
+        if items is not None and (found := Table.of(items, "the items").find(name)):
+            return items[found].gather(np.asarray(samples.items)).alias(name)
         return self.columns[name].gather(samples.rows)
 
     def counts(self, name: str) -> NDArray[np.int64]:
@@ -43,13 +44,56 @@ class Scored:
         return counts[np.asarray((samples.by_row | samples.by_item)[name])[at]]
 
 
+class Predictions(Iterator[pl.DataFrame]):
+    """Frames of the carried columns and `score`, which together have one row for each input row.
+
+    The input is read as the frames are asked for.
+    """
+
+    def __init__(
+        self,
+        parts: Parts,
+        data: Source,
+        events: Source | None,
+        join: Source | None,
+        carry: Sequence[str] = (),
+    ) -> None:
+        if "score" in carry:
+            raise InputError(
+                "A carried column cannot be called 'score', as the scores are. Drop it."
+            )
+        self._parts, self._notices = parts, Notices()
+        self._pipeline = refreshed(parts.pipeline, events, join, self._notices)
+        self._blocks = blocks_to_score(self._pipeline, data, carry, self._notices)
+        self._unseen: dict[str, tuple[int, int]] = {}
+        self.rows = 0
+        """How many have been scored so far."""
+
+    def __next__(self) -> pl.DataFrame:
+        block = next(self._blocks, None)
+        if block is None:
+            warn(self._notices.warnings, stacklevel=4)
+            raise StopIteration
+        rows, carried = block
+        self.rows += len(rows)
+        for name, (new, of) in self._pipeline.unseen_counts(rows).items():
+            before = self._unseen.get(name, (0, 0))
+            self._unseen[name] = before[0] + new, before[1] + of
+        scores = self._parts.scores(self._pipeline.held_out_samples(rows))
+        return pl.DataFrame([*carried.get_columns(), pl.Series("score", scores)])
+
+    @property
+    def unseen(self) -> dict[str, float]:
+        """So far, each column's share of IDs that are new or missing."""
+        return {name: new / max(of, 1) for name, (new, of) in self._unseen.items()}
+
+
 def predict(
     parts: Parts, data: Source, events: Source | None, join: Source | None
 ) -> tuple[NDArray[np.float64], dict[str, float]]:
     """The scores, and each column's share of new or missing IDs."""
-    pipeline = refreshed(parts.pipeline, events, join)
-    rows = rows_to_score(pipeline, data, labelled=False, notices=Notices())
-    return parts.scores(pipeline.held_out_samples(rows)), pipeline.unseen_shares(rows)
+    frames = Predictions(parts, data, events, join)
+    return np.concatenate([frame["score"].to_numpy() for frame in frames]), frames.unseen
 
 
 def score_labelled(
@@ -59,11 +103,9 @@ def score_labelled(
     join: Source | None,
     columns: Sequence[str] = (),
 ) -> Scored:
-    pipeline, notices = refreshed(parts.pipeline, events, join), Notices()
-    rows = rows_to_score(pipeline, data, labelled=True, notices=notices)
+    notices = Notices()
+    pipeline = refreshed(parts.pipeline, events, join, notices)
+    rows, wanted = labelled_rows(pipeline, data, columns, notices)
     warn(notices.warnings + notices.notes, stacklevel=4)
-    samples = pipeline.held_out_samples(rows)
-    wanted = with_attributes(rows, pipeline.tables).select(columns)
-    return Scored(
-        samples, parts.scores(samples), pipeline.unseen_shares(rows), wanted, pipeline.encoder
-    )
+    samples, unseen = pipeline.held_out_samples(rows), pipeline.unseen_shares(rows)
+    return Scored(samples, parts.scores(samples), unseen, wanted, pipeline.encoder)

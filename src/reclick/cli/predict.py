@@ -1,11 +1,10 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
 from reclick.cli.options import (
-    Data,
     Device,
     Events,
     Json,
@@ -17,55 +16,65 @@ from reclick.cli.options import (
 from reclick.cli.plugins import load_plugins
 from reclick.errors import InputError
 
-_ROWS_A_WRITE = 100_000
+_DATA = "Files, folders or globs, in any usual format, or - for standard input."
+_CARRY = "Columns of the input to put before each score, with commas between. Repeatable."
 
 
 def predict(
     model: ModelFolder,
-    data: Data,
+    data: Annotated[list[str], Parameter(help=_DATA, consume_multiple=True)],
     /,
     *,
     out: Annotated[
         Path | None, Parameter(help="A CSV, TSV or Parquet file. Else CSV on stdout.")
     ] = None,
+    carry: Annotated[list[str] | None, Parameter(help=_CARRY)] = None,
     events: Events = None,
     join: NewerTables = None,
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
 ) -> None:
-    """Score rows: a column `score`, in the order of the input."""
-    import polars as pl
-
+    """Score rows: a column `score`, with one line for each row of the input, in its order."""
     from reclick import api
-    from reclick.data import sources, writing
+    from reclick.data import writing
     from reclick.display.tables import show_unseen
     from reclick.display.text import console, say
 
     load_plugins(plugin)
     if out is not None:
         writing.check_writable(out)
-        inputs = [*data, *(join or []), *([events] if events else [])]
-        if out.exists() and any(
-            out.samefile(f) for given in inputs for f in sources.files_of(given)
-        ):
-            raise InputError(
-                f"{out} is an input, and the scores would replace it. Choose another --out."
-            )
-    loaded = api.load(model, device=device)
-    scores, unseen = loaded.predict(data, events=events, join=join, return_unseen=True)
-    frame, screen = pl.DataFrame({"score": scores}), console(stderr=True)
+        _check_is_no_input(out, [*data, *(join or []), *([events] if events else [])])
+    loaded, screen = api.load(model, device=device), console(stderr=True)
+    frames = loaded.predict_blocks(data, carry=",".join(carry or []), events=events, join=join)
+    result: dict[str, Any] = {}
     if out is not None:
-        writing.write(frame, out)
-        say(screen, f"Wrote {len(scores):,} scores to {out}.")
+        writing.write(frames, out)
+        say(screen, f"Wrote {frames.rows:,} scores to {out}.")
+        result["out"] = str(out)
+    elif json:
+        columns: dict[str, list[Any]] = {}
+        for frame in frames:
+            for values in frame.get_columns():
+                columns.setdefault(values.name, []).extend(writing.as_cells(values).to_list())
+        result = {"scores": columns.pop("score")} | ({"carried": columns} if columns else {})
+    else:
+        for text in writing.as_csv(frames):
+            sys.stdout.write(text)
+            sys.stdout.flush()
     if json:
-        place = {"scores": scores.tolist()} if out is None else {"out": str(out)}
-        print_json({"rows": len(scores), "score_kind": loaded.score_kind, "unseen": unseen} | place)
-    elif out is None:
-        print("score")
-        for rows in frame.iter_slices(_ROWS_A_WRITE):
-            sys.stdout.write(rows.write_csv(include_header=False))
-        sys.stdout.flush()
-    show_unseen(screen, unseen)
+        facts = {"rows": frames.rows, "score_kind": loaded.score_kind, "unseen": frames.unseen}
+        print_json(facts | result)
+    show_unseen(screen, frames.unseen)
     if loaded.score_kind == "ranking":
         say(screen, loaded.score_note)
+
+
+def _check_is_no_input(out: Path, inputs: list[str]) -> None:
+    from reclick.data import sources
+
+    named = (given for given in inputs if given != "-")
+    if out.exists() and any(out.samefile(f) for given in named for f in sources.files_of(given)):
+        raise InputError(
+            f"{out} is an input, and the scores would replace it. Choose another --out."
+        )

@@ -9,7 +9,7 @@ import mmap
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -19,6 +19,7 @@ from reclick.data.places import no_room, scratch_file
 Array = NDArray[Any]
 Indices = NDArray[np.integer[Any]]
 """Places of rows, or codes. Stored ones have 32 bits."""
+Places: TypeAlias = Indices | slice
 
 BLOCK = 1 << 20
 MOST_BYTES_IN_MEMORY = 1 << 23
@@ -33,6 +34,8 @@ def blocks(count: int, width: int = 1) -> Iterator[slice]:
 def spans(offsets: Indices) -> Iterator[tuple[slice, slice]]:
     """Blocks of whole groups: a slice of the groups that `offsets` bound, and one of their rows."""
     first, groups = 0, len(offsets) - 1
+    if not groups:
+        yield slice(0, 0), slice(0, 0)
     while first < groups:
         limit = offsets.dtype.type(min(int(offsets[first]) + BLOCK, int(offsets[-1])))
         end = first + max(
@@ -120,11 +123,34 @@ def is_constant(array: Array) -> bool:
     return array.size > 1 and array.strides[0] == 0
 
 
+def shrunk(array: Array) -> Array:
+    """A large array of one value gives its file back."""
+    if array.nbytes > MOST_BYTES_IN_MEMORY and array.ndim == 1 and array.min() == array.max():
+        return constant(len(array), array[0], array.dtype)
+    return array
+
+
+def sorted_copy(array: Array) -> Array:
+    copy = concatenated([array])
+    copy.sort()
+    return copy
+
+
 def counting(count: int) -> Indices:
     return computed(count, lambda block: np.arange(block.start, block.stop, dtype=np.int32))
 
 
-def gather(values: Array, places: Indices) -> Array:
+def offsets_of(lengths: Indices) -> Indices:
+    offsets, total = Growing(), np.zeros(1, np.int64)
+    offsets.add(total)
+    for block in blocks(len(lengths)):
+        offsets.add(total := total[-1] + np.cumsum(lengths[block], dtype=np.int64))
+    return offsets.finish()
+
+
+def gather(values: Array, places: Places) -> Array:
+    if isinstance(places, slice):
+        return values[places]
     if is_constant(values):
         return constant((len(places), *values.shape[1:]), values[0], values.dtype)
     return computed(len(places), lambda block: values[places[block]], width_of(values))

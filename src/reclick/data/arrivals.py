@@ -1,21 +1,23 @@
 """Reading the data of an update, and checking that it is like what the model was trained on."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 
-from reclick.data import lists, sources
+from reclick.data.coded_rows import CodedRows
+from reclick.data.columns import ids_of
 from reclick.data.growth import with_events, with_tables
 from reclick.data.notices import Notices
 from reclick.data.pipeline import Pipeline
-from reclick.data.reading import read_rows, with_order, without_empty_rows
+from reclick.data.reading import read_rows
 from reclick.data.rows import Rows
 from reclick.data.schema import Column
-from reclick.data.scoring import check_history_attributes, refreshed
+from reclick.data.scoring import check_history_attributes, loader_for, refreshed
 from reclick.data.sources import Source
 from reclick.data.split import TEST, TRAIN, VALID
 from reclick.data.table import Table
-from reclick.data.values import as_ids, index_of
+from reclick.data.values import index_of
 from reclick.errors import InputError
 
 
@@ -23,7 +25,7 @@ from reclick.errors import InputError
 class Arrival:
     pipeline: Pipeline
     """The model's own, with the newer tables, and the events of any validation and test rows."""
-    rows: dict[int, Rows]
+    rows: dict[int, CodedRows]
     notices: Notices
 
 
@@ -37,17 +39,19 @@ def read_arrival(
     events: Source | None,
 ) -> Arrival:
     notices, rows = Notices(), {}
-    pipeline = refreshed(pipeline, events, join, TRAIN)
-    for part, source in ((TRAIN, data), (VALID, valid), (TEST, test)):
+    pipeline = refreshed(pipeline, events, join, notices, TRAIN)
+    loader, after = loader_for(pipeline, notices), pipeline.log.latest + 1 if pipeline.log else 0
+    typed = partial(read_rows, schema=pipeline.schema, labelled=True, looked_up=pipeline.looked_up)
+
+    def checked(table: Table) -> Rows:
+        _check_columns(table, pipeline, has_join=join is not None)
+        return typed(table)
+
+    rows[TRAIN], name = loader.load(data, checked, pipeline.settings.history, after)
+    _check_values(name, rows[TRAIN], pipeline)
+    for part, source in ((VALID, valid), (TEST, test)):
         if source is not None:
-            table = without_empty_rows(sources.read(source), notices)
-            if part == TRAIN:
-                _check_columns(table, pipeline, has_join=join is not None)
-            rows[part] = read_rows(table, pipeline.schema, True, pipeline.looked_up)
-            if part == TRAIN:
-                _check_values(table.name, rows[TRAIN], pipeline)
-                after = pipeline.log.latest + 1 if pipeline.log else 0
-                rows[TRAIN] = with_order(table, rows[TRAIN], pipeline.settings.history, after)
+            rows[part], _ = loader.load(source, typed)
     pipeline = with_tables(pipeline, list(rows.values()), [])
     check_history_attributes(pipeline)
     for part in sorted(rows.keys() - {TRAIN}):
@@ -66,7 +70,7 @@ def _check_columns(table: Table, pipeline: Pipeline, has_join: bool) -> None:
             raise _retyped(table.name, column, "single numbers", "lists")
 
 
-def _check_values(name: str, rows: Rows, pipeline: Pipeline) -> None:
+def _check_values(name: str, rows: CodedRows, pipeline: Pipeline) -> None:
     if pipeline.schema.events and not rows.needs_negatives:
         raise InputError(
             f"{name} has rows with label 0, but the model was trained on events, with sampled "
@@ -74,14 +78,9 @@ def _check_values(name: str, rows: Rows, pipeline: Pipeline) -> None:
         )
     for column in pipeline.schema.features:
         vocabulary = pipeline.encoder.vocabularies.get(column.history_of or column.name)
-        if vocabulary is None or column.name not in rows.frame.columns:
+        if vocabulary is None or not rows.has(column.name):
             continue
-        values = rows.frame[column.name]
-        new = (
-            as_ids(lists.flatten(values)[0] if column.role == "list" else values)
-            .drop_nulls()
-            .unique()
-        )
+        new = ids_of(rows.column(column.name)).counted()["id"]
         old = vocabulary.known
         if len(new) and len(old) and (index_of(new, old) >= 0).mean() < 0.5:
             was, now = _share_of_whole_numbers(old), _share_of_whole_numbers(new)

@@ -1,6 +1,6 @@
 """Vocabularies and number transforms, fitted on training rows alone."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,14 +10,20 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from reclick.config import Config
-from reclick.data import lists
+from reclick.data import arrays
+from reclick.data.columns import Listed, Numbers, Stored, ids_of, values_in
 from reclick.data.ragged import Encoded, Slices
 from reclick.data.schema import Column, Schema
-from reclick.data.values import as_ids, parse_numbers
+from reclick.data.values import parse_numbers
 from reclick.data.vocabulary import Vocabulary, VocabularySettings
 
 UNKNOWN = 0
 """The row of every table that stands for an ID that is missing, or was not seen in training."""
+
+Reader = Callable[[str], Stored]
+"""Gives a column of the training rows by its name."""
+
+MOST_VALUES_FITTED = 1 << 22
 
 _LARGEST = 1e300
 _MOST_DEVIATIONS = 6.0
@@ -107,14 +113,14 @@ class Encoder:
     """How many periods the vocabularies have taken in."""
 
     @classmethod
-    def start(cls, frame: pl.DataFrame, schema: Schema, settings: EncodingSettings) -> "Encoder":
+    def start(cls, read: Reader, schema: Schema, settings: EncodingSettings) -> "Encoder":
         """The number transforms, which never change, and vocabularies that are still empty."""
         vocabularies, buckets, scalers = {}, {}, {}
         for column in schema.features:
             if column.role == "number" and settings.numbers == "buckets":
-                buckets[column.name] = Buckets.fit(frame[column.name], settings.buckets)
+                buckets[column.name] = Buckets.fit(_to_fit(read(column.name)), settings.buckets)
             elif column.role in ("number", "vector"):
-                scalers[column.name] = Scaler.fit(frame[column.name])
+                scalers[column.name] = Scaler.fit(_to_fit(read(column.name)))
             else:
                 vocabularies[table_of(column)] = Vocabulary.from_stored()
         return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers))
@@ -122,21 +128,19 @@ class Encoder:
     def emptied(self) -> "Encoder":
         return Encoder(dict.fromkeys(self.vocabularies, Vocabulary.from_stored()), self.transforms)
 
-    def grown(self, frame: pl.DataFrame, schema: Schema, settings: VocabularySettings) -> "Encoder":
+    def grown(self, read: Reader, schema: Schema, settings: VocabularySettings) -> "Encoder":
         """The encoder after one more period of training rows."""
-        ids: dict[str, list[pl.Series]] = defaultdict(list)
-        for column in schema.features:
-            if table_of(column) in self.vocabularies and not column.built:
-                values = frame[column.name]
-                flat = lists.flatten(values)[0] if column.role == "list" else values
-                ids[table_of(column)].append(as_ids(flat))
-        period = self.period + 1
-        position = schema.name_of("position")
+        period, position, grown = self.period + 1, schema.name_of("position"), {}
         unhashed = settings.model_copy(update={"hash_buckets": None})
-        grown = {
-            name: each.grown(ids[name], period, unhashed if name == position else settings)
-            for name, each in self.vocabularies.items()
-        }
+        for name, vocabulary in self.vocabularies.items():
+            counted = [
+                ids_of(read(column.name)).counted()
+                for column in schema.features
+                if table_of(column) == name and not column.built
+            ]
+            grown[name] = vocabulary.grown(
+                counted, period, unhashed if name == position else settings
+            )
         top = _top_slot(grown[position]) if position else UNKNOWN
         return Encoder(grown, self.transforms.model_copy(update={"scoring_position": top}), period)
 
@@ -146,20 +150,27 @@ class Encoder:
         buckets = {name: each.size for name, each in self.transforms.buckets.items()}
         return buckets | {name: each.size for name, each in self.vocabularies.items()}
 
-    def encode(self, column: Column, values: pl.Series, longest: int | None = None) -> Encoded:
+    def encode(self, column: Column, values: Stored, longest: int | None = None) -> Encoded:
         """Encode one column. Lists keep their `longest` last values."""
-        transform = self.transforms.buckets.get(column.name) or self.transforms.scalers.get(
-            column.name
-        )
-        if transform:
-            return transform.encode(values)
-        vocabulary = self.vocabularies[table_of(column)]
-        if column.role != "list":
-            return vocabulary.encode(values)
-        flat, offsets = lists.flatten(values)
-        starts, stops = offsets[:-1], offsets[1:]
-        starts = np.maximum(starts, stops - longest) if longest else starts
-        return Slices(vocabulary.encode(flat), starts, stops)
+        if isinstance(values, Numbers):
+            transforms = self.transforms.buckets | self.transforms.scalers
+            return values.each_block(transforms[column.name].encode)
+        rows = ids_of(values).mapped(self.vocabularies[table_of(column)].encode, UNKNOWN)
+        if not isinstance(values, Listed):
+            return rows
+        firsts, stops = values.offsets[:-1], values.offsets[1:]
+        if not longest:
+            return Slices(rows, firsts, stops)
+        starts = arrays.computed(len(stops), lambda at: np.maximum(firsts[at], stops[at] - longest))
+        return Slices(rows, starts, stops)
+
+
+def _to_fit(numbers: Stored) -> pl.Series:
+    """All of a column, or a seeded sample of a very long one."""
+    most = max(MOST_VALUES_FITTED * len(numbers) // max(values_in(numbers), 1), 1)
+    if len(numbers) > most:
+        numbers = numbers.take(np.sort(np.random.default_rng(0).integers(len(numbers), size=most)))
+    return numbers.series()
 
 
 def table_of(column: Column) -> str:

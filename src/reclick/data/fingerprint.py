@@ -4,6 +4,7 @@ Polars' own hashes may change between its versions, so they cannot be stored.
 """
 
 import hashlib
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
@@ -19,27 +20,29 @@ Hashes = NDArray[np.uint64]
 def row_hashes(frame: pl.DataFrame) -> Hashes:
     hashes = np.zeros(frame.height, np.uint64)
     for name in sorted(frame.columns):
-        hashes = _mix(hashes + _value_hashes(frame[name]))
+        hashes = mix(hashes + value_hashes(frame[name]))
     return hashes
 
 
-def fingerprint(hashes: Hashes, ordered: bool = False) -> str:
-    """Unless `ordered`, shuffled rows have the same one."""
-    content = hashes if ordered else np.sort(hashes)
-    return hashlib.sha256(content.astype("<u8").tobytes()).hexdigest()[:32]
+def fingerprint(pieces: Iterable[Hashes]) -> str:
+    """Of hashes in their order, however they are cut into pieces."""
+    digest = hashlib.sha256()
+    for piece in pieces:
+        digest.update(np.ascontiguousarray(piece, "<u8"))
+    return digest.hexdigest()[:32]
 
 
 def id_hashes(ids: pl.Series) -> Hashes:
     """The same for 7 and "7"."""
-    return _value_hashes(ids.cast(pl.String))
+    return value_hashes(ids.cast(pl.String))
 
 
-def _value_hashes(values: pl.Series) -> Hashes:
+def value_hashes(values: pl.Series) -> Hashes:
     if lists.is_list(values):
         flat, offsets = lists.flatten(
             lists.as_lists(values) if values.dtype == pl.List else values.arr.to_list()
         )
-        each = _value_hashes(as_ids(flat) if values.dtype == pl.List else flat)
+        each = value_hashes(as_ids(flat) if values.dtype == pl.List else flat)
         return hash_slices(each, offsets)
     if values.dtype.is_float():
         # Rounded, so that the last digit lost in a CSV does not make new content.
@@ -54,10 +57,10 @@ def _value_hashes(values: pl.Series) -> Hashes:
         text = values.cast(pl.String).fill_null("")
         offsets = np.concatenate([[0], np.cumsum(text.str.len_bytes().cast(pl.Int64).to_numpy())])
         hashes = hash_slices(np.frombuffer(text.str.join("").item().encode(), np.uint8), offsets)
-    return np.where(values.is_null().to_numpy(), np.uint64(1), _mix(hashes))
+    return np.where(values.is_null().to_numpy(), np.uint64(1), mix(hashes))
 
 
-def _mix(values: Hashes) -> Hashes:
+def mix(values: Hashes) -> Hashes:
     """SplitMix64: each bit of a value reaches each bit of the result."""
     values = values + np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -1,15 +1,18 @@
 """How a pipeline takes in new events, tables and periods, and what it then forgets."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from reclick.data import attributes
 from reclick.data.attributes import Join
+from reclick.data.coded_rows import CodedRows
 from reclick.data.conform import conform
-from reclick.data.history import BUILT_LENGTH, EventLog
-from reclick.data.pipeline import Pipeline, with_attributes
-from reclick.data.rows import Rows
+from reclick.data.events import EventLog
+from reclick.data.history import BUILT_LENGTH
+from reclick.data.lookups import last_of_each, look_up
+from reclick.data.pipeline import Pipeline
 from reclick.data.schema import Entity, Schema
 from reclick.data.split import TRAIN
 from reclick.data.values import distinct, index_of
@@ -20,7 +23,7 @@ _EVENTS_KEPT_FOR_NEGATIVES = 1000
 
 
 def attribute_tables(
-    schema: Schema, parts: list[Rows], joins: list[Join]
+    schema: Schema, parts: list[CodedRows], joins: list[Join]
 ) -> dict[Entity, pl.DataFrame]:
     """One table an entity, from the joined tables and from the columns found in the log."""
     tables = {}
@@ -29,10 +32,8 @@ def attribute_tables(
     ).items():
         columns = [schema[key], *schema.attributes(entity)]
         # Where the parts disagree, training has the last word.
-        found = [
-            pl.DataFrame([rows.frame[c.name] for c in columns if c.name in rows.frame.columns])
-            for rows in reversed(parts)
-        ]
+        names = [column.name for column in columns[1:]]
+        found = [last_of_each(r, entity, names) for r in reversed(parts) if any(map(r.has, names))]
         found += [
             attributes.one_row_each(conform(join.table, columns), join)
             for join in joins
@@ -43,7 +44,7 @@ def attribute_tables(
     return tables
 
 
-def with_tables(pipeline: Pipeline, parts: list[Rows], joins: list[Join]) -> Pipeline:
+def with_tables(pipeline: Pipeline, parts: list[CodedRows], joins: list[Join]) -> Pipeline:
     tables = dict(pipeline.tables)
     for entity, table in attribute_tables(pipeline.schema, parts, joins).items():
         stored = [tables[entity]] if entity in tables else []
@@ -51,23 +52,23 @@ def with_tables(pipeline: Pipeline, parts: list[Rows], joins: list[Join]) -> Pip
     return replace(pipeline, tables=tables)
 
 
-def with_events(pipeline: Pipeline, events: Rows, part: int) -> Pipeline:
+def with_events(pipeline: Pipeline, events: CodedRows, part: int) -> Pipeline:
     if not (pipeline.schema.events or pipeline.schema.built):
         return pipeline
-    newer, log = events.events(part), pipeline.log
-    return replace(pipeline, log=EventLog.of([newer]) if log is None else log.extended(newer))
+    log = pipeline.log.extended(events, part) if pipeline.log else EventLog.of({part: events})
+    return replace(pipeline, log=log)
 
 
-def with_period(pipeline: Pipeline, rows: Rows, settings: VocabularySettings) -> Pipeline:
+def with_period(pipeline: Pipeline, rows: CodedRows, settings: VocabularySettings) -> Pipeline:
     """The pipeline that trains on `rows`: it has their events, and rows for their IDs."""
     grown = with_events(pipeline, rows, TRAIN)
     encoder = pipeline.encoder.grown(
-        with_attributes(rows, pipeline.tables), pipeline.schema, settings
+        partial(look_up, rows, pipeline.tables), pipeline.schema, settings
     )
     return replace(grown, encoder=encoder)
 
 
-def without_the_past(pipeline: Pipeline, rows: Rows, settings: VocabularySettings) -> Pipeline:
+def without_the_past(pipeline: Pipeline, rows: CodedRows, settings: VocabularySettings) -> Pipeline:
     """Drop what an update with `rows` has made useless, so that the model stays bounded.
 
     That is the events which no history from now on can hold, and what the log told about users
@@ -79,24 +80,20 @@ def without_the_past(pipeline: Pipeline, rows: Rows, settings: VocabularySetting
     # A hashed table has a place for every ID.
     known = {e: each.known for e, each in vocabularies.items() if forgets and not each.hashed}
     if log is not None and "user" in known:
-        is_known = pl.Series(index_of(log.frame["user"], known["user"]) >= 0)
-        log = EventLog(log.frame.filter(is_known | (log.frame["part"] != TRAIN)))
+        log = log.filter((log.users.among(known["user"]) >= 0) | (log.parts != TRAIN))
     if log is not None:
         history = pipeline.settings.history
         length = history.length or BUILT_LENGTH
         if pipeline.schema.events and not log.has_repeats():
             length = max(length, _EVENTS_KEPT_FOR_NEGATIVES)
-        start = (
-            None
-            if rows.times.has_nulls()
-            else int(rows.times.to_numpy().min()) - round(history.lag * 1e6)
-        )
+        start = int(rows.times.min()) - round(history.lag * 1e6) if rows.is_timed else None
         log = log.trimmed(length, start)
     tables = dict(pipeline.tables)
     for entity, table in pipeline.tables.items():
         if entity in known and not any(
             column.joined for column in pipeline.schema.attributes(entity)
         ):
-            needed = distinct(known[entity], *([log.frame[entity]] if log else []))
+            logged = [(log.users if entity == "user" else log.items).counted()["id"]] if log else []
+            needed = distinct(known[entity], *logged)
             tables[entity] = table.filter(pl.Series(index_of(table.to_series(), needed) >= 0))
     return replace(pipeline, tables=tables, log=log)

@@ -5,11 +5,13 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import PositiveInt
 
-from reclick.data.fingerprint import fingerprint
-from reclick.data.rows import Rows
+from reclick.data import arrays
+from reclick.data.arrays import Array, Indices
+from reclick.data.coded_rows import CodedRows
+from reclick.data.fingerprint import fingerprint, mix
+from reclick.data.grouping import by_group
 from reclick.errors import InputError
 
 PeriodRule = Literal["files", "hour", "day", "week"] | PositiveInt
@@ -23,60 +25,72 @@ _MICROSECOND = timedelta(microseconds=1)
 @dataclass(frozen=True)
 class Period:
     name: str
-    rows: Rows
+    rows: CodedRows
 
 
-def cut_periods(rows: Rows, rule: PeriodRule) -> list[Period]:
+def cut_periods(rows: CodedRows, rule: PeriodRule) -> list[Period]:
     """The periods that have any rows, oldest first. Days are in UTC, and weeks start on Monday."""
-    return [Period(name, rows.take(members)) for name, members in _members(rows, rule)]
+    codes, names = _periods(rows, rule)
+    order, offsets = by_group(codes, len(names))
+    rows = rows.take(order)
+    return [
+        Period(name, rows.take(slice(int(start), int(end))))
+        for name, start, end in zip(names, offsets[:-2], offsets[1:-1], strict=True)
+        if end > start
+    ]
 
 
-def ledger_entries(rows: Rows, rule: PeriodRule) -> dict[str, str]:
+def ledger_entries(rows: CodedRows, rule: PeriodRule) -> dict[str, str]:
     """Names by fingerprint: of all the rows together, and of each day, file and period.
 
     The days catch exports that overlap, however they are cut into files.
     """
     rules: list[PeriodRule] = [1, "files", rule, "day" if rows.schema.name_of("time") else 1]
-    hashes = rows.hashes()
     entries: dict[str, str] = {}
-    for each in dict.fromkeys(rules):
-        for name, members in _members(rows, each):
-            entries.setdefault(fingerprint(hashes[members]), name)
+    for each in rules:
+        if str(each) not in rows.ledger:
+            rows.ledger[str(each)] = _fingerprints(rows, each)
+        entries |= {key: name for key, name in rows.ledger[str(each)].items() if key not in entries}
     return entries
 
 
-def _members(rows: Rows, rule: PeriodRule) -> list[tuple[str, NDArray[np.int64]]]:
-    keys, names = _keys(rows, rule)
-    order = np.argsort(keys, kind="stable")
-    found, starts = np.unique(keys[order], return_index=True)
-    return [
-        (names[key], members)
-        for key, members in zip(found.tolist(), np.split(order, starts[1:]), strict=True)
-    ]
+def _fingerprints(rows: CodedRows, rule: PeriodRule) -> dict[str, str]:
+    """They are made of sums, so shuffled rows have the same ones."""
+    (codes, names), hashes = _periods(rows, rule), rows.hashes()
+    sums = np.zeros((3, len(names)), np.uint64)
+    for at in arrays.blocks(len(rows)):
+        own = codes[at].astype(np.intp)
+        for total, terms in zip(sums, (np.uint64(1), hashes[at], mix(hashes[at])), strict=True):
+            np.add.at(total, own, terms)
+    found: dict[str, str] = {}
+    for at_name in np.flatnonzero(sums[0]):
+        found.setdefault(fingerprint([sums[:, at_name]]), names[at_name])
+    return found
 
 
-def _keys(rows: Rows, rule: PeriodRule) -> tuple[NDArray[np.int64], dict[int, str]]:
+def _periods(rows: CodedRows, rule: PeriodRule) -> tuple[Indices, list[str]]:
+    """Each row's place among the names."""
+    count, files = len(rows), rows.store.file_names
     if rule == "files":
-        keys = rows.files
-        return keys, {key: rows.file_names[key] for key in np.unique(keys).tolist()}
+        return rows.files, list(files)
     if rule == 1:
-        more = f" and {len(rows.file_names) - 1} more" * (len(rows.file_names) > 1)
-        return np.zeros(len(rows), np.int64), {0: rows.file_names[0] + more}
+        more = f" and {len(files) - 1} more" * (len(files) > 1)
+        return arrays.constant(count, 0, np.int32), [files[0] + more]
+    moments = rows.moments()
     if isinstance(rule, int):
-        place = (
-            np.arange(len(rows))
-            if rows.times.has_nulls()
-            else rows.moments().rank("min").to_numpy() - 1
-        )
-        keys = place.astype(np.int64) * rule // len(rows)
-        return keys, {key: f"part {key + 1} of {rule}" for key in np.unique(keys).tolist()}
+        moments, parts = moments if rows.is_timed else arrays.counting(count), min(rule, count)
+        ends = arrays.sorted_copy(moments)[(np.arange(1, parts) * count - 1) // parts]
+        return _bins(moments, ends), [f"part {at + 1} of {rule}" for at in range(parts)]
     if rows.schema.name_of("time") is None:
         raise InputError(f"Periods by the {rule} need a time column. Name it with --time.")
-    length = _LENGTHS[rule]
-    keys = (rows.moments().to_numpy() - (_A_MONDAY - _EPOCH) // _MICROSECOND) // (
-        length // _MICROSECOND
-    )
+    length, origin = _LENGTHS[rule] // _MICROSECOND, (_A_MONDAY - _EPOCH) // _MICROSECOND
+    found = [np.unique((moments[at] - origin) // length) for at in arrays.blocks(count)]
+    keys = np.unique(np.concatenate(found))
     form = {"hour": "%Y-%m-%d %H:00", "day": "%Y-%m-%d", "week": "week of %Y-%m-%d"}[rule]
-    return keys, {
-        key: (_A_MONDAY + key * length).strftime(form) for key in np.unique(keys).tolist()
-    }
+    names = [(_A_MONDAY + key * _LENGTHS[rule]).strftime(form) for key in keys.tolist()]
+    return _bins(moments, origin + keys[1:] * length - 1), names
+
+
+def _bins(values: Array, ends: Array) -> Indices:
+    """Bin i reaches up to and including `ends[i]`."""
+    return arrays.computed(len(values), lambda at: ends.searchsorted(values[at]).astype(np.int32))

@@ -1,45 +1,72 @@
 """Reading rows for a trained model, with whatever newer events and tables come along."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from reclick.data import attributes, sources
+import numpy as np
+import polars as pl
+
+from reclick.data import arrays, attributes, sources
+from reclick.data.coded_rows import CodedRows
+from reclick.data.columns import NO_TIME
 from reclick.data.growth import with_events, with_tables
+from reclick.data.loading import Loader
+from reclick.data.lookups import look_up
 from reclick.data.notices import Notices
 from reclick.data.pipeline import Pipeline
-from reclick.data.reading import read_events, read_rows, without_empty_rows
+from reclick.data.reading import read_events, read_rows
 from reclick.data.rows import Rows
+from reclick.data.schema import Schema
 from reclick.data.sources import Source
 from reclick.data.split import TEST
+from reclick.data.table import Table, stack
 from reclick.errors import InputError
+
+VALUES_A_BLOCK = 1 << 22
+_VALUES_IN_A_LIST = 32
+
+_Piece = tuple[Rows, pl.DataFrame]
+
+
+def loader_for(pipeline: Pipeline, notices: Notices) -> Loader:
+    return Loader.for_later_files(pipeline.schema, pipeline.settings.read, notices)
 
 
 def refreshed(
-    pipeline: Pipeline, events: Source | None, join: Source | None, part: int = TEST
+    pipeline: Pipeline,
+    events: Source | None,
+    join: Source | None,
+    notices: Notices,
+    part: int = TEST,
 ) -> Pipeline:
     """`pipeline` with more events in its histories, and with newer rows in its tables."""
-    schema, found = pipeline.schema, []
+    schema, loader, found = pipeline.schema, loader_for(pipeline, notices), []
     if events is not None:
         if not schema.built:
             raise InputError(
                 "This model builds no histories, so it has no use for --events. Drop it."
             )
-        rows = read_events(sources.read(events), schema)
-        # Events without a time come after all the others, in the order given.
-        untimed = rows.times.is_null().cum_sum().cast(rows.times.dtype)
-        rows = replace(
-            rows, times=rows.times.fill_null(untimed + (pipeline.log.latest if pipeline.log else 0))
-        )
+        rows, _ = loader.load(events, lambda table: read_events(table, schema))
+        rows = _all_timed(rows, pipeline.log.latest if pipeline.log else 0)
         pipeline, found = with_events(pipeline, rows, part), [rows]
     elif schema.built and pipeline.log is None:
         raise InputError(
             "This model reads histories, but was saved without its events (carry=false). "
             "Pass them with --events."
         )
-    planned = (
-        attributes.plan_join(sources.read(each), pipeline.keys) for each in sources.each(join)
-    )
-    joins = [attributes.as_trained(each, schema) for each in planned]
+    tables = sources.tables(join, loader.settings, notices)
+    joins = [attributes.as_trained(attributes.plan_join(t, pipeline.keys), schema) for t in tables]
     return with_tables(pipeline, found, joins) if found or joins else pipeline
+
+
+def _all_timed(rows: CodedRows, latest: int) -> CodedRows:
+    """Events without a time come after all the others, in the order given."""
+    given, times = rows.times, arrays.Growing()
+    for at in arrays.blocks(len(rows)):
+        untimed = given[at] == NO_TIME
+        times.add(np.where(untimed, latest + np.cumsum(untimed), given[at]))
+        latest += int(untimed.sum())
+    return CodedRows(replace(rows.store, times=times.finish()), rows.places)
 
 
 def check_history_attributes(pipeline: Pipeline) -> None:
@@ -51,22 +78,93 @@ def check_history_attributes(pipeline: Pipeline) -> None:
             )
 
 
-def rows_to_score(pipeline: Pipeline, data: Source, labelled: bool, notices: Notices) -> Rows:
-    table = sources.read(data, allow_empty=not labelled)
-    if labelled:
-        table = without_empty_rows(table, notices)
+def labelled_rows(
+    pipeline: Pipeline, data: Source, wanted: Sequence[str], notices: Notices
+) -> tuple[CodedRows, pl.DataFrame]:
+    """Also gives the `wanted` columns: typed if the model reads them, else as they were read."""
     check_history_attributes(pipeline)
-    rows = read_rows(table, pipeline.schema, labelled, pipeline.looked_up)
-    if labelled and pipeline.schema.built and rows.times.has_nulls():
+    raw: dict[str, list[pl.Series]] = {}
+
+    def typed(table: Table) -> Rows:
+        rows = read_rows(table, pipeline.schema, True, pipeline.looked_up)
+        for name in set(wanted) - {*rows.frame.columns, *pipeline.looked_up}:
+            found = table.require(name, "it was asked for")
+            raw.setdefault(name, []).append(table.frame[found])
+        return rows
+
+    rows, source = loader_for(pipeline, notices).load(data, typed)
+    if pipeline.schema.built:
+        _check_histories(pipeline, rows, source, notices)
+    columns = {
+        name: stack(raw[name]) if name in raw else look_up(rows, pipeline.tables, name).series()
+        for name in wanted
+    }
+    return rows, pl.DataFrame(columns)
+
+
+def _check_histories(pipeline: Pipeline, rows: CodedRows, name: str, notices: Notices) -> None:
+    if not rows.is_timed:
         notices.warn(
-            f"{table.name} has rows without a time, which see all of their user's stored events. "
+            f"{name} has rows without a time, which see all of their user's stored events. "
             "If the model stored these very events, the metrics are too high."
         )
-    elif labelled and pipeline.log and pipeline.schema.built:
-        unknown = rows.filter(rows.positive & (rows.times > pipeline.log.latest).to_numpy())
-        if len(unknown) and (unknown.times < rows.times.max()).any():
+    elif pipeline.log:
+        unknown = rows.positive & (rows.times > pipeline.log.latest)
+        if (unknown & (rows.times < rows.latest)).any():
             notices.warn(
-                f"Histories end with the model's own events, so {len(unknown):,} newer positives "
-                f"are not in them. To let later rows see them, pass {table.name} with --events too."
+                f"Histories end with the model's own events, so {unknown.sum():,} newer positives "
+                f"are not in them. To let later rows see them, pass {name} with --events too."
             )
-    return rows
+
+
+def blocks_to_score(
+    pipeline: Pipeline, data: Source, carry: Sequence[str], notices: Notices
+) -> Iterator[tuple[CodedRows, pl.DataFrame]]:
+    """Every row of `data` in order, with the columns to `carry` as they were read.
+
+    Where a block ends follows from the rows, so the size of chunks cannot change a last digit.
+    """
+    check_history_attributes(pipeline)
+
+    def piece(table: Table) -> _Piece:
+        carried = {n: table.frame[table.require(n, "it is to be carried along")] for n in carry}
+        rows = read_rows(table, pipeline.schema, False, pipeline.looked_up)
+        return rows, pl.DataFrame(carried)
+
+    pieces = map(piece, loader_for(pipeline, notices).chunks(data, to_score=True))
+    for block in _in_blocks(pieces, _rows_a_block(pipeline.schema)):
+        carried = {name: stack([frame[name] for _, frame in block]) for name in carry}
+        rows = CodedRows.of(rows for rows, _ in block)
+        yield rows, pl.DataFrame(carried)
+
+
+def _rows_a_block(schema: Schema) -> int:
+    given = [column for column in schema.features if not column.built]
+    width = sum(_VALUES_IN_A_LIST if c.role == "list" else c.width or 1 for c in given)
+    return max(VALUES_A_BLOCK // max(width, 4), 1)
+
+
+def _in_blocks(pieces: Iterable[_Piece], size: int) -> Iterator[list[_Piece]]:
+    """A block has `size` rows, and then the rest of the request that is under way."""
+    block: list[_Piece] = []
+    for rows, carried in pieces:
+        while True:
+            room = size - sum(len(each) for each, _ in block)
+            end = min(room, len(rows)) if room > 0 else _rest_of_request(block[-1][0], rows)
+            if end or not block:
+                block.append((rows.take(slice(0, end)), carried[:end]))
+                rows, carried = rows.take(slice(end, None)), carried[end:]
+            if not len(rows):
+                break
+            if room <= 0:
+                yield block
+                block = []
+    yield block
+
+
+def _rest_of_request(before: Rows, rows: Rows) -> int:
+    groups = rows.get("group")
+    if groups is None or (last := before["group"][-1]) is None:
+        return 0
+    others = groups.cast(pl.String).ne_missing(str(last)).arg_true()
+    return int(others[0]) if len(others) else len(rows)

@@ -3,14 +3,15 @@
 from typing import Annotated, Literal, Self
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, model_validator
 
 from reclick.config import Config
+from reclick.data import arrays
+from reclick.data.arrays import Array
+from reclick.data.coded_rows import CodedRows
+from reclick.data.grouping import by_group, changes
 from reclick.data.notices import Notices
-from reclick.data.rows import Rows
-from reclick.data.values import codes
 from reclick.errors import InputError
 
 TRAIN, VALID, TEST = 0, 1, 2
@@ -40,16 +41,16 @@ class SplitSettings(Config):
         return self
 
 
-def split(rows: Rows, settings: SplitSettings, notices: Notices) -> tuple[Parts, str]:
+def split(rows: CodedRows, settings: SplitSettings, notices: Notices) -> tuple[Parts, str]:
     """The part that each row belongs to, and how that was decided."""
     shares = {VALID: settings.valid, TEST: settings.test}
     nothing_held_out = np.zeros(len(rows), np.int8), "none"
     if not any(shares.values()):
         return nothing_held_out
-    method, timed = settings.method, not rows.times.has_nulls()
+    method, timed = settings.method, rows.is_timed
     if method == "time" and not timed:
         raise InputError("A split by time needs a time column. Name it with --time.")
-    if method == "last" and (rows.get("user") is None or not timed):
+    if method == "last" and (not rows.has(rows.schema.name_of("user")) or not timed):
         raise InputError(
             "A split by each user's last event needs a user and an order. Name them with --user "
             "and --time, or state that the rows are oldest first with --set history.ordered=true."
@@ -70,7 +71,7 @@ def split(rows: Rows, settings: SplitSettings, notices: Notices) -> tuple[Parts,
     return parts, "at random"
 
 
-def training_share(rows: Rows, settings: SplitSettings) -> Rows:
+def training_share(rows: CodedRows, settings: SplitSettings) -> CodedRows:
     """A larger share holds all the rows of a smaller one."""
     if settings.train_share == 1:
         return rows
@@ -83,54 +84,67 @@ def training_share(rows: Rows, settings: SplitSettings) -> Rows:
     return rows.filter(kept)
 
 
-def _by_time(rows: Rows, shares: dict[int, float]) -> Parts:
-    moments = rows.moments()
-    # The middle of each run of equal times decides, so that none is cut in two.
-    return _cut((moments.rank("average").to_numpy() - 0.5) / len(rows), shares)
-
-
-def _by_last_events(rows: Rows, shares: dict[int, float]) -> Parts:
-    frame = pl.DataFrame({"user": rows.codes("user"), "time": rows.moments()})
-    age, moments = (
-        frame.select(
-            age=pl.col("time").rank("dense", descending=True).over("user"),
-            moments=pl.col("time").n_unique().over("user"),
-        )
-        .to_numpy()
-        .T
-    )
-    wanted = [part for part in (TEST, VALID) if shares[part]]
-    parts = np.zeros(len(rows), np.int8)
-    for place, part in enumerate(wanted, start=1):
-        parts[(age == place) & (moments > len(wanted))] = part
+def _by_time(rows: CodedRows, shares: dict[int, float]) -> Parts:
+    moments, count = rows.moments(), len(rows)
+    in_order, parts = arrays.sorted_copy(moments), np.zeros(len(rows), np.int8)
+    for edge in _edges(shares):
+        at_edge = in_order[min(int(edge * count), count - 1)]
+        # The middle of its run of equal times decides, so that none is cut in two.
+        middle = (in_order.searchsorted(at_edge) + in_order.searchsorted(at_edge, "right")) / 2
+        parts += moments >= at_edge if middle / count > edge else moments > at_edge
     return parts
 
 
-def _at_random(rows: Rows, shares: dict[int, float], seed: int) -> Parts:
+def _by_last_events(rows: CodedRows, shares: dict[int, float]) -> Parts:
+    users, moments = rows.ids("user"), rows.moments()
+    order, offsets = by_group(users.codes, len(users.keys), moments)
+    wanted = [part for part in (TEST, VALID) if shares[part]]
+    parts = np.zeros(len(rows), np.int8)
+    for some, at in arrays.spans(offsets):
+        user = arrays.owners(offsets, some)
+        opens = changes(user, moments[order[at]])
+        counts = np.bincount(user[opens])
+        age = np.cumsum(counts)[user] - np.cumsum(opens)
+        for place, part in enumerate(wanted):
+            parts[order[at][(age == place) & (counts[user] > len(wanted))]] = part
+    return parts
+
+
+def _at_random(rows: CodedRows, shares: dict[int, float], seed: int) -> Parts:
     """Whole requests, those with a positive and those without each in proportion."""
-    requests = codes(pl.Series(rows.requests()))
-    has_positive = np.bincount(requests, rows.positive) > 0
-    random = np.random.default_rng(seed)
-    place = np.empty(len(has_positive))
-    for members in (np.flatnonzero(has_positive), np.flatnonzero(~has_positive)):
-        place[members] = (random.permutation(len(members)) + 0.5) / max(len(members), 1)
-    return _cut(place[requests], shares)
+    requests, positive = rows.requests(), rows.positive
+    has_positive, occurs = positive, np.True_
+    if requests is not None:
+        count = int(requests.max()) + 1
+        has_positive, occurs = (arrays.tally(requests, count, e) > 0 for e in (positive, None))
+    random, parts = np.random.default_rng(seed), np.zeros(len(has_positive), np.int8)
+    for members in (has_positive, ~has_positive & occurs):
+        dealt = _in_proportion(int(np.count_nonzero(members)), shares)
+        random.shuffle(dealt)
+        parts[members] = dealt
+    return parts if requests is None else arrays.gather(parts, requests)
 
 
-def _cut(place: NDArray[np.float64], shares: dict[int, float]) -> Parts:
-    edges = [1 - shares[VALID] - shares[TEST], 1 - shares[TEST]]
-    return np.searchsorted(edges, place).astype(np.int8)
+def _in_proportion(count: int, shares: dict[int, float]) -> Parts:
+    def part_at(block: slice) -> Array:
+        place = (np.arange(block.start, block.stop) + 0.5) / max(count, 1)
+        return np.searchsorted(_edges(shares), place).astype(np.int8)
+
+    return np.concatenate(list(map(part_at, arrays.blocks(count))))
 
 
-def _flaw(rows: Rows, parts: Parts, shares: dict[int, float]) -> str | None:
-    assert rows.labels is not None
-    labels = rows.labels.to_numpy()
+def _edges(shares: dict[int, float]) -> list[float]:
+    return [1 - shares[VALID] - shares[TEST], 1 - shares[TEST]]
+
+
+def _flaw(rows: CodedRows, parts: Parts, shares: dict[int, float]) -> str | None:
+    labels = np.asarray(rows.labels)
     for part, name in ((TRAIN, "training"), (VALID, "validation"), (TEST, "test")):
-        members = labels[parts == part]
         if part != TRAIN and not shares[part]:
             continue
-        if len(members) < _FEWEST_HELD_OUT:
-            return f"{len(members)} {name} row{'' if len(members) == 1 else 's'}"
-        if not rows.needs_negatives and np.ptp(members) == 0:
+        members = parts == part
+        if (count := np.count_nonzero(members)) < _FEWEST_HELD_OUT:
+            return f"{count} {name} row{'' if count == 1 else 's'}"
+        if not rows.needs_negatives and not (members & (labels != labels[members.argmax()])).any():
             return f"{name} rows of one class"
     return None

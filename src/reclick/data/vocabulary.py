@@ -62,8 +62,9 @@ class Vocabulary:
         """The IDs that have a row, or wait for one."""
         return self.stored["id"].drop_nulls()
 
-    def encode(self, values: pl.Series) -> NDArray[np.int32]:
-        places = self._places(as_ids(values))
+    def encode(self, ids: pl.Series) -> NDArray[np.int32]:
+        """The rows of IDs that `as_ids` has given."""
+        places = self._places(ids)
         if self.hashed:
             places = np.where(self.frame["count"].to_numpy()[places] > 0, places, -1)
         return (places + 1).astype(np.int32)
@@ -80,10 +81,11 @@ class Vocabulary:
         return np.flatnonzero(self.frame["since"].to_numpy() > period) + 1
 
     def grown(
-        self, ids: list[pl.Series], period: int, settings: VocabularySettings
+        self, counted: list[pl.DataFrame], period: int, settings: VocabularySettings
     ) -> "Vocabulary":
-        """The vocabulary after a period whose rows hold `ids`."""
-        new = as_ids(stack(ids)).drop_nulls().alias("id").value_counts()
+        """The vocabulary after a period whose rows hold each `id` `count` times."""
+        ids, counts = (stack([each[name] for each in counted]) for name in ("id", "count"))
+        new = pl.DataFrame({"id": as_ids(ids), "count": counts})
         if self.hashed:
             return self._shared(new, period, self.frame.height)
         tally = self._tallied(new, period)

@@ -2,16 +2,19 @@
 
 import json
 import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import polars as pl
 import torch
+from pydantic import PositiveInt
 
 from reclick.config import Config
+from reclick.data.coded_rows import CodedRows
 from reclick.data.encoder import Encoder, Transforms
-from reclick.data.history import EventLog
+from reclick.data.events import EventLog
 from reclick.data.pipeline import DataSettings, Pipeline
-from reclick.data.rows import Rows
 from reclick.data.schema import Entity, Schema
 from reclick.data.vocabulary import Vocabulary
 from reclick.errors import InputError
@@ -24,6 +27,7 @@ from reclick.model.storage import StoredFile, reading, write_tensors
 from reclick.networks import NETWORKS
 
 FORMAT_VERSION = 1
+VALUES_A_FILE = 1 << 24
 
 _NETWORKS = "networks.safetensors"
 _TIMINGS = ("seconds", "rows_per_second", "elapsed")
@@ -47,6 +51,8 @@ class Manifest(Config):
     tables: tuple[Entity, ...]
     has_events: bool
     has_held_out: bool
+    pieces: dict[str, PositiveInt] = {}  # noqa: RUF012
+    """Into how many files the events and the held-out rows are cut, if more than one."""
     networks: int
     banks: tuple[bool, ...]
     """For each bank, whether it has been trained, and so has a file."""
@@ -61,6 +67,12 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
     pipeline, banks = parts.pipeline, parts.shelf.flushed()
     carry = pipeline.settings.carry
     untimed = [{k: v for k, v in each.items() if k not in _TIMINGS} for each in summary["passes"]]
+    long = {"events": pipeline.log, "held-out": parts.held_out}
+    pieces = {
+        name: _write_pieces(rows.stored(VALUES_A_FILE), folder, name)
+        for name, rows in long.items()
+        if carry and rows is not None
+    }
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         columns=pipeline.schema,
@@ -74,8 +86,9 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
         period=pipeline.encoder.period,
         vocabularies=tuple(pipeline.encoder.vocabularies),
         tables=tuple(pipeline.tables) if carry else (),
-        has_events=carry and pipeline.log is not None,
-        has_held_out=carry and parts.held_out is not None,
+        has_events="events" in pieces,
+        has_held_out="held-out" in pieces,
+        pieces={name: count for name, count in pieces.items() if count > 1},
         networks=len(parts.networks),
         banks=tuple(file is not None for file in banks),
         pairs=tuple(parts.pairs),
@@ -85,10 +98,6 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
     frames = {entity + "s": pipeline.tables[entity] for entity in manifest.tables}
     for at, vocabulary in enumerate(pipeline.encoder.vocabularies.values()):
         frames[f"vocabulary-{at}"] = vocabulary.stored
-    if carry and pipeline.log is not None:
-        frames["events"] = pipeline.log.frame
-    if carry and parts.held_out is not None:
-        frames["held-out"] = parts.held_out.stored
     for name, frame in frames.items():
         frame.rechunk().write_parquet(folder / f"{name}.parquet")
     write_tensors(parts.dense_tensors(), folder / _NETWORKS)
@@ -106,6 +115,11 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
 def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[str, Any]]:
     """Of the banks, only those that score are read."""
     manifest = _read_manifest(version)
+
+    def pieces(name: str) -> Iterator[pl.DataFrame]:
+        for at in range(manifest.pieces.get(name, 1)):
+            yield version.file(_piece_name(name, at)).frame()
+
     vocabularies = {
         name: Vocabulary.from_stored(version.file(f"vocabulary-{at}.parquet").frame())
         for at, name in enumerate(manifest.vocabularies)
@@ -115,16 +129,14 @@ def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[st
         manifest.data,
         Encoder(vocabularies, manifest.transforms, manifest.period),
         tables={entity: version.file(f"{entity}s.parquet").frame() for entity in manifest.tables},
-        log=EventLog(version.file("events.parquet").frame()) if manifest.has_events else None,
+        log=EventLog.from_stored(pieces("events")) if manifest.has_events else None,
     )
     parts = Parts.blank(pipeline, manifest.model, device)
     parts.shelf.files = bank_files(version, manifest.banks)
     parts.pairs, parts.lineage = list(manifest.pairs), manifest.lineage
     parts.calibration, parts.loss.fitted = manifest.calibration, manifest.fitted_by_loss
     if manifest.has_held_out:
-        parts.held_out = Rows.from_stored(
-            version.file("held-out.parquet").frame(), manifest.columns
-        )
+        parts.held_out = CodedRows.from_stored(pieces("held-out"), manifest.columns)
     for _ in range(manifest.networks):
         parts.add_network()
     with reading(version.path / _NETWORKS):
@@ -136,6 +148,16 @@ def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[st
 
 def bank_files(version: Version, trained: tuple[bool, ...]) -> list[StoredFile | None]:
     return [version.file(_bank_name(at)) if has else None for at, has in enumerate(trained)]
+
+
+def _write_pieces(frames: Iterable[pl.DataFrame], folder: Path, name: str) -> int:
+    for at, frame in enumerate(frames):
+        frame.rechunk().write_parquet(folder / _piece_name(name, at))
+    return at + 1
+
+
+def _piece_name(name: str, at: int) -> str:
+    return f"{name}-{at}.parquet" if at else f"{name}.parquet"
 
 
 def _bank_name(at: int) -> str:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.config import Config
+from reclick.data.coded_rows import CodedRows
 from reclick.data.pipeline import Pipeline
-from reclick.data.rows import Rows
 from reclick.data.samples import Samples
 from reclick.embeddings import Bank, create_bank
 from reclick.losses import LOSSES, Loss
@@ -63,7 +63,7 @@ class Parts:
     """The (network, bank) pairs that score. Their outputs are averaged."""
     calibration: Calibration = field(default_factory=Calibration)
     lineage: Lineage = field(default_factory=Lineage)
-    held_out: Rows | None = None
+    held_out: CodedRows | None = None
     """Rows that were split off the training data, for the next update to train on."""
 
     @classmethod

@@ -156,6 +156,5 @@ def public(result: Result) -> Result:
 
 
 def _content(prepared: Prepared) -> list[str]:
-    hashes = [rows.hashes() + rows.files.astype("uint64") for rows in prepared.rows.values()]
-    hashes += [row_hashes(table) for table in prepared.pipeline.tables.values()]
-    return [fingerprint(each, ordered=True) for each in hashes]
+    tables = [fingerprint([row_hashes(table)]) for table in prepared.pipeline.tables.values()]
+    return [rows.fingerprint for rows in prepared.rows.values()] + tables

@@ -3,15 +3,17 @@
 import numpy as np
 
 from reclick.data.batching import count_users
+from reclick.data.coded_rows import CodedRows
 from reclick.data.notices import Notices
 from reclick.data.prepare import Prepared
-from reclick.data.rows import Rows
+from reclick.data.samples import Samples
 from reclick.data.split import TRAIN, VALID
 from reclick.errors import InputError
 from reclick.model.parts import Parts
 from reclick.training.settings import TrainingSettings
 
 _CALENDAR_TIMES_FROM = 10**14
+_ROWS_TRIED_FIRST = 100_000
 
 
 def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> None:
@@ -25,8 +27,13 @@ def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> N
                 "With no validation rows, one pass is trained, and nothing checks it."
             )
         return
-    # Whether a metric is defined does not depend on the scores.
-    if reason := parts.measure(valid, np.full(len(valid), 0.5))["undefined"].get(settings.metric):
+
+    def flaw(samples: Samples) -> str | None:
+        # Whether a metric is defined does not depend on the scores.
+        reasons: dict[str, str] = parts.measure(samples, np.full(len(samples), 0.5))["undefined"]
+        return reasons.get(settings.metric)
+
+    if flaw(valid.head(_ROWS_TRIED_FIRST)) and (reason := flaw(valid)):
         raise InputError(
             f"{settings.metric} cannot pick the best pass: on the validation rows it is undefined, "
             f"because {reason}. Choose another --metric, or other validation rows."
@@ -40,7 +47,7 @@ def check_warm_up(parts: Parts, passes: int) -> None:
         )
 
 
-def check_update(parts: Parts, rows: Rows, notices: Notices, force: bool) -> None:
+def check_update(parts: Parts, rows: CodedRows, notices: Notices, force: bool) -> None:
     _check_users(parts, rows, notices)
     before, now = parts.lineage.latest, latest_time(rows)
     if before is None or now is None:
@@ -50,18 +57,18 @@ def check_update(parts: Parts, rows: Rows, notices: Notices, force: bool) -> Non
             f"Column {rows.schema.name_of('time')!r} has changed its type: dates in one period, "
             "and small numbers in another. Write it as before, or train a new model."
         )
-    if not force and (share := (rows.times < before).to_numpy().mean()) > 0.2:
+    if not force and (share := (rows.times < before).mean()) > 0.2:
         notices.warn(
             f"{share:.0%} of the new rows are older than data that the model was trained on. "
             "If they repeat it, `reclick rollback` undoes this update."
         )
 
 
-def latest_time(rows: Rows) -> int | None:
-    return int(rows.times.to_numpy().max()) if rows.schema.name_of("time") else None
+def latest_time(rows: CodedRows) -> int | None:
+    return rows.latest if rows.schema.name_of("time") else None
 
 
-def _check_users(parts: Parts, rows: Rows, notices: Notices) -> None:
+def _check_users(parts: Parts, rows: CodedRows, notices: Notices) -> None:
     loss = parts.settings.loss.name
     if parts.loss.meaning != "ranking" or rows.needs_negatives:
         return

@@ -6,17 +6,16 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import polars as pl
 
+from reclick.data import arrays
 from reclick.data.arrivals import Arrival
+from reclick.data.coded_rows import CodedRows
 from reclick.data.fingerprint import fingerprint, row_hashes
 from reclick.data.growth import without_the_past
-from reclick.data.history import EventLog
 from reclick.data.notices import Notices
 from reclick.data.periods import cut_periods, ledger_entries
 from reclick.data.pipeline import Pipeline
 from reclick.data.prepare import Prepared
-from reclick.data.rows import Rows
 from reclick.data.split import TEST, TRAIN, VALID, split
 from reclick.data.vocabulary import VocabularySettings
 from reclick.errors import AlreadyTrainedError, InputError
@@ -36,10 +35,10 @@ from reclick.training.stopping import Results, until_done
 @dataclass(frozen=True)
 class Job:
     run: Run
-    rows: dict[int, Rows]
+    rows: dict[int, CodedRows]
     ledger: dict[str, str]
     """The fingerprints of what this job trains on."""
-    held_out: Rows | None
+    held_out: CodedRows | None
     latest: int | None
     before: Pipeline
     """The pipeline that the job starts from."""
@@ -66,18 +65,16 @@ class Job:
     def inputs(self) -> dict[str, Any]:
         """Fingerprints of all that the result depends on, but for the settings."""
         names = {TRAIN: "training data", VALID: "validation data", TEST: "test data"}
-        hashes = {
-            names[p]: rows.hashes() + rows.files.astype(np.uint64) for p, rows in self.rows.items()
-        }
-        hashes |= {
-            f"{entity} table": row_hashes(table) for entity, table in self.before.tables.items()
-        }
+        found = {names[part]: rows.fingerprint for part, rows in self.rows.items()}
+        for entity, table in self.before.tables.items():
+            found[f"{entity} table"] = fingerprint([row_hashes(table)])
         if self.is_update:
             weights = self.run.parts.dense_tensors().values()
             flat = np.concatenate([tensor.cpu().double().numpy().ravel() for tensor in weights])
-            hashes[BASE_MODEL] = flat.view(np.uint64)
-            hashes |= {"event log": row_hashes(self.before.log.frame)} if self.before.log else {}
-        return {name: fingerprint(each, ordered=True) for name, each in hashes.items()}
+            found[BASE_MODEL] = fingerprint([flat.view(np.uint64)])
+            if log := self.before.log:
+                found["event log"] = fingerprint(map(row_hashes, log.stored(arrays.BLOCK)))
+        return found
 
 
 def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingSettings) -> Job:
@@ -86,7 +83,7 @@ def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingS
     parts = Parts.blank(pipeline, model, resolve_device(settings.device), settings.bank_count)
     parts.calibration = plan_calibration(prepared, parts.loss.meaning, settings.calibration)
     check_run(parts, prepared, settings)
-    parts.loss.fit(train.labels[:, 0].astype(np.float64), train.weights.astype(np.float64))
+    parts.loss.fit(_in_float64(train.labels[:, 0]), _in_float64(train.weights))
     parts.add_network(settings.seed)
 
     results, refit = Results(settings.metric), parts.calibration.refit
@@ -211,16 +208,25 @@ def _repeated_stages(
         )
         for rows, plans in (
             (first.rows, [next(passes)]),
-            (Rows.concat([p.rows for p in rest]), until_done(passes, results, settings, planned)),
+            (
+                CodedRows.concat([p.rows for p in rest]),
+                until_done(passes, results, settings, planned),
+            ),
         )
     ]
 
 
-def _held_out(prepared: Prepared) -> dict[int, Rows]:
+def _in_float64(values: arrays.Array) -> arrays.Array:
+    if arrays.is_constant(values):
+        return arrays.constant(len(values), values[0], np.float64)
+    return arrays.computed(len(values), lambda at: values[at].astype(np.float64))
+
+
+def _held_out(prepared: Prepared) -> dict[int, CodedRows]:
     return {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
 
 
 def _untrained(pipeline: Pipeline) -> Pipeline:
     """With no ID and no training event yet: each period brings its own."""
-    log = pipeline.log and EventLog(pipeline.log.frame.filter(pl.col("part") != TRAIN))
+    log = pipeline.log and pipeline.log.filter(pipeline.log.parts != TRAIN)
     return replace(pipeline, encoder=pipeline.encoder.emptied(), log=log)
