@@ -35,7 +35,7 @@ def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) 
         truth = truth_of(samples, pipeline)
         found[name] = {"resampled": truth.unit, "intervals": assess(truth, scores)["intervals"]}
         if name == "test" or "test" not in held_out:
-            rows = _bounded(truth)
+            rows = truth.at_most(_MOST_ROWS_PLOTTED)
             slicings = [
                 *(frequencies(pipeline, samples, c) for c in slicing.main_id_columns(pipeline)),
                 *_by_small_columns(pipeline, samples),
@@ -79,14 +79,10 @@ def frequencies(pipeline: Pipeline, samples: Samples, column: str) -> Slicing:
 def _by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
     found: list[Slicing] = []
     for column in slicing.id_columns(pipeline):
-        ids = pipeline.encoder.vocabularies[column].frame["id"].cast(pl.String)
-        if 1 < len(ids) <= slicing.MOST_VALUES and len(found) < _SMALL_COLUMNS_SLICED:
+        vocabulary = pipeline.encoder.vocabularies[column]
+        is_small = 1 < vocabulary.frame.height <= slicing.MOST_VALUES and not vocabulary.hashed
+        if is_small and len(found) < _SMALL_COLUMNS_SLICED:
+            ids = vocabulary.frame["id"].cast(pl.String)
             codes = (slicing.table_rows(samples, column) - 1) % (len(ids) + 1)
             found.append(Slicing(column, "value", [*ids, "(new or missing)"], codes))
     return found
-
-
-def _bounded(truth: Truth) -> NDArray[np.intp]:
-    """All the rows, or of very many, those of a random share of the users."""
-    bundles, count = truth.bundles
-    return np.flatnonzero(bundles < count * _MOST_ROWS_PLOTTED / max(len(truth), 1))

@@ -9,7 +9,7 @@ from typing import Any, Literal, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.api import scoring
+from reclick.api import evaluating, scoring
 from reclick.api.running import StrPath, checkpoint_folder, layers, run_job, warn
 from reclick.data.arrivals import read_arrival
 from reclick.data.sources import Source
@@ -107,15 +107,28 @@ class Model:
         )
 
     def evaluate(
-        self, data: Source, *, events: Source | None = None, join: Source | None = None
+        self,
+        data: Source,
+        *,
+        against: "Model | StrPath | None" = None,
+        by: str | Sequence[str] = (),
+        events: Source | None = None,
+        join: Source | None = None,
     ) -> Metrics:
         """The metrics on labelled rows, or on events with fixed sampled negatives.
 
-        An undefined metric is None, with its reason under `undefined`. `unseen` has each column's
-        share of IDs that are new or missing. `events` and `join` are as for `predict`.
+        An undefined metric is None, with its reason under `undefined`. The others have 95%
+        `intervals`. `unseen` has each column's share of IDs that are new or missing. `slices` go
+        by how often training saw the user and the item, and by each of `by`: a column, or
+        `frequency:COLUMN`. With another model or its folder, `against` has that one's metrics on
+        the same rows, and `difference` this one's less those. `events` and `join` are as for
+        `predict`.
         """
-        scored = scoring.score_labelled(self._parts, data, events, join)
-        return self._parts.measure(scored.samples, scored.scores) | {"unseen": scored.unseen}
+        if against is not None and not isinstance(against, Model):
+            against = load(against, device=str(self._parts.device))
+        rival = None if against is None else against._parts
+        columns = [by] if isinstance(by, str) else by
+        return evaluating.evaluate(self._parts, data, events, join, rival, columns)
 
     def update(
         self,

@@ -1,3 +1,8 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
 from reclick.cli.options import (
     Data,
     Device,
@@ -10,31 +15,40 @@ from reclick.cli.options import (
 )
 from reclick.cli.plugins import load_plugins
 
+Against = Annotated[Path | None, Parameter(help="Another model, to compare on the very same rows.")]
+By = Annotated[
+    list[str] | None,
+    Parameter(help="A column to slice by, or frequency:COLUMN for its IDs' counts. Repeatable."),
+]
+
 
 def evaluate(
     model: ModelFolder,
     data: Data,
     /,
     *,
+    against: Against = None,
+    by: By = None,
     events: Events = None,
     join: NewerTables = None,
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
 ) -> None:
-    """Measure a model on labelled rows, or on events."""
+    """Measure a model on labelled rows or on events, with intervals and slices."""
     from reclick import api
-    from reclick.display.tables import show_metrics
+    from reclick.display.evaluation import show_evaluation
     from reclick.display.text import console, say
 
     load_plugins(plugin)
     loaded = api.load(model, device=device)
-    metrics = loaded.evaluate(data, events=events, join=join)
+    metrics = loaded.evaluate(data, against=against, by=by or (), events=events, join=join)
     if json:
         print_json(metrics)
-    else:
-        screen, network = console(stderr=False), loaded.summary["settings"]["network"]["name"]
-        say(screen, f"{network} with {loaded.summary['loss']}", "bold")
-        show_metrics(screen, {f"{metrics['rows']:,} rows": metrics})
-        if loaded.score_kind == "ranking":
-            say(screen, loaded.score_note)
+        return
+    screen, settings = console(stderr=False), loaded.summary["settings"]
+    title = f"{settings['network']['name']} with {loaded.summary['loss']}"
+    say(screen, f"{title}, on {metrics['rows']:,} rows", "bold")
+    show_evaluation(screen, metrics, settings["metric"], str(model), str(against))
+    if loaded.score_kind == "ranking":
+        say(screen, loaded.score_note)

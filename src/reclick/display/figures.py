@@ -32,3 +32,11 @@ def listed(names: Sequence[str]) -> str:
 
 def duration(seconds: float) -> str:
     return f"{seconds:.1f} s" if seconds < 90 else f"{seconds / 60:.1f} min"
+
+
+def as_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_text, value))}]"
+    if isinstance(value, bool) or value is None:
+        return {True: "true", False: "false", None: "unset"}[value]
+    return f"{value:g}" if isinstance(value, float) else str(value)

@@ -49,7 +49,8 @@ def ratio(truth: Truth, above: Floats, below: Floats, rows: Any = slice(None)) -
         return None
     drawn = np.vstack([whole, _resamples(count) @ sums])
     values = np.full(len(drawn), whole[0] / whole[1])
-    return np.divide(drawn[:, 0], drawn[:, 1], out=values, where=drawn[:, 1] > 0)
+    np.divide(drawn[:, 0], drawn[:, 1], out=values, where=drawn[:, 1] > 0)
+    return values
 
 
 def interval(value: float | None, moves: Floats | None, metric: str | None = None) -> Interval:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reclick.metrics.bootstrap import Floats, interval, ratio
 from reclick.metrics.truth import Truth
@@ -24,7 +25,7 @@ def curves(truth: Truth, scores: Floats) -> dict[str, Any]:
     }
 
 
-def _curve(across: Floats, up: Floats) -> dict[str, list[float]] | None:
+def _curve(across: NDArray[Any], up: NDArray[Any]) -> dict[str, list[float]] | None:
     if across.sum() <= 0 or up.sum() <= 0:
         return None
     x, y = (np.append(0, np.cumsum(steps)) / steps.sum() for steps in (across, up))
@@ -35,7 +36,7 @@ def _curve(across: Floats, up: Floats) -> dict[str, list[float]] | None:
     return {"x": x[points].round(4).tolist(), "y": y[points].round(4).tolist()}
 
 
-def _bin_of(sizes: Floats) -> Any:
+def _bin_of(sizes: NDArray[Any]) -> Any:
     middle = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
     return np.minimum(middle * _BINS, _BINS - 1).astype(np.intp)
 

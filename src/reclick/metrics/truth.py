@@ -36,6 +36,11 @@ class Truth:
         bundles = self.bundles[0][places], self.bundles[1]
         return Truth(self.labels[places], self.weights[places], users, groups, self.real, bundles)
 
+    def at_most(self, rows: int) -> NDArray[np.intp]:
+        """All the rows if they are that few, else those of a random share of the users."""
+        bundles, count = self.bundles
+        return np.flatnonzero(bundles < count * rows / max(len(self), 1))
+
     def measure(self, scores: NDArray[Any]) -> Metrics:
         lists = {"users": self.users, "groups": self.groups}
         return summarize(self.labels, scores, weights=self.weights, real=self.real, **lists)
