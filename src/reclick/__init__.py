@@ -14,7 +14,7 @@ from reclick.errors import (
 if TYPE_CHECKING:
     from reclick.api import Model, inspect, load, rollback, train
     from reclick.data.simulate import simulate
-    from reclick.studies import compare
+    from reclick.studies import compare, diagnose, report, tune
 
 __all__ = [
     "AlreadyTrainedError",
@@ -24,13 +24,19 @@ __all__ = [
     "ReclickWarning",
     "TrainingError",
     "compare",
+    "diagnose",
     "inspect",
     "load",
+    "report",
     "rollback",
     "simulate",
     "train",
+    "tune",
 ]
-_HOMES = {"simulate": "reclick.data.simulate", "compare": "reclick.studies"}
+_HOMES = {
+    "simulate": "reclick.data.simulate",
+    **dict.fromkeys(("compare", "diagnose", "report", "tune"), "reclick.studies"),
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,7 +10,20 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import reclick
-from reclick.cli import compare, demo, evaluate, inspect, predict, rollback, simulate, train, update
+from reclick.cli import (
+    compare,
+    demo,
+    diagnose,
+    evaluate,
+    inspect,
+    predict,
+    report,
+    rollback,
+    simulate,
+    train,
+    tune,
+    update,
+)
 from reclick.errors import Interrupted, ReclickError, ReclickWarning
 
 _USER_MISTAKE = 2
@@ -27,7 +40,20 @@ app = App(
     result_action="return_value",
 )
 for _order, _module in enumerate(
-    [demo, inspect, train, evaluate, predict, update, rollback, compare, simulate]
+    [
+        demo,
+        inspect,
+        train,
+        evaluate,
+        predict,
+        update,
+        rollback,
+        compare,
+        diagnose,
+        tune,
+        report,
+        simulate,
+    ]
 ):
     app.command(getattr(_module, _module.__name__.rpartition(".")[2]), sort_key=_order)
 

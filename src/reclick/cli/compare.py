@@ -1,5 +1,4 @@
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -15,10 +14,7 @@ from reclick.cli.options import (
     print_json,
 )
 from reclick.cli.plugins import load_plugins
-
-StudyFolder = Annotated[
-    Path, Parameter(help="The study's folder. With the same one, a study goes on where it stopped.")
-]
+from reclick.cli.study_options import StudyFolder, parsed
 
 
 # Numbers become text here, so that they can be lists.
@@ -53,11 +49,11 @@ def compare(
 ) -> None:
     """Train a grid of settings, and rank them.
 
-    Give any training flag, --history or --set several values with commas between, as in
-    --model dnn,din --seed 0,1,2. Lists take brackets: --set network.hidden=[64],[200,80].
+    Give a training flag, --history or --set several values, with commas between:
+    --model dnn,din --seed 0,1,2 --set 'network.hidden=[64],[200,80]'
     """
     from reclick import studies
-    from reclick.display.findings import show_comparison
+    from reclick.display.findings import show_study
     from reclick.display.studies import StudyDisplay
     from reclick.display.text import console
 
@@ -67,7 +63,7 @@ def compare(
     study = studies.compare(
         data, out=out, grid=grid, baseline=baseline, progress=StudyDisplay(screen), **shared
     )
-    show_comparison(screen, study, out)
+    show_study(screen, study, out)
     if json:
         print_json(study)
 
@@ -83,7 +79,6 @@ def _take_grid(shared: dict[str, Any], assignments: list[str]) -> dict[str, list
     for assignment in assignments:
         key, _, text = (part.strip() for part in assignment.partition("="))
         if len(values := alternatives(key, text)) > 1:
-            each = (SettingFlags(set=[f"{key}={value}"]).keywords() for value in values)
-            grid[key] = [flags["settings"][key] for flags in each]
+            grid[key] = [parsed(key, value) for value in values]
             shared["settings"].pop(key, None)
     return grid

@@ -1,28 +1,32 @@
 """What a study found, on the terminal."""
 
-from collections.abc import Mapping
+import shlex
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
-from reclick.display.figures import difference_cells
-from reclick.display.text import grid, number, plain, say, show
+from reclick.display import study_sheets
+from reclick.display.study_sheets import Study
+from reclick.display.text import say
 
 
-def show_comparison(console: Console, study: Mapping[str, Any], out: Path) -> None:
+def show_study(console: Console, study: Study, out: Path) -> None:
     say(console)
-    first, *rest = study["verdict"]
-    say(console, first, "bold")
-    for sentence in rest:
-        say(console, sentence)
+    for at, sentence in enumerate(study["verdict"]):
+        say(console, sentence, "" if at else "bold")
+    if study["study"] == "compare":
+        sheets = [study_sheets.ranking_sheet(study)]
+    elif study["study"] == "tune":
+        sheets = [study_sheets.settings_sheet(study["settings"])] * bool(study["settings"])
+    else:
+        sheets = [study_sheets.controls_sheet(study), study_sheets.remedies_sheet(study)]
+        sheets += [study_sheets.shares_sheet(study)] if study["shares"] else []
+    for sheet in sheets:
+        say(console)
+        sheet.show(console)
     say(console)
-    metric = study["metric"]
-    table = grid("recipe", "valid", "test", "gap", "95% interval", "", numeric=(1, 2, 3, 4))
-    for entry in study["ranking"]:
-        values = [number((entry[part] or {}).get(metric)) for part in ("valid", "test")]
-        gap = difference_cells(entry["difference"]["test" if entry["test"] else "valid"])
-        table.add_row(plain(entry["name"]), *values, *gap)
-    show(console, table)
-    say(console)
-    say(console, f"Saved to {out}.", "bold")
+    report = f" Open {study['report']} in a browser." if study["report"] else ""
+    say(console, f"Saved to {out}.{report}", "bold")
+    if study["study"] == "tune":
+        config = shlex.quote(str(out / "best.toml"))
+        say(console, f"Next: reclick train DATA --config {config} --out MODEL")

@@ -53,7 +53,7 @@ class StudyDisplay(Progress):
             text.say(self._console, note)
         self._row("run", "recipe", "seed", "passes", f"valid {metric}", "time", style="bold")
 
-    def cell_started(self, name: str, seed: int) -> None:
+    def cell_started(self, name: str) -> None:
         self._name, self._number, self._shown = name, self._number + 1, time.monotonic()
 
     def pass_started(self, number: int, planned: int | None, rows: int) -> None:
@@ -86,8 +86,8 @@ class StudyDisplay(Progress):
     def _row(self, run: str, name: str, *cells: str, suffix: str = "", style: str = "") -> None:
         widths = [4, 6, len(f"valid {self._metric}"), 8]
         numbers = [cell.rjust(width) for cell, width in zip(cells, widths, strict=False)]
-        place = run.rjust(max(2 * len(self._runs) - 1, 3))
-        line = "  ".join([place, name.ljust(self._width), *numbers, suffix])
+        place = [run.rjust(2 * len(self._runs) - 1)] if self._runs else []
+        line = "  ".join([*place, name.ljust(self._width), *numbers, suffix])
         text.say(self._console, line.rstrip(), style)
 
     def _status(self, line: RenderableType) -> None:

@@ -1,6 +1,5 @@
 """A grid of settings on one data set, ranked on validation rows."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -16,6 +15,7 @@ from reclick.metrics.differences import Difference
 from reclick.studies import folder
 from reclick.studies.grid import Layer, flat, plan
 from reclick.studies.recipes import Recipe, ranked, recipes
+from reclick.studies.reporting import publish
 from reclick.studies.runner import Result, Runner, public
 
 
@@ -72,7 +72,7 @@ def compare(
             "notes": notes,
             "data": description,
         }
-        place.write(folder.RESULT, json.dumps(study, indent=1))
+        publish(study, place)
     return study
 
 
@@ -106,9 +106,7 @@ def _verdict(
     part = "test" if best.runs[0]["test"] else "valid"
     rows = "test rows" if part == "test" else "validation rows"
     values = [f"{p} {value:.4f}" for p in ("valid", "test") if (value := best.mean(p, metric))]
-    verdict = [
-        f"The best {metric} on validation rows is that of “{best.name}”: {', '.join(values)}."
-    ]
+    verdict = [f"“{best.name}” ranks first by {metric}: {', '.join(values)}."]
     leads = {other.name: best.less(other, part, metric) for other in others}
     sentences = {
         "better": f"On the {rows} it beats {{}} by more than noise.",

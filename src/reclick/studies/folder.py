@@ -14,7 +14,7 @@ from reclick.errors import InputError, first_line
 from reclick.files import replacing
 
 RESULT, REPORT, CONFIG = "study.json", "report.html", "best.toml"
-_RUNS = "cells"
+RUNS = "cells"
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class StudyFolder:
         if self.path is None:
             return self._kept.get(key)
         try:
-            return json.loads((self.path / _RUNS / f"{key}.json").read_bytes())
+            return json.loads((self.path / RUNS / f"{key}.json").read_bytes())
         except (OSError, ValueError):
             return None
 
@@ -36,7 +36,7 @@ class StudyFolder:
         if self.path is None:
             self._kept[key] = content
         else:
-            self.write(f"{_RUNS}/{key}.json", json.dumps(content))
+            self.write(f"{RUNS}/{key}.json", json.dumps(content))
 
     def write(self, name: str, text: str) -> None:
         if self.path is not None:
@@ -52,13 +52,13 @@ def opened(out: StrPath | None) -> Iterator[StudyFolder]:
     path = Path(out).expanduser()
     if (path / "CURRENT").exists():
         raise InputError(f"{path} holds a model. Give the study a folder of its own.")
-    if not (path / _RUNS).is_dir():
+    if not (path / RUNS).is_dir():
         for name in (RESULT, REPORT, CONFIG):
             if (path / name).exists():
                 raise InputError(f"{path} is no study, but has a {name}. Choose another --out.")
-    is_new, lock = not path.exists(), FileLock(path / _RUNS / ".lock")
+    is_new, lock = not path.exists(), FileLock(path / RUNS / ".lock")
     try:
-        (path / _RUNS).mkdir(parents=True, exist_ok=True)
+        (path / RUNS).mkdir(parents=True, exist_ok=True)
         lock.acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another study is running in {path}. Wait for it, or stop it.") from None
@@ -68,9 +68,9 @@ def opened(out: StrPath | None) -> Iterator[StudyFolder]:
         yield StudyFolder(path)
     finally:
         lock.release()
-        if is_new and {each.name for each in path.rglob("*")} <= {_RUNS, ".lock"}:
-            (path / _RUNS / ".lock").unlink(missing_ok=True)
-            (path / _RUNS).rmdir()
+        if is_new and {each.name for each in path.rglob("*")} <= {RUNS, ".lock"}:
+            (path / RUNS / ".lock").unlink(missing_ok=True)
+            (path / RUNS).rmdir()
             path.rmdir()
 
 

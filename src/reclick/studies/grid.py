@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, get_args, get_origin
 
+from reclick.display.figures import as_text
 from reclick.errors import InputError
 from reclick.losses import LOSSES
 from reclick.networks import NETWORKS
@@ -42,6 +43,7 @@ def plan(
     A mistake in any cell's settings is raised here, before anything is trained.
     """
     axes = {key: _values(key, values) for key, values in flatten(grid)}
+    axes = dict(sorted(axes.items(), key=lambda axis: axis[0] == "seed"))
     named = cells.items() if isinstance(cells, Mapping) else [(None, cell) for cell in cells]
     wanted = [
         (label, flat(own), dict(zip(axes, values, strict=True)))
@@ -74,12 +76,12 @@ def alternatives(key: str, text: str) -> list[str]:
     return [value.strip() for value in _COMMA_OUTSIDE_BRACKETS.split(text) if value.strip()]
 
 
-def as_text(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(as_text, value))}]"
-    if isinstance(value, bool) or value is None:
-        return {True: "true", False: "false", None: "unset"}[value]
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def takes_fractions(key: str) -> bool:
+    return _takes(key, float)
+
+
+def applicable(settings: Layer) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if _applies(key, settings)}
 
 
 def _values(key: str, values: object) -> list[Any]:
@@ -106,11 +108,19 @@ def _applies(key: str, settings: Layer) -> bool:
 
 
 def _has_commas(key: str) -> bool:
-    def is_list(annotation: Any) -> bool:
-        return get_origin(annotation) is tuple or any(map(is_list, get_args(annotation)))
+    return key in _TEXT_WITH_COMMAS or _takes(key, tuple)
 
-    return key in _TEXT_WITH_COMMAS or any(
-        name == key and is_list(field.annotation)
+
+def _takes(key: str, kind: type) -> bool:
+    """Whether the setting is of that type, for any network or loss."""
+
+    def mentions(annotation: Any) -> bool:
+        return kind in (annotation, get_origin(annotation)) or any(
+            map(mentions, get_args(annotation))
+        )
+
+    return any(
+        (name == key or key.startswith(f"{name}.")) and mentions(field.annotation)
         for network, loss in itertools.product(NETWORKS.values(), LOSSES.values())
         for name, field in setting_fields(network.Settings, loss.Settings)
     )

@@ -3,20 +3,20 @@
 import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cmp_to_key
 from typing import Any
 
 import numpy as np
 
-from reclick.metrics import METRICS, Metric, is_better
+from reclick.metrics import METRICS, Metric
 from reclick.metrics.bootstrap import RESAMPLES, Floats, interval
 from reclick.metrics.differences import Difference, difference
 from reclick.studies.runner import PARTS, Result
+from reclick.training.stopping import merit
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The runs that differ in their seed alone, and did not fail."""
+    """The runs that differ in their seed alone, and ran to their end."""
 
     runs: list[Result]
 
@@ -76,18 +76,11 @@ class Recipe:
 def recipes(results: Iterable[Result]) -> dict[str, Recipe]:
     found: dict[str, Recipe] = {}
     for result in results:
-        if not result["error"]:
+        if "resamples" in result:
             found.setdefault(result["name"], Recipe([])).runs.append(result)
     return found
 
 
 def ranked(found: Iterable[Recipe], metric: Metric) -> list[Recipe]:
     """Best on validation first. Ties keep their order, and those without the metric come last."""
-
-    def order(one: Recipe, other: Recipe) -> int:
-        ours, theirs = one.mean("valid", metric), other.mean("valid", metric)
-        if ours is None or theirs is None:
-            return (ours is None) - (theirs is None)
-        return is_better(metric, theirs, ours) - is_better(metric, ours, theirs)
-
-    return sorted(found, key=cmp_to_key(order))
+    return sorted(found, key=lambda recipe: -merit(metric, recipe.mean("valid", metric)))

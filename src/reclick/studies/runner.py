@@ -4,7 +4,8 @@ import hashlib
 import json
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -36,8 +37,19 @@ _NO_EFFECT_ON_RESULTS = {"checkpoint_seconds", "keep_versions"}
 class Probe(Progress):
     """Watches a run, and adds what it saw to the result."""
 
+    purpose = ""
+    """Tells its results from those of the same settings under another probe."""
+
     def findings(self) -> dict[str, Any]:
         return {}
+
+
+class AbandonedError(Exception):
+    """A probe ends a run early. Unless `is_final`, the run is repeated when the study resumes."""
+
+    def __init__(self, result: Result, is_final: bool) -> None:
+        super().__init__()
+        self.result, self.is_final = result, is_final
 
 
 class _HeldOut(Progress):
@@ -67,34 +79,45 @@ class Runner:
         self._warn(description["warnings"])
         return description, chosen
 
-    def run_all(self, cells: Sequence[Cell]) -> list[Result]:
+    def run_all(
+        self, cells: Sequence[Cell], probe_for: Callable[[Cell], Probe] = lambda _: Probe()
+    ) -> list[Result]:
         """Cells that read the data alike run together, so that it is prepared once for them."""
         readings = [DataSettings.part_of(resolve(cell.settings)) for cell in cells]
         order = sorted(range(len(cells)), key=lambda at: readings.index(readings[at]))
-        results = {at: self.run(cells[at]) for at in order}
+        results = {at: self.run(cells[at], probe_for(cells[at])) for at in order}
         return [results[at] for at in range(len(cells))]
 
-    def run(self, cell: Cell, probe: Probe | None = None) -> Result:
+    def run(self, cell: Cell, probe: Probe) -> Result:
         """The cell's result, which has an `error` if it failed. A failure is not kept."""
-        chosen, is_known = resolve(cell.settings), False
-        self.display.cell_started(cell.name, chosen.seed)
-        try:
-            key = self.key(cell.settings, type(probe).__name__)
-            if not (is_known := (outcome := self.folder.recall(key)) is not None):
-                outcome = {"key": key} | self.train(cell.settings, probe or Probe())
-        except Exception as error:
-            outcome = {"error": reason(error), "passes": [], "valid": None, "test": None}
-        else:
-            if not is_known:
-                self.folder.keep(key, outcome)
-        values = flat(chosen.model_dump(mode="json"))
+        self.display.cell_started(cell.name)
+        outcome, is_known = self._outcome(cell.settings, probe)
+        values = cell.settings
+        with suppress(InputError):
+            values = flat(resolve(cell.settings).model_dump(mode="json"))
         varied = {key: values.get(key) for key in cell.varied}
-        result = {"name": cell.name, "cell": cell.label, "varied": varied, "seed": chosen.seed}
-        result |= outcome
+        result = {"name": cell.name, "cell": cell.label, "varied": varied}
+        result |= {"seed": values.get("seed", 0)} | outcome
         self.display.cell_finished(result, is_known)
         return result
 
-    def key(self, settings: Mapping[str, Any], purpose: str) -> str:
+    def _outcome(self, settings: Mapping[str, Any], probe: Probe) -> tuple[Result, bool]:
+        empty: Result = {"error": None, "passes": [], "valid": None, "test": None}
+        try:
+            key = self._key(settings, probe.purpose)
+            if (known := self.folder.recall(key)) is not None:
+                return known, True
+            outcome, is_final = self._train(settings, probe), True
+        except AbandonedError as stop:
+            outcome, is_final = stop.result, stop.is_final
+        except Exception as error:
+            return empty | {"error": _reason(error)}, False
+        outcome = empty | outcome | {"key": key}
+        if is_final:
+            self.folder.keep(key, outcome)
+        return outcome, False
+
+    def _key(self, settings: Mapping[str, Any], purpose: str) -> str:
         """It changes with the data's content, any setting, and the release."""
         prepared, chosen = self.data.prepare([settings])
         reading = (
@@ -112,13 +135,13 @@ class Runner:
         ]
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
 
-    def train(self, settings: Mapping[str, Any], probe: Probe) -> Result:
+    def _train(self, settings: Mapping[str, Any], probe: Probe) -> Result:
         began, held_out = time.perf_counter(), _HeldOut()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReclickWarning)
             watchers = [self.display, held_out, probe]
             model = self.data.train([settings], None, watchers, score_test=self.score_test)
-        self._warn([str(each.message) for each in caught])
+        self._warn([str(each.message) for each in caught if each.category is ReclickWarning])
         seconds, resamples = time.perf_counter() - began, {}
         for name, part in PARTS.items():
             if (samples := held_out.samples.get(part)) is not None:
@@ -131,7 +154,6 @@ class Runner:
                 }
         wanted = ("passes", "kept_pass", "valid", "test", "settings", "choice")
         return {
-            "error": None,
             **{key: model.summary[key] for key in wanted if key in model.summary},
             **probe.findings(),
             "seconds": seconds,
@@ -145,14 +167,14 @@ class Runner:
                 warnings.warn(message, ReclickWarning, stacklevel=4)
 
 
-def reason(error: Exception) -> str:
+def _reason(error: Exception) -> str:
     if isinstance(error, ReclickError):
         return str(error)
     return f"{type(error).__name__}: {first_line(error)}."
 
 
 def public(result: Result) -> Result:
-    return {key: value for key, value in result.items() if key != "resamples"}
+    return {key: value for key, value in result.items() if not key.endswith("resamples")}
 
 
 def _content(prepared: Prepared) -> list[str]:

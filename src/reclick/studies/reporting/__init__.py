@@ -1,0 +1,84 @@
+"""One self-contained HTML file on a model or a study. The chart library is imported on demand."""
+
+import json
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from reclick.api import Model, load
+from reclick.api.running import StrPath
+from reclick.data.sources import Source
+from reclick.errors import InputError, ReclickWarning, first_line
+from reclick.studies import extras, folder
+
+
+def report(
+    source: Model | Mapping[str, Any] | StrPath,
+    data: Source | None = None,
+    *,
+    out: StrPath | None = None,
+    against: Model | StrPath | None = None,
+    by: str | Sequence[str] = (),
+    events: Source | None = None,
+    join: Source | None = None,
+    device: str = "cpu",
+) -> Path:
+    """Write a report on a model, a study's result, or the folder of either. Gives its path.
+
+    `out` is by default report.html in that folder, or in the working one. A model is shown on the
+    rows that its training held out, or on `data`, with the arguments of `Model.evaluate`.
+    """
+    extras.require("report")
+    from reclick.studies.reporting.model_page import model_page
+    from reclick.studies.reporting.study_pages import study_page
+
+    home = None if isinstance(source, Model | Mapping) else Path(source).expanduser()
+    target = Path(out).expanduser() if out is not None else (home or Path()) / folder.REPORT
+    if target.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report is an HTML file. Give --out a name like {target.name}.html.")
+    subject = source if isinstance(source, Model | Mapping) else _opened(Path(source), device)
+    if data is None and (against is not None or by or events is not None or join is not None):
+        raise InputError("--against, --by, --events and --join need rows. Give DATA too.")
+    if isinstance(subject, Mapping):
+        if data is not None:
+            raise InputError("A study keeps no model, so it cannot score rows. Drop DATA.")
+        page = study_page(subject, home.resolve().name if home else "")
+    else:
+        measured = None
+        if data is not None:
+            measured = subject.evaluate(data, against=against, by=by, events=events, join=join)
+        rival = "the other model" if isinstance(against, Model) else Path(against or "").name
+        page = model_page(subject, home.resolve().name if home else "", measured, rival)
+    folder.write_text(target, page.html())
+    return target
+
+
+def publish(study: dict[str, Any], place: folder.StudyFolder) -> None:
+    """Save a study, and add the path of its `report`. A missing extra costs only the report."""
+    study["report"] = None
+    if place.path is None:
+        return
+    place.write(folder.RESULT, json.dumps(study, indent=1))
+    (place.path / folder.REPORT).unlink(missing_ok=True)
+    try:
+        study["report"] = str(report(place.path))
+    except InputError as error:
+        warnings.warn(f"The study has no report. {error}", ReclickWarning, stacklevel=3)
+
+
+def _opened(path: Path, device: str) -> Model | Mapping[str, Any]:
+    result = path.expanduser() / folder.RESULT
+    if not result.exists():
+        if (result.parent / folder.RUNS).is_dir():
+            raise InputError(f"The study in {path} has not finished. Run its command again.")
+        return load(path, device=device)
+    try:
+        study: dict[str, Any] = json.loads(result.read_bytes())
+        if not isinstance(study, dict) or not {"study", "verdict", "cells"} <= study.keys():
+            raise ValueError("it is no study's result")
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{result} cannot be read ({first_line(error)}). Run the study's command again."
+        ) from error
+    return study

@@ -1,0 +1,140 @@
+"""The report on a model."""
+
+from reclick.api import Model
+from reclick.display.figures import span
+from reclick.display.sheets import metrics_sheet, rivalry, slices_sheet
+from reclick.display.text import number
+from reclick.metrics import Metrics
+from reclick.studies.reporting.charts import calibration_chart, curve_chart
+from reclick.studies.reporting.page import Page, Section, Tile, data_section, settings_section
+from reclick.studies.reporting.passes import period_sections, training_section
+
+_ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
+
+
+def model_page(model: Model, name: str, measured: Metrics | None, rival: str) -> Page:
+    summary, evidence = model.summary, model.summary.get("evidence") or {}
+    metric, parts = summary["settings"]["metric"], {}
+    for part in ("valid", "test"):
+        if summary[part]:
+            parts[part] = (
+                {"intervals": {}, "resampled": "users"} | summary[part] | evidence.get(part, {})
+            )
+    parts = parts if measured is None else {"given": measured}
+    verdict = [*_training_words(model), *[model.score_note] * bool(model.score_note)]
+    tiles, sections = [], [training_section(summary), *period_sections(model.periods, metric)]
+    if parts:
+        part, metrics = list(parts.items())[-1]
+        rows = _ROWS[part]
+        if (
+            model.periods
+            and metrics["rows"] == model.periods[-1]["metrics"]["rows"]
+            and part == "valid"
+        ):
+            rows = "rows of the newest period, before it was trained on them"
+        verdict = [*_quality(metrics, metric, rows), *verdict, *_weak_slices(metrics)]
+        if "difference" in metrics:
+            verdict.insert(0, rivalry(metrics, metric, name or "This model", rival))
+        tiles = _tiles(metrics, metric, part)
+        sheet = metrics_sheet(parts, metrics["resampled"])
+        sections += [
+            Section("Metrics", sheets=[sheet]),
+            *_closer_look(metrics, metric, rows, model),
+        ]
+    else:
+        verdict.insert(0, "No rows were held out, so nothing shows how good this model is.")
+    if not any("curves" in metrics for metrics in parts.values()):
+        verdict.append("For plots and slices, give labelled rows: reclick report MODEL DATA.")
+    when = " at the first training" if model.periods else ""
+    sections += [data_section(summary["data"], when), settings_section(summary["settings"])]
+    warnings = [*summary["data"]["warnings"], *summary["drops"]]
+    return Page("model report", name, verdict, tiles, sections, warnings)
+
+
+def _quality(metrics: Metrics, metric: str, rows: str) -> list[str]:
+    is_real, auc = metrics["mae"] is not None, metrics["auc"]
+    ends, on = metrics["intervals"].get("auc"), f"{metrics['rows']:,} {rows}"
+    if is_real and metrics["gini"] is not None:
+        words = [f"On {on}, this model orders the values with a Gini of {metrics['gini']:.3f}."]
+        words.append(
+            f"That is 1 at best and 0 by chance. It is off by {metrics['mae']:.4g} on average."
+        )
+    elif auc is None:
+        words = [f"The {on} cannot show how well this model ranks: {metrics['undefined']['auc']}."]
+    elif ends and ends[0] <= 0.5:
+        words = [f"On {on}, this model is not clearly better than chance: auc {auc:.4f}."]
+    else:
+        words = [f"On {on}, this model puts a positive above a negative {auc:.1%} of the time."]
+    return words
+
+
+def _training_words(model: Model) -> list[str]:
+    summary = model.summary
+    passes, kept, settings = summary["passes"], summary["kept_pass"], summary["settings"]
+    metric, members = settings["metric"], len(summary.get("members", [kept]))
+    words = f"It is {settings['network']['name']}, trained with {summary['loss']}"
+    if model.periods:
+        return [f"{words} on {model.periods[-1]['period']} periods, one after another."]
+    words += f" and the schedule {settings['schedule']}. "
+    if members > 1:
+        words += f"It averages {members} of {len(passes)} passes"
+    else:
+        words += f"It is pass {kept} of {len(passes)}"
+    first, now = ((each or {}).get(metric) for each in (passes[0]["valid"], summary["valid"]))
+    if first is not None and now is not None and (kept > 1 or members > 1):
+        words += f", with validation {metric} {now - first:+.4f} against the first"
+    return [f"{words}.", *([choice["reason"]] if (choice := summary.get("choice")) else [])]
+
+
+def _weak_slices(metrics: Metrics) -> list[str]:
+    """Only where the two intervals do not meet."""
+    whole = metrics["intervals"].get("auc")
+    weak = [
+        (each["auc"], slicing["column"], each["rows"])
+        for slicing in metrics.get("slices", [])
+        for each in slicing["slices"]
+        if slicing["by"] == "frequency" and each["name"].startswith("new")
+        if whole and (ends := each["intervals"].get("auc")) and ends[1] < whole[0]
+    ]
+    return [
+        f"It is weaker where the {column} is new: auc {auc:.4f} on {rows:,} rows."
+        for auc, column, rows in sorted(weak)
+    ]
+
+
+def _tiles(metrics: Metrics, metric: str, part: str) -> list[Tile]:
+    wanted = dict.fromkeys([metric, "auc", "gini", "rmse", "user_auc", "logloss", "calibration"])
+    return [
+        Tile(
+            name if part == "given" else f"{part} {name}",
+            number(metrics[name]),
+            span(ends) if (ends := metrics["intervals"].get(name)) else "",
+        )
+        for name in wanted
+        if metrics[name] is not None
+    ][:4]
+
+
+def _closer_look(metrics: Metrics, metric: str, rows: str, model: Model) -> list[Section]:
+    if "curves" not in metrics:
+        return []
+    curves, is_real, charts = metrics["curves"], model.score_kind == "value", []
+    text = f"On the {rows}."
+    if (plotted := metrics.get("rows_plotted", metrics["rows"])) < metrics["rows"]:
+        text = f"On a random share of the {metrics['resampled']}: {plotted:,} of the {rows}."
+    if curves["gain"]:
+        labels = "share of rows, highest score first", "share of all value"
+        charts.append(curve_chart("Gain", curves["gain"], labels))
+    if curves["roc"]:
+        labels = "share of negatives above a threshold", "share of positives"
+        charts.append(curve_chart("ROC" + " for a value above 0" * is_real, curves["roc"], labels))
+    if curves["calibration"]:
+        charts.append(calibration_chart(curves["calibration"], "value" if is_real else "rate"))
+    caveat = " The scores are only a ranking, so calibration says nothing of real click rates."
+    sections = [
+        Section("Ranking and calibration", text + caveat * (model.score_kind == "ranking"), charts)
+    ]
+    if sheets := [slices_sheet(slicing, metric, is_real) for slicing in metrics["slices"]]:
+        meaning = " Calibration is predicted over observed, so 1 is right."
+        sections.append(Section("Slices", text + meaning, sheets=sheets))
+    return sections

@@ -1,0 +1,84 @@
+"""A model's passes and periods, as charts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from reclick.display.sheets import Sheet
+from reclick.display.text import number
+from reclick.studies.reporting.charts import COLOURS, Line, lines_chart
+from reclick.studies.reporting.page import Section
+
+Pass = Mapping[str, Any]
+
+_MOST_PERIODS_LISTED = 12
+
+
+def is_reset(result: Pass, schedule: str) -> bool:
+    is_fresh = result["fresh"] or schedule.startswith("network-reset")
+    return bool(is_fresh and result["epoch"] > 1)
+
+
+def training_section(summary: Mapping[str, Any]) -> Section:
+    passes, settings = summary["passes"], summary["settings"]
+    metric, kept = settings["metric"], summary.get("members", [summary["kept_pass"]])
+    by_trial: dict[str, list[Pass]] = {}
+    for result in passes:
+        by_trial.setdefault(result.get("trial") or "", []).append(result)
+    has_trials = len(by_trial) > 1
+    along = "epoch" if has_trials else "number"
+    # With more trials than colours, those that were dropped soonest turn grey.
+    coloured = sorted(
+        by_trial,
+        key=lambda t: (all(r["number"] not in kept for r in by_trial[t]), -len(by_trial[t])),
+    )[: COLOURS - 2]
+
+    def lines(height: Callable[[Pass], Any]) -> list[Line]:
+        found = []
+        for trial, results in by_trial.items():
+            name, is_faint = (trial if trial in coloured else "other trials"), trial not in coloured
+            for result in results:
+                after = result.get("after", result["number"] - 1)
+                ends = [passes[after - 1], result] if 0 < after <= len(passes) else []
+                x, y = [end[along] for end in ends], [height(end) for end in ends]
+                found.append(Line(name, x, y, is_faint=is_faint, has_dots=False))
+            for result in results:
+                x = [result[along]]
+                resets, rings = (
+                    x * is_reset(result, settings["schedule"]),
+                    x * (result["number"] in kept),
+                )
+                found.append(Line(name, x, [height(result)], resets, rings, is_faint))
+        return found
+
+    heights: dict[str, Callable[[Pass], Any]] = {"Training loss": lambda r: r["train_loss"]}
+    if any(result["valid"] for result in passes):
+        heights = {f"Validation {metric}": lambda r: (r["valid"] or {}).get(metric)} | heights
+    x_label = "epoch" if has_trials else "pass"
+    charts = [lines_chart(title, x_label, lines(height)) for title, height in heights.items()]
+    text = "The passes of the newest run." if summary["periods"] else ""
+    return Section("Training", text, charts)
+
+
+def period_sections(periods: Sequence[Mapping[str, Any]], metric: str) -> list[Section]:
+    if not periods:
+        return []
+    names, x = list(dict.fromkeys([metric, "calibration"])), [each["period"] for each in periods]
+    charts = [
+        lines_chart(
+            f"{name} on each new period",
+            "period",
+            [Line("", x, [each["metrics"][name] for each in periods])],
+            level=("right on average", 1) if name == "calibration" else None,
+        )
+        for name in names
+    ]
+    rows = [
+        [
+            f"{each['period']}: {each['name']}",
+            f"{each['metrics']['rows']:,}",
+            *(number(each["metrics"][name]) for name in names),
+        ]
+        for each in periods[-_MOST_PERIODS_LISTED:]
+    ]
+    text = "Each period was scored before it was trained on, as it would be in service."
+    return [Section("Periods", text, charts, [Sheet(["period", "rows", *names], rows)])]

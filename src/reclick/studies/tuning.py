@@ -1,0 +1,132 @@
+"""A search for better settings with Optuna, on validation rows alone."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, Unpack
+
+from reclick.api.dataset import DataSet
+from reclick.api.running import StrPath, layers
+from reclick.api.training import Options
+from reclick.data.sources import Source
+from reclick.display.figures import with_interval
+from reclick.display.studies import StudyDisplay, study_display
+from reclick.errors import InputError, TrainingError
+from reclick.studies import extras, folder
+from reclick.studies.grid import Cell, applicable, flat
+from reclick.studies.recipes import ranked, recipes
+from reclick.studies.reporting import publish
+from reclick.studies.runner import Probe, Result, Runner, public
+from reclick.studies.space import own_space, usual_space
+
+UNTUNED = "untuned"
+
+
+def tune(
+    data: Source,
+    *,
+    out: StrPath | None = None,
+    minutes: float = 10,
+    trials: int = 50,
+    search: Mapping[str, Any] | None = None,
+    valid: Source | None = None,
+    test: Source | None = None,
+    join: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
+    config: StrPath | None = None,
+    progress: bool | StudyDisplay | None = None,
+    **options: Unpack[Options],
+) -> dict[str, Any]:
+    """Train without tuning, then try other settings until `minutes` or `trials` run out.
+
+    The result's `settings` are the best, for `train`; `out` gets them as best.toml. `search` has,
+    for any setting, a tuple (low, high) or a list of choices, in place of the usual ones. The
+    other arguments are those of `train`, and what they fix is not searched. No test row is scored.
+    """
+    extras.require("tune")
+    from reclick.studies.trials import quiet_optuna, run_trials
+
+    if not (minutes > 0 and trials > 0):
+        raise InputError("There is no budget to search with. Give --minutes and --trials above 0.")
+    deadline, fixed = time.monotonic() + 60 * minutes, flat(*layers(config, settings, options))
+    space = own_space(search, fixed) if search else None
+    start = applicable(fixed) if space else fixed
+    with folder.opened(out) as place, study_display(progress) as display:
+        runner = Runner(DataSet(data, valid, test, join), place, display, score_test=False)
+        description, chosen = runner.introduce(start)
+        space = space or usual_space(chosen, fixed, description["parts"]["train"]["rows"])
+        title = f"Tuning for up to {minutes:g} min and {trials} trials"
+        display.announce(
+            title, chosen.metric, [f"trial {trials}"], None, [f"Searching {', '.join(space)}."]
+        )
+        cells = {UNTUNED: Cell(UNTUNED, start)}
+        results = [runner.run(cells[UNTUNED], Probe())]
+        with quiet_optuna():
+            for cell, result in run_trials(runner, space, fixed, chosen, trials, deadline):
+                cells[cell.name] = cell
+                results.append(result)
+        if not (found := recipes(results)):
+            raise TrainingError(f"No run came to its end. Without tuning: {results[0]['error']}")
+        best, untuned = ranked(found.values(), chosen.metric)[0], found.get(UNTUNED)
+        gain = (
+            best.less(untuned, "valid", chosen.metric) if untuned and best is not untuned else None
+        )
+        values = flat(best.runs[0]["settings"])
+        study = {
+            "study": "tune",
+            "verdict": _verdict(best.runs[0], gain, results, trials, chosen.metric),
+            "metric": chosen.metric,
+            "best": best.name,
+            "settings": {
+                key: values[key]
+                for key in cells[best.name].settings
+                if values.get(key) is not None and key != "device"
+            },
+            "gain": gain,
+            "space": {
+                k: {"range" if isinstance(v, tuple) else "choices": [*v]} for k, v in space.items()
+            },
+            "cells": [public(result) for result in results],
+            "unit": best.runs[0]["resamples"]["valid"]["unit"],
+            "notes": [],
+            "data": description,
+        }
+        place.write(folder.CONFIG, _as_toml(study["settings"]))
+        publish(study, place)
+    return study
+
+
+def _verdict(
+    best: Result, gain: Mapping[str, Any] | None, results: list[Result], most: int, metric: str
+) -> list[str]:
+    score = f"validation {metric} {best['valid'][metric]:.4f}"
+    if gain is None:
+        is_untuned = best["name"] == UNTUNED
+        verdict = [
+            f"No trial beat the untuned {score}." if is_untuned else f"The best has {score}."
+        ]
+    else:
+        found = "better settings" if gain["verdict"] == "better" else "no gain beyond noise"
+        verdict = [
+            f"Tuning found {found}.",
+            f"The best, {best['name']}, has {score}: {with_interval(gain)} against no tuning.",
+            "These rows also chose it, which flatters it. Training gives a fair test score.",
+        ]
+    ends = ["failed" if r["error"] else r.get("remark", "finished") for r in results[1:]]
+    counts = [f"{ends.count(e)} {e}" for e in ("finished", "pruned", "failed") if e in ends]
+    verdict.append(f"Trials: {', '.join(counts) or 'none finished'}.")
+    if "out of time" in ends:
+        verdict[-1] += f" Time ran out before all {most}. Run the same command again to go on."
+    return verdict
+
+
+def _as_toml(settings: Mapping[str, Any]) -> str:
+    import tomli_w
+
+    nested: dict[str, Any] = {}
+    for key, value in settings.items():
+        *sections, name = key.split(".", 2)
+        holder = nested
+        for section in sections:
+            holder = holder.setdefault(section, {})
+        holder[name] = value
+    return f"# The best that reclick tune found. Pass it with --config.\n{tomli_w.dumps(nested)}"
