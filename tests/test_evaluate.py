@@ -42,6 +42,7 @@ def test_slices_hold_the_rows_that_they_name():
     [
         ([*map(float, range(100)), None, float("nan")], {"0 to 19": 20, "(missing)": 2}),
         (["a"] * 3 + [f"b{n}" for n in range(20)], {"a": 3, "(9 others)": 9}),
+        ([f"{n}.5" for n in range(20)], {"0.5 to 3.5": 4}),
         ([[1], [], [1, 2], [3]], {"1": 2, "0": 1}),
         ([True, None, False], {"True": 1, "(missing)": 1}),
         ([None, None], {"(missing)": 2}),

@@ -58,6 +58,8 @@ def by_frequency(column: str, counts: NDArray[Any]) -> Slicing:
 def by_values(values: pl.Series, role: str | None = None) -> Slicing:
     """The commonest values, or ranges of a quantity. A list goes by its length."""
     by = "value"
+    if values.dtype == pl.String and role in (None, "ignored"):
+        values = _as_fractions(values)
     if values.dtype.is_nested():
         lengths = values.arr.len() if values.dtype == pl.Array else values.list.len()
         values, role, by = lengths, "number", "length"
@@ -78,6 +80,13 @@ def by_values(values: pl.Series, role: str | None = None) -> Slicing:
         codes = values.replace_strict(shown, range(len(shown)), default=len(shown)).to_numpy()
     codes = np.where(values.is_null().to_numpy(), len(names), codes)
     return Slicing(values.name, by, [*names, "(missing)"], codes)
+
+
+def _as_fractions(text: pl.Series) -> pl.Series:
+    """A column that the model does not read is still text, if it came from a CSV file."""
+    numbers = text.cast(pl.Float64, strict=False)
+    are_numbers = numbers.null_count() == text.null_count()
+    return numbers if are_numbers and (numbers != numbers.floor()).any() else text
 
 
 def _ranges(values: pl.Series, role: str | None) -> tuple[list[str], NDArray[Any]]:

@@ -11,7 +11,7 @@ from reclick.metrics import Metrics
 def show_evaluation(console: Console, metrics: Metrics, metric: str, name: str, rival: str) -> None:
     if "difference" in metrics:
         say(console, rivalry(metrics, metric, name, rival), "bold")
-    metrics_sheet({"value": metrics}, metrics["resampled"]).show(console)
+    metrics_sheet({"value": metrics}).show(console)
     for slicing in metrics["slices"]:
         say(console)
         slices_sheet(slicing, metric, real=metrics["mae"] is not None).show(console)

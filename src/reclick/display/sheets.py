@@ -1,5 +1,6 @@
 """Tables of evidence as plain text cells, for the terminal and the report alike."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -59,32 +60,36 @@ class Sheet:
             say(console, note, "dim")
 
 
-def metrics_sheet(parts: Mapping[str, Metrics], unit: str) -> Sheet:
-    """Each part's value and interval. The last part may have a `difference` from a rival."""
+def metrics_sheet(parts: Mapping[str, Metrics]) -> Sheet:
+    """Each part's values, and its `intervals` or its `difference` from a rival if it has those."""
     last, rows = list(parts.values())[-1], []
     left_out: dict[str, list[str]] = {}
     for name in METRICS:
         if all(reasons := [_why_not_shown(name, metrics) for metrics in parts.values()]):
             left_out.setdefault(str(reasons[0]), []).append(name)
-        elif "difference" in last:
-            values = number(last[name]), number(last["against"][name])
-            rows.append([name, *values, *difference_cells(last["difference"].get(name))])
         else:
-            cells = ((number(m[name]), span(m["intervals"].get(name))) for m in parts.values())
-            rows.append([name, *(cell for pair in cells for cell in pair)])
+            rows.append([name, *(cell for m in parts.values() for cell in _cells(m, name))])
     left_out.pop(OTHER_LABELS, None)
-    notes = [f"Intervals come from resampling {unit}."]
-    if None in last["intervals"].values():
-        notes[0] += f" One needs {FEWEST_UNITS} {unit} of each class."
-    notes += [f"Not shown: {', '.join(names)}, because {why}." for why, names in left_out.items()]
+    notes = [f"Not shown: {', '.join(names)}, because {why}." for why, names in left_out.items()]
     if last["users"] and last["one_class_users"]:
         notes.append(
             f"Per-user metrics cover {last['users']:,} users; "
             f"{last['one_class_users']:,} with one class are skipped."
         )
+    if unit := last.get("resampled"):
+        notes.append(f"Intervals resample {unit}, and need {FEWEST_UNITS} of each class.")
     if "difference" in last:
         return Sheet(["metric", "this", "other", "difference", INTERVAL, ""], rows, notes)
-    return Sheet(["metric", *(h for name in parts for h in (name, INTERVAL))], rows, notes)
+    headers = [[name, INTERVAL] if "intervals" in m else [name] for name, m in parts.items()]
+    return Sheet(["metric", *itertools.chain(*headers)], rows, notes)
+
+
+def _cells(metrics: Metrics, name: str) -> list[str]:
+    cells = [number(metrics[name])]
+    if "difference" in metrics:
+        gap = difference_cells(metrics["difference"].get(name))
+        return [*cells, number(metrics["against"][name]), *gap]
+    return [*cells, span(metrics["intervals"].get(name))] if "intervals" in metrics else cells
 
 
 def slices_sheet(slicing: Mapping[str, Any], metric: str, real: bool) -> Sheet:

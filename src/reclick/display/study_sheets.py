@@ -97,18 +97,17 @@ def shares_sheet(study: Study) -> Sheet:
 def trials_sheet(study: Study, most: int) -> Sheet:
     metric = study["metric"]
     cells = sorted(study["cells"], key=lambda c: -merit(metric, (c["valid"] or {}).get(metric)))
-    keys = list(dict.fromkeys(key for cell in cells[:most] for key in cell["varied"]))
     rows = [
         [
             cell["name"],
             number((cell["valid"] or {}).get(metric)),
             str(len(cell["passes"])),
-            *(as_text(cell["varied"][key]) if key in cell["varied"] else "" for key in keys),
-            "failed" if cell["error"] else cell.get("remark", ""),
+            "failed" if cell["error"] else cell.get("remark", "finished"),
+            ", ".join(f"{key}={as_text(value)}" for key, value in cell["varied"].items()),
         ]
         for cell in cells[:most]
     ]
-    return Sheet(["trial", f"valid {metric}", "passes", *keys, ""], rows)
+    return Sheet(["trial", metric, "passes", "end", "settings"], rows)
 
 
 def settings_sheet(settings: Mapping[str, Any]) -> Sheet:

@@ -16,7 +16,7 @@ from reclick.studies.space import Space, suggested
 from reclick.training.progress import PassResult
 from reclick.training.stopping import merit
 
-_RANDOM_TRIALS, _TRIALS_BEFORE_PRUNING, _PASSES_BEFORE_PRUNING = 8, 3, 2
+_RANDOM_TRIALS, _TRIALS_BEFORE_PRUNING, _PASSES_BEFORE_PRUNING = 8, 3, 3
 
 
 class _Pruner(Probe):

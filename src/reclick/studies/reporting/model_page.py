@@ -14,12 +14,8 @@ _ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
 
 def model_page(model: Model, name: str, measured: Metrics | None, rival: str) -> Page:
     summary, evidence = model.summary, model.summary.get("evidence") or {}
-    metric, parts = summary["settings"]["metric"], {}
-    for part in ("valid", "test"):
-        if summary[part]:
-            parts[part] = (
-                {"intervals": {}, "resampled": "users"} | summary[part] | evidence.get(part, {})
-            )
+    metric, held_out = summary["settings"]["metric"], filter(summary.get, ("valid", "test"))
+    parts = {part: summary[part] | evidence.get(part, {}) for part in held_out}
     parts = parts if measured is None else {"given": measured}
     verdict = [*_training_words(model), *[model.score_note] * bool(model.score_note)]
     tiles, sections = [], [training_section(summary), *period_sections(model.periods, metric)]
@@ -36,7 +32,7 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
         if "difference" in metrics:
             verdict.insert(0, rivalry(metrics, metric, name or "This model", rival))
         tiles = _tiles(metrics, metric, part)
-        sheet = metrics_sheet(parts, metrics["resampled"])
+        sheet = metrics_sheet(parts)
         sections += [
             Section("Metrics", sheets=[sheet]),
             *_closer_look(metrics, metric, rows, model),
@@ -53,7 +49,7 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
 
 def _quality(metrics: Metrics, metric: str, rows: str) -> list[str]:
     is_real, auc = metrics["mae"] is not None, metrics["auc"]
-    ends, on = metrics["intervals"].get("auc"), f"{metrics['rows']:,} {rows}"
+    ends, on = metrics.get("intervals", {}).get("auc"), f"{metrics['rows']:,} {rows}"
     if is_real and metrics["gini"] is not None:
         words = [f"On {on}, this model orders the values with a Gini of {metrics['gini']:.3f}."]
         words.append(
@@ -88,7 +84,7 @@ def _training_words(model: Model) -> list[str]:
 
 def _weak_slices(metrics: Metrics) -> list[str]:
     """Only where the two intervals do not meet."""
-    whole = metrics["intervals"].get("auc")
+    whole = metrics.get("intervals", {}).get("auc")
     weak = [
         (each["auc"], slicing["column"], each["rows"])
         for slicing in metrics.get("slices", [])
@@ -108,7 +104,7 @@ def _tiles(metrics: Metrics, metric: str, part: str) -> list[Tile]:
         Tile(
             name if part == "given" else f"{part} {name}",
             number(metrics[name]),
-            span(ends) if (ends := metrics["intervals"].get(name)) else "",
+            span(ends) if (ends := metrics.get("intervals", {}).get(name)) else "",
         )
         for name in wanted
         if metrics[name] is not None

@@ -159,7 +159,11 @@ def _tuning(study: Study) -> tuple[list[Tile], list[Section], str]:
     ]
     sections = [
         Section(
-            "Trials", "", charts * bool(scored), [sheets.trials_sheet(study, _MOST_TRIALS_LISTED)]
+            "Trials",
+            "",
+            charts * bool(scored),
+            [sheets.trials_sheet(study, _MOST_TRIALS_LISTED)],
+            is_prose=True,
         ),
         Section(
             "Best settings",
@@ -174,17 +178,28 @@ def _tuning(study: Study) -> tuple[list[Tile], list[Section], str]:
 def _by_pass(study: Study, name: str, metric: str | None) -> Line:
     """Validation `metric`, or else the training loss."""
     cells = [cell for cell in study["cells"] if cell["name"] == name and cell["passes"]]
-    by_pass = list(zip(*(cell["passes"] for cell in cells), strict=False))
+    by_pass = list(zip(*map(_main_line, cells), strict=False))
     heights = [
         [r["valid"][metric] if metric else r["train_loss"] for r in each] for each in by_pass
     ]
     schedule = cells[0].get("settings", {}).get("schedule", "")
     return Line(
         name,
-        [each[0]["number"] for each in by_pass],
+        range(1, len(by_pass) + 1),
         [None if None in each else fmean(each) for each in heights],
-        resets=[each[0]["number"] for each in by_pass if is_reset(each[0], schedule)],
+        resets=[at for at, each in enumerate(by_pass, 1) if is_reset(each[0], schedule)],
     )
+
+
+def _main_line(cell: Cell) -> list[Any]:
+    """All the passes, or where `auto` tried several cures, those that led through the kept one."""
+    passes = cell["passes"]
+    if not (trial := passes[cell.get("kept_pass", 1) - 1]["trial"]):
+        return list(passes)
+    line = [result for result in passes if result["trial"] == trial][-1:]
+    while line[0]["after"]:
+        line.insert(0, passes[line[0]["after"] - 1])
+    return line
 
 
 def _within(cells: Sequence[Cell], metric: str) -> Chart:
