@@ -1,24 +1,53 @@
+import bz2
 import gzip
+import io
+import lzma
+import warnings
+import zipfile
 from datetime import UTC, date, datetime
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import pyarrow as pa
+import xlsxwriter
 from logs import prepared
 
 import reclick
 from reclick import InputError
-from reclick.data import lists, sources, values
+from reclick.data import lists, sampling, sources, times, values
+from reclick.data.containers import streams
+from reclick.data.notices import Notices
+from reclick.data.read_settings import ReadSettings
+from reclick.data.reading import read_rows
 from reclick.data.split import VALID
 
 CLEAN = "user,item,label\n1,a,0\n2,b c,1\n"
 ROWS = [("1", "a", "0"), ("2", "b c", "1")]
 
 
-def read(tmp_path, content, name="log.csv"):
+def read(tmp_path, content, name="log.csv", notices=None, **settings):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return sources.read(tmp_path / name).frame
+    return sources.read(tmp_path / name, ReadSettings(**settings), notices).frame
+
+
+def zipped(**members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"default_date_format": "dd/mm/yy"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    return buffer.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -35,8 +64,20 @@ def read(tmp_path, content, name="log.csv"):
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         gzip.compress(CLEAN.encode(), mtime=0),
+        bz2.compress(CLEAN.encode()),
+        lzma.compress(CLEAN.encode()),
+        streams.zstd.compress(CLEAN.encode()),
+        zipped(**{"log.csv": CLEAN, "README.txt": "Words", "__MACOSX/log.csv": ""}),
+        "My export\nMade on, 2024-01-31\n\n" + CLEAN,
+        "My export,,\n,,\n" + CLEAN + ",,\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        CLEAN.replace("\n2", "\nuser,item,label\n2"),
+        '{"user": 1, "item": "a", "label": 0}\n\n{"label": 1, "item": "b c", "user": "2"}',
+        workbook(
+            Notes=[["Hi"]], Log=[["Title"], [], CLEAN.split()[0].split(","), [1, "a", 0], ROWS[1]]
+        ),
     ],
-    ids=range(11),
+    ids=range(21),
 )
 def test_ordinary_spellings_of_a_text_file(tmp_path, content):
     frame = read(tmp_path, content)
@@ -57,11 +98,11 @@ def test_quotes(tmp_path):
         (CLEAN + "3,c\n4,d,1\n", "line 4 has 2 fields, but the header has 3"),
         (CLEAN + "3,c,1,9\n", "line 4 has 4 fields"),
         (CLEAN + '3,"c,1\n4,d,1\n', "line 4 opens a quote"),
-        ("My export\n" + CLEAN, "remove any title"),
-        ("1,2,0\n3,4,1\n", "has no header"),
+        ('[{"a": 1},\n{"a": 2}]', "not JSON Lines"),
+        ('{"a": 1}\n{"a": \n{"a": 2}\n', "line 2 is no JSON record"),
         ("a,a\n1,2\n", "2 columns called 'a'"),
-        ("a,b\n1,caf\xe9\n".encode("latin-1"), "line 2 is not UTF-8"),
-        (b"\0\1\2\3", "neither text nor Parquet"),
+        (streams.zstd.compress(CLEAN.encode())[:-3], "damaged or cut short"),
+        (b"\0\1\2\3", "neither text nor a known format"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
     ],
@@ -177,15 +218,15 @@ NOON = 1_706_702_400
     ],
 )
 def test_times(raw):
-    assert values.as_times(pl.Series([raw, None])).to_list() == [NOON * 10**6, None]
+    assert times.as_times(pl.Series([raw, None])).to_list() == [NOON * 10**6, None]
 
 
 def test_day_and_month_are_never_guessed():
     for text in ("01/02/2024", "01-02-03"):
         with pytest.raises(values.BadValueError, match="time_format"):
-            values.as_times(pl.Series([text]))
-    stated = values.as_times(pl.Series(["01/02/2024"]), "%d/%m/%Y")
-    assert stated.to_list() == values.as_times(pl.Series([date(2024, 2, 1)])).to_list()
+            times.as_times(pl.Series([text]))
+    stated = times.as_times(pl.Series(["01/02/2024"]), "%d/%m/%Y")
+    assert stated.to_list() == times.as_times(pl.Series([date(2024, 2, 1)])).to_list()
 
 
 @pytest.mark.parametrize(
@@ -207,8 +248,8 @@ def test_lists(raw):
 
 
 def test_whole_number_dates_and_mixed_units():
-    assert values.as_times(pl.Series([20240131])).to_list() == [(NOON - 43_200) * 10**6]
-    assert values.as_times(pl.Series([NOON * 1000, NOON * 1000, NOON])).n_unique() == 1
+    assert times.as_times(pl.Series([20240131])).to_list() == [(NOON - 43_200) * 10**6]
+    assert times.as_times(pl.Series([NOON * 1000, NOON * 1000, NOON])).n_unique() == 1
 
 
 def test_partition_folders_give_their_column(tmp_path):
@@ -233,3 +274,166 @@ def test_training_settles_what_a_comma_means():
     train = pl.DataFrame({"label": [0, 1], "price": ["4,079", "1,234.50"]})
     ready = prepared(train, valid=train.head(1))
     assert ready.rows[VALID].frame["price"].to_list() == [4079]
+
+
+def test_a_legacy_encoding_is_read_with_a_warning_or_as_stated(tmp_path):
+    notices = Notices()
+    assert read(tmp_path, "a,b\n1,café €\n".encode("cp1252"), notices=notices)["b"][0] == "café €"
+    assert "read.encoding" in notices.warnings[0]
+    for encoding in ("gb18030", "utf-8"):
+        assert (
+            read(tmp_path, "a,b\n1,江西\n".encode(encoding), encoding="gb18030")["b"][0] == "江西"
+        )
+
+
+def test_a_file_without_a_header(tmp_path, clicks):
+    assert read(tmp_path, "1,a,0\n2,b,1\n").columns == ["column_1", "column_2", "column_3"]
+    frame = clicks.select("label", "user", "item", "device").head(500)
+    frame.write_csv(tmp_path / "log", include_header=False)
+    frame.drop("label").write_csv(tmp_path / "new", include_header=False)
+    model = reclick.train(tmp_path / "log", epochs=1, settings={"read.names": frame.columns})
+    np.testing.assert_array_equal(model.predict(tmp_path / "new"), model.predict(frame))
+
+
+@pytest.mark.parametrize("end", ["9,z", '9,"z', "9,z,", "9,z,17000"])
+def test_a_cut_last_line_is_skipped_with_a_warning(tmp_path, end):
+    notices, text = Notices(), "user,item,time\n" + "1,a,1700000000\n" * 30
+    assert read(tmp_path, text + end, notices=notices).height == 30
+    assert "line 32 is the last and is cut short" in notices.warnings[0]
+
+
+def test_bad_values_are_errors_with_their_line_or_are_skipped_and_counted(tmp_path, clicks):
+    text = clicks.head(400).cast(pl.String)
+    text[100, "label"], text[200, "price"], text[300, "timestamp"] = "2", "free", None
+    text.write_csv(tmp_path / "log.csv")
+    with pytest.raises(InputError, match="line 102: column 'label'"):
+        prepared(tmp_path / "log.csv")
+    with pytest.warns(reclick.ReclickWarning, match="3 broken rows are skipped"):
+        model = reclick.train(tmp_path / "log.csv", epochs=1, settings={"read.skip_broken": True})
+    clean = clicks.head(400).filter(~pl.int_range(400).is_in([100, 200, 300]))
+    expected = reclick.train(clean, epochs=1).predict(clicks.head(400))
+    with warnings.catch_warnings(action="ignore"):
+        scores = model.predict(tmp_path / "log.csv")
+    np.testing.assert_allclose(np.delete(scores, [200, 300]), np.delete(expected, [200, 300]), 1e-5)
+
+
+def test_a_number_that_turns_to_text_beyond_the_sample(tmp_path, clicks, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 1000)
+    clicks.with_columns(clicks["price"].cast(pl.String).scatter(3998, "free")).write_csv(
+        tmp_path / "a"
+    )
+    assert "free" not in sources.sample(tmp_path / "a").frame["price"]
+    with pytest.raises(InputError, match="line 4000: column 'price' holds 'free'"):
+        prepared(tmp_path / "a")
+
+
+def test_arrow_files_and_streams_come_in_chunks(tmp_path):
+    frame = pl.DataFrame(
+        {"a": range(2500), "b": pl.Series(["x", "y"] * 1250, dtype=pl.Categorical)}
+    )
+    frame.write_ipc(tmp_path / "file", compression="zstd")
+    with pa.ipc.new_stream(tmp_path / "stream", frame.to_arrow().schema) as writer:
+        writer.write_table(frame.to_arrow(), max_chunksize=300)
+    (tmp_path / "packed").write_bytes(gzip.compress((tmp_path / "file").read_bytes()))
+    for path in tmp_path.iterdir():
+        chunks = list(sources.chunks([path, path], ReadSettings(chunk_rows=700)))
+        assert max(map(len, chunks)) == 700
+        assert [row for chunk in chunks for row in chunk.frame.rows()] == frame.rows() * 2
+        assert (chunks[-1].files[-1], chunks[-1].lines[-1]) == (1, 2500)
+
+
+def test_a_workbook_keeps_its_digits_and_dates(tmp_path):
+    rows = [["id", "share", "time"], [123456789012345, 0.25, datetime(2024, 1, 31, 12)]]
+    frame = read(tmp_path, workbook(Long=[["a"], [1], [2]], Log=rows), sheet="Log")
+    assert values.as_ids(frame["id"])[0] == 123456789012345
+    assert (values.as_numbers(frame["share"])[0], times.as_times(frame["time"])[0]) == (
+        0.25,
+        NOON * 10**6,
+    )
+
+
+def test_json_records_are_flattened_and_may_leave_keys_out(tmp_path):
+    text = (
+        '{"user": {"id": 18446744073709551617}, "x": NaN}\n'
+        + '{"x": 1.5}\n' * 300
+        + '{"y": [1, 2]}'
+    )
+    frame = read(tmp_path, text)
+    assert frame.columns == ["user.id", "x", "y"]
+    assert (frame.row(0), frame.row(-1)) == ((str(2**64 + 1), None, None), (None, None, "[1, 2]"))
+
+
+def test_standard_input(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(CLEAN.encode()))))
+    source = sources.rereadable("-")
+    assert sources.read(source).frame.rows() == sources.read(source).frame.rows() == ROWS
+    assert sources.read(source).where(0) == "standard input, line 2"
+
+
+@pytest.mark.parametrize(
+    ("content", "limit", "message"),
+    [
+        (CLEAN + "3," + "x" * 99 + ",1\n", {"max_line_bytes": 50}, "line 4 is longer than 50"),
+        (CLEAN, {"max_columns": 2}, "has 3 columns"),
+        ('{"a": 1, "b": {"c": 1, "d": 1}}', {"max_columns": 2}, "has 3 columns"),
+        (gzip.compress((CLEAN * 9000).encode(), mtime=0), {"max_expansion": 9}, "over 9 times"),
+        (zipped(a=CLEAN * 9000), {"max_expansion": 9}, "over 9 times"),
+        (workbook(a=[["a", "b"]] * 500), {"max_expansion": 2}, "over 2 times"),
+    ],
+    ids=range(6),
+)
+def test_a_limit_names_its_setting(tmp_path, monkeypatch, content, limit, message):
+    monkeypatch.setattr(streams, "FREE_BYTES", 1000)
+    with pytest.raises(InputError, match=f"{message}.*raise read.{next(iter(limit))}"):
+        read(tmp_path, content, **limit)
+
+
+@pytest.mark.parametrize("tags", [["1^2", "1^2^3^4"], [[1, 2], [1, 2, 3, 4]]])
+def test_the_limit_on_lists(tags):
+    with pytest.raises(InputError, match="row 2: column 'tags' holds 4 values"):
+        prepared(pl.DataFrame({"label": [0, 1], "tags": tags}), {"read.max_list_length": 3})
+
+
+@pytest.mark.parametrize(
+    ("trained", "later", "expected"),
+    [
+        (["13/02/2024", "01/03/2024"], "01/02/2024", datetime(2024, 2, 1)),
+        (["2/13/24", "3/1/24"], "1/2/24 1:30 PM", datetime(2024, 1, 2, 13, 30)),
+        ([45322.5, 45323], 45324.25, datetime(2024, 2, 2, 6)),
+        ([14102100, 14102223], 14102305, datetime(2014, 10, 23, 5)),
+        (["31-Jan-24", "2024年2月1日"], "3rd March 2024", datetime(2024, 3, 3)),
+        ([0, 1, 2], 45324, datetime(1970, 1, 1, 12, 35, 24)),
+    ],
+)
+def test_training_settles_how_times_are_written(trained, later, expected):
+    found = times.as_times(pl.Series([later]), times.settle_format(pl.Series(trained)))
+    assert found.cast(pl.Datetime("us"))[0] == expected
+
+
+def test_dates_in_both_orders_are_refused():
+    with pytest.raises(values.BadValueError, match="the other way round"):
+        times.settle_format(pl.Series(["13/02/2024", "02/14/2024"]))
+
+
+def test_a_number_reads_alone_as_it_did_in_training():
+    comma = values.comma_use(pl.Series(["1.234,5", "1.234"]))
+    assert values.as_numbers(pl.Series(["1.234"]), comma)[0] == 1234
+    comma = values.comma_use(pl.Series(["0,5", "1,234"]))
+    assert values.as_numbers(pl.Series(["1.234", "1,234", "1 234,5"]), comma).to_list() == [
+        1.234,
+        1.234,
+        1234.5,
+    ]
+
+
+def test_na_is_no_id_among_numbers_but_is_one_among_countries():
+    assert values.words_for_missing(pl.Series(["1", "NA", "None"])) == ("NA", "None")
+    assert values.words_for_missing(pl.Series(["DE", "NA"])) == ()
+    assert values.as_ids(pl.Series(["1,001", "1001", "NA"]), ["NA"]).to_list() == [1001, 1001, None]
+
+
+@pytest.mark.parametrize(("price", "views"), [("2,5", "1.200"), ("2.5", "1,200")])
+def test_the_other_columns_show_what_a_mark_means(price, views):
+    frame = pl.DataFrame({"label": [0, 1], "price": [price, "3"], "views": [views, "7"]})
+    rows = read_rows(sources.read(frame), prepared(frame).pipeline.schema, labelled=True)
+    assert rows.frame.row(0) == (2.5, 1200)

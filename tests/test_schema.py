@@ -257,3 +257,66 @@ def test_users_with_one_visit_each_still_have_a_time():
         events_with_taste(500).drop("time").with_columns(order_date=pl.from_epoch(pl.col("user")))
     )
     assert roles(visits)["order_date"] == "time"
+
+
+def test_a_rating_becomes_a_label_by_a_stated_threshold():
+    rated = events_with_taste(500).with_columns(rating=pl.col("time") % 10 / 2 + 0.5)
+    for settings, share in (({}, 0.3), ({"columns.threshold": 3}, 0.5)):
+        found = reclick.inspect(rated, settings=settings)
+        assert found["parts"]["train"]["positives"] == 400 * share
+        assert "or more is a positive" in found["notes"][0]
+    assert reclick.inspect(rated, ignore="rating")["kind"] == "events"
+    assert reclick.inspect(rated, loss="mse")["kind"] == "labelled values"
+    assert reclick.inspect(rated.with_columns(rating=pl.col("item") % 5 + 1))["kind"] == "events"
+    with pytest.raises(InputError, match="row 1: column 'rating' is empty"):
+        prepared(rated.with_columns(pl.col("rating").shift()))
+
+
+def test_a_time_gives_its_hour_and_weekday_where_they_vary():
+    def derived(step, settings=None):
+        frame = events_with_taste(500).with_columns(time=1_700_006_400 + pl.col("time") * step)
+        return [name for name in roles(frame, settings) if name not in frame.columns]
+
+    assert derived(3600) == ["hour_of_day", "day_of_week"]
+    assert derived(86_400) == ["day_of_week"]
+    assert derived(60) == ["hour_of_day"]
+    assert derived(3600, {"columns.time_features": False}) == []
+    assert "hour_of_day" not in roles(events_with_taste())
+
+
+def test_the_hour_is_learned_and_a_row_without_a_time_still_scores():
+    hours = np.arange(3000)
+    frame = pl.DataFrame(
+        {"time": 1_700_006_400 + hours * 3600, "ad": hours % 5, "label": hours % 24 < 6}
+    )
+    with pytest.warns(reclick.ReclickWarning, match="hour_of_day"):
+        model = reclick.train(frame, epochs=3)
+    night, noon = model.predict(
+        pl.DataFrame({"time": ["2024-01-31 03:00", "2024-01-31 12:00"], "ad": 1})
+    )
+    assert night > noon + 0.5
+    assert np.isfinite(model.predict(pl.DataFrame({"ad": [1]}))).all()
+
+
+def test_stray_times_are_noted_and_leave_the_split_alone(clicks):
+    strays = clicks["timestamp"].scatter([5, 6], [-2_300_000_000, 2_122_867_355])
+    found = reclick.inspect(clicks.with_columns(strays))
+    assert found["split"] == "by time"
+    assert any("far from the rest" in note for note in found["notes"])
+
+
+def test_row_numbers_and_row_ids_are_dropped_with_a_word(clicks):
+    frame = clicks.with_columns(line=pl.int_range(pl.len()) % 2000, id=pl.int_range(pl.len()) * 7919)
+    assert "Left out as row numbers or row IDs: line, id." in reclick.inspect(frame)["notes"]
+
+
+def test_a_rare_outcome_is_flagged_by_its_name(clicks):
+    sometimes = pl.int_range(pl.len()) % 9 == 0
+    frame = clicks.with_columns(is_like=pl.col("label") * sometimes, video_duration=pl.col("price"))
+    (warning,) = reclick.inspect(frame)["warnings"]
+    assert "'is_like' is named like an outcome" in warning
+
+
+def test_columns_that_no_new_row_has_are_ignored(clicks):
+    found = roles(clicks.with_columns(nonclk=1 - pl.col("label"), propensity_score=pl.col("price")))
+    assert found["nonclk"] == found["propensity_score"] == "ignored"

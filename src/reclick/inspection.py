@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reclick.data import lists
+from reclick.data import lists, names
 from reclick.data.encoder import table_of
 from reclick.data.lookups import with_attributes
 from reclick.data.prepare import Prepared
@@ -15,6 +15,8 @@ from reclick.data.values import as_ids, codes
 from reclick.metrics import auc
 
 _LEAK_AUC = 0.97
+_SUSPECT_AUC = 0.75
+"""Enough for a column that is named like an outcome."""
 _FEWEST_OF_A_CLASS = 10
 _ROWS_EXAMINED = 200_000
 
@@ -44,6 +46,7 @@ def describe(prepared: Prepared) -> dict[str, Any]:
         if (rows := prepared.rows.get(part)) is not None
     }
     return {
+        "format": schema.format,
         "kind": "events"
         if schema.events
         else "labelled values"
@@ -76,12 +79,31 @@ def leak_warnings(prepared: Prepared) -> list[str]:
         for column in prepared.pipeline.schema.features
         if not column.built and column.role != "vector"
     }
-    return warnings + [
-        f"Column {name!r} nearly gives away the label: alone it has an AUC of {strength:.3f}. "
-        f"If it is recorded after the click, pass --ignore {name}."
-        for name, strength in strengths.items()
-        if strength >= _LEAK_AUC
-    ]
+    for name, strength in strengths.items():
+        finding = None
+        if strength >= _LEAK_AUC:
+            finding = f"nearly gives away the label: alone it has an AUC of {strength:.3f}"
+        elif names.says_after_click(name) and rows.schema[name].describes is None:
+            if _is_set_only_with_a_click(frame[name], labels):
+                finding = "is named like an outcome, and is set almost only in positive rows"
+            elif strength >= _SUSPECT_AUC:
+                finding = f"is named like an outcome, and alone it has an AUC of {strength:.3f}"
+        if finding:
+            warnings.append(
+                f"Column {name!r} {finding}. "
+                f"If it is recorded after the click, pass --ignore {name}."
+            )
+    return warnings
+
+
+def _is_set_only_with_a_click(values: pl.Series, labels: np.ndarray) -> bool:
+    """As a like or a purchase is. They are too rare to have a high AUC."""
+    if values.dtype.is_nested():
+        return False
+    value = codes(values) + 1
+    is_set = value != np.bincount(value[~labels]).argmax()
+    is_telling = is_set[~labels].mean() <= 0.02 * is_set[labels].mean()
+    return bool(is_set[labels].sum() >= _FEWEST_OF_A_CLASS and is_telling)
 
 
 def _holds_its_own_item(history: pl.Series, items: pl.Series, labels: np.ndarray) -> bool:

@@ -3,12 +3,22 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from reclick.data import lists, values
+from reclick.data import lists, times, values
 from reclick.data.schema import Column
 from reclick.data.table import Table
 from reclick.errors import InputError
+
+
+class BadRowsError(InputError):
+    """Some rows of a table hold a bad value, and the others could do without them."""
+
+    def __init__(self, problem: str, table: Table, bad: NDArray[np.bool_]) -> None:
+        super().__init__(problem)
+        self.problem, self.table, self.bad = problem, table, bad
 
 
 @contextmanager
@@ -17,7 +27,10 @@ def locating(table: Table, name: str) -> Iterator[None]:
     try:
         yield
     except values.BadValueError as error:
-        raise InputError(f"{table.where(error.row)}: column {name!r} {error}") from None
+        problem = f"{table.where(error.row)}: column {name!r} {error}"
+        if error.bad is None or len(error.bad) != len(table):
+            raise InputError(problem) from None
+        raise BadRowsError(problem, table, error.bad.to_numpy()) from None
 
 
 def conform(
@@ -27,7 +40,7 @@ def conform(
     typed = []
     for column in columns:
         name = table.find(column.name)
-        if name is not None and column.role != "ignored" and not column.built:
+        if name is not None and column.role != "ignored" and not (column.built or column.derived):
             with locating(table, name):
                 typed.append(_typed(table.frame[name], column, time_format).alias(column.name))
     return pl.DataFrame(typed, height=table.frame.height)
@@ -35,12 +48,16 @@ def conform(
 
 def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
     match column.role:
+        case "label" if column.threshold is not None:
+            return (values.as_real_labels(raw, column.comma) >= column.threshold).cast(pl.Int8)
+        case "label" if column.real:
+            return values.as_real_labels(raw, column.comma)
         case "label":
-            return values.as_real_labels(raw) if column.real else values.as_labels(raw)
+            return values.as_labels(raw)
         case "weight":
-            return values.as_weights(raw)
+            return values.as_weights(raw, column.comma)
         case "time":
-            return values.as_times(raw, time_format)
+            return times.as_times(raw, time_format)
         case "number":
             return values.as_numbers(raw, column.comma)
         case "list":
@@ -48,7 +65,7 @@ def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series
         case "vector":
             return lists.as_vectors(raw, column.width, column.separator)
         case _:
-            return values.as_ids(raw)
+            return values.as_ids(raw, column.missing)
 
 
 def require_filled(table: Table, typed: pl.Series, why: str) -> None:

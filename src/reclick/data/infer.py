@@ -5,13 +5,14 @@ from typing import Any
 
 import polars as pl
 
-from reclick.data import attributes, kinds, lists, names, roles
+from reclick.data import attributes, kinds, labels, lists, names, roles, time_roles, times
 from reclick.data.attributes import Join
-from reclick.data.conform import conform, locating
+from reclick.data.conform import BadRowsError, conform, locating
 from reclick.data.history import HistorySettings
 from reclick.data.notices import Notices
 from reclick.data.schema import KINDS, Column, ColumnSettings, Entity, Role, Schema
 from reclick.data.table import Table
+from reclick.data.values import usual_comma
 from reclick.errors import InputError, suggest
 
 _ATTRIBUTES_IN_HISTORIES = 2
@@ -25,10 +26,28 @@ def infer_schema(
     real_labels: bool,
     notices: Notices,
 ) -> tuple[Schema, list[Join]]:
+    rows = len(log)
+    while True:
+        try:
+            return _infer(log, joined, settings, history, real_labels, notices)
+        except BadRowsError as error:
+            # Where most rows are bad, the fault lies with the column.
+            if not log.skips_broken or error.table is not log or 2 * (~error.bad).sum() < rows:
+                raise
+            log = log.filter(~error.bad)
+
+
+def _infer(
+    log: Table,
+    joined: list[Table],
+    settings: ColumnSettings,
+    history: HistorySettings,
+    real_labels: bool,
+    notices: Notices,
+) -> tuple[Schema, list[Join]]:
     draft = _Draft.start(log, joined, settings)
-    if real_labels:
-        draft.settle_real_label()
-    events = not real_labels and draft.settle_label(notices)
+    events = draft.settle_label(settings.threshold, real_labels, notices)
+    time_format = draft.settle_time(settings.time_format or log.time_format)
     draft.add_kinds(log)
     for join in draft.joins:
         draft.add_kinds(join.table, join.entity)
@@ -40,13 +59,21 @@ def infer_schema(
         draft.add_built_histories(history.columns)
     if history.length == 0:
         draft.drop_histories()
+    if (time := draft.name_of("time")) and time_format != times.COUNTER:
+        moments = conform(log, [draft.columns[time]], time_format).to_series()
+        time_roles.note_strays(moments, notices)
+        if settings.time_features:
+            derived = time_roles.derived_columns(moments, draft.columns)
+            draft.columns |= {column.name: column for column in derived}
+    draft.note_ids(notices)
     schema = Schema(
         columns=draft.in_order(),
         events=events,
-        time_format=settings.time_format,
+        format=log.format,
+        time_format=time_format,
         sequences=draft.sequences(),
     )
-    if not schema.features:
+    if all(column.derived for column in schema.features):
         reasons = "; ".join(f"{c.name}: {c.reason}" for c in schema.columns if c.role == "ignored")
         raise InputError(
             f"{log.name} has no column to learn from ({reasons or 'only a label'}). "
@@ -92,68 +119,67 @@ class _Draft:
     def change(self, name: str, **changes: Any) -> None:
         self.columns[name] = self.columns[name].model_copy(update=changes)
 
-    def settle_real_label(self) -> None:
-        label = self.name_of("label")
-        if label is None:
-            raise InputError(
-                f"{self.log.name} has no column that is named like a label, and this loss learns "
-                f"a value. Name it with --label. {suggest('', self.log.frame.columns)}"
-            )
-        self.change(label, real=True)
-        if (labels := self.typed(label)).n_unique() == 1:
-            raise InputError(
-                f"Column {label!r} of {self.log.name} is {labels[0]:g} in every row. "
-                "Name another column with --label."
-            )
-
-    def settle_label(self, notices: Notices) -> bool:
+    def settle_label(self, threshold: float | None, is_real: bool, notices: Notices) -> bool:
         """Whether the log holds events: positives only, of a user and an item."""
-        can_be_events = len(self.keys) == 2
-        if label := self.name_of("label"):
-            classes = self.typed(label).unique().to_list()
-            if classes == [1] and can_be_events:
-                self.change(label, reason="all 1, so the rows are events")
-                return True
-            if len(classes) == 1:
-                fix = "name another column with --label"
-                if classes == [1]:
-                    fix = "name a user and an item with --user and --item, to sample negatives"
-                raise InputError(
-                    f"Column {label!r} of {self.log.name} has one class: "
-                    f"every row is {classes[0]}. Add rows of the other, or {fix}."
-                )
-            return False
-        if can_be_events:
-            return True
         free = [name for name in self.log.frame.columns if name not in self.columns | self.stated]
-        binary = roles.binary_columns(self.log.frame, free)
-        if len(binary) != 1:
-            raise InputError(
-                f"{self.log.name} has no column that is named like a label. Name one with --label, "
-                "or for a log of positives only, name its user and item with --user and --item. "
-                + suggest("", binary or self.log.frame.columns)
-            )
-        self.columns[binary[0]] = Column(name=binary[0], role="label", reason="the only 0/1 column")
-        notices.warn(
-            f"{binary[0]!r} is taken as the label. Pass --label to confirm or change that."
-        )
-        return False
+        if threshold is None and not is_real:
+            ignored = {name for name, hint in self.log.hinted.items() if hint.role == "ignored"}
+            free = [name for name in free if name not in ignored]
+        name, can_be_events, events = self.name_of("label"), len(self.keys) == 2, False
+        label = self.columns[name] if name else None
+        if label is None and (can_be_events or is_real or threshold is not None):
+            label = labels.find_rating(self.log, free, self.keys)
+        if is_real:
+            label = labels.as_value(self.log, label)
+        elif label is not None:
+            label, events = labels.as_click(self.log, label, threshold, can_be_events, notices)
+        elif threshold is not None:
+            raise InputError("columns.threshold needs a rating or an amount. Name it with --label.")
+        elif can_be_events:
+            return True
+        else:
+            label = labels.only_binary(self.log, free, notices)
+        self.columns[label.name] = label
+        return events
+
+    def settle_time(self, known: str | None) -> str | None:
+        """The form of the times."""
+        if known is not None or (name := self.name_of("time")) is None:
+            return known
+        with locating(self.log, name):
+            found = times.settle_format(self.log.frame[name])
+        if found is not None:
+            form = "they give an order, not dates" if found == times.COUNTER else f"read as {found}"
+            self.change(name, reason=f"{self.columns[name].reason}; {form}")
+        return found
+
+    def note_ids(self, notices: Notices) -> None:
+        own = [self.columns[name] for name in self.log.frame.columns]
+        if dropped := [c.name for c in own if c.reason in (kinds.ROW_NUMBER, kinds.ROW_ID)]:
+            notices.note(f"Left out as row numbers or row IDs: {', '.join(dropped)}.")
+        for name in self.keys.values():
+            ids = self.log.frame[name]
+            if ids.dtype == pl.String and ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$").any():
+                notices.warn(
+                    f"Column {name!r} has IDs written like 1.23457E+18, which have lost digits, "
+                    "as in a spreadsheet. Export them as text."
+                )
 
     def add_kinds(self, table: Table, describes: Entity | None = None) -> None:
+        hints = table.hinted
+        usual = usual_comma(
+            v for v in table.frame if not (names.says_id(v.name) or names.says_list(v.name))
+        )
         for values in table.frame.get_columns():
             name, stated = values.name, self.stated.get(values.name)
-            if name in self.columns:
+            if name in self.columns and describes:
                 continue
             with locating(table, name):
-                if stated is None:
-                    self.columns[name] = kinds.infer_kind(values)
-                elif stated in ("list", "vector"):
-                    self.columns[name] = kinds.infer_list(values, stated)
-                else:
-                    self.columns[name] = Column(name=name, role=stated, reason="")
-                    if stated == "number":
-                        self.columns[name] = kinds.with_comma_use(self.columns[name], values)
-            if self.columns[name].role == stated:
+                column = self.columns.get(name) or kinds.kind_of(
+                    values, stated, hints.get(name), usual
+                )
+                self.columns[name] = kinds.with_spelling(column, values, usual)
+            if column.role == stated and stated in (*KINDS, "ignored"):
                 self.change(name, reason=roles.STATED)
             if describes:
                 reason = f"joined by {describes}; {self.columns[name].reason}"
@@ -168,14 +194,26 @@ class _Draft:
         for name, column in self.columns.items():
             if column.role != "list":
                 continue
-            target = given.get(name) or names.history_target(name, singles, self.name_of("item"))
+            hinted = column.history_of if column.history_of in singles else None
+            self.change(name, history_of=None)
+            target = (
+                given.get(name)
+                or hinted
+                or names.history_target(name, singles, self.name_of("item"))
+            )
             if name in given and target not in singles:
                 raise InputError(
                     f"{name!r} cannot be a history of {target!r}, which is no column of IDs. "
                     f"List {target!r} under columns.category."
                 )
             if target:
-                why = roles.STATED if name in given else "a list named after it"
+                why = (
+                    roles.STATED
+                    if name in given
+                    else column.reason
+                    if hinted
+                    else "a list named after it"
+                )
                 self.change(name, history_of=target, reason=f"a history of {target}: {why}")
 
     def can_build_histories(self, settings: HistorySettings, events: bool) -> bool:

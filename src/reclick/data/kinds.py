@@ -1,17 +1,50 @@
 """Telling a column's kind from its values: category, number, list, vector or useless."""
 
+import numpy as np
 import polars as pl
 
-from reclick.data import lists, names
-from reclick.data.schema import Column, Role
-from reclick.data.values import BadValueError, as_ids, as_text, comma_use, parse_numbers, reject
+from reclick.data import lists, names, times
+from reclick.data.schema import KINDS, Column, Comma, Role
+from reclick.data.values import (
+    BadValueError,
+    as_ids,
+    as_text,
+    comma_use,
+    parse_numbers,
+    reject,
+    words_for_missing,
+)
+
+ROW_NUMBER, ROW_ID = "it counts the rows", "nearly every row has a value of its own"
 
 _ROWS_TO_JUDGE = 50
 _FEW_VALUES = 32
 _LIST_ROWS_EXAMINED = 20_000
 
 
-def infer_kind(values: pl.Series) -> Column:
+def kind_of(
+    values: pl.Series, stated: Role | None, hint: Column | None, usual: Comma | None
+) -> Column:
+    """What the user states comes first, then what the format knows, then what the values show."""
+    if hint is not None and (
+        hint.role not in (*KINDS, "ignored") or stated not in (None, hint.role)
+    ):
+        hint = None
+    role = stated or (hint.role if hint else None)
+    is_empty = values.null_count() == len(values) and not (hint and hint.history_of)
+    if role is None or (is_empty and stated is None and role != "ignored"):
+        return _infer_kind(values, usual)
+    if role not in ("list", "vector"):
+        return hint or Column(name=values.name, role=role, reason="")
+    # A format's list of numbers is a vector only if the rows agree on its length.
+    sure = None if role == "vector" and stated is None else role
+    column = infer_list(values, sure, hint.separator if hint else None)
+    if hint is not None and hint.history_of:
+        return hint.model_copy(update={"separator": column.separator})
+    return column
+
+
+def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
     def column(role: Role, reason: str) -> Column:
         return Column(name=values.name, role=role, reason=reason)
 
@@ -19,10 +52,16 @@ def infer_kind(values: pl.Series) -> Column:
         return column("ignored", "it is empty")
     if names.says_truth(values.name):
         return column("ignored", "its name says that it is the answer")
-    if values.dtype.is_temporal() and values.dtype != pl.Duration:
+    if names.says_propensity(values.name):
+        return column("ignored", "the logging policy's chance, which a new row does not have")
+    if names.says_no_click(values.name):
+        return column("ignored", "its name says that it is the label, inverted")
+    if (values.dtype.is_temporal() and values.dtype != pl.Duration) or times.are_dates(values):
         return column("ignored", "a time, but not the row's own")
     if values.dtype in (pl.Struct, pl.Object):
         return column("ignored", "it holds records")
+    if values.dtype == pl.String and _are_nested_as_text(values):
+        return column("ignored", "it holds nested lists or records")
     if lists.is_list(values) and values.head(0).explode().dtype.is_temporal():
         return column("ignored", "it holds lists of times")
     if lists.is_list(values) or _is_list_text(values):
@@ -34,20 +73,25 @@ def infer_kind(values: pl.Series) -> Column:
             raise
     if values.n_unique() == 1:
         return column("ignored", "it has one value")
-    kind = column(*_scalar_kind(values))
-    return with_comma_use(kind, values) if kind.role == "number" else kind
+    return column(*_scalar_kind(values, usual))
 
 
-def with_comma_use(column: Column, values: pl.Series) -> Column:
-    """Training settles what a comma means, since a few rows to score may not show it."""
-    return column.model_copy(update={"comma": comma_use(values)})
+def with_spelling(column: Column, values: pl.Series, usual: Comma | None) -> Column:
+    """Training settles what a comma or an NA means, since a few rows to score may not show it."""
+    if column.role in ("number", "weight"):
+        return column.model_copy(update={"comma": comma_use(values, usual)})
+    if column.role in ("user", "item", "group", "position", "category"):
+        return column.model_copy(update={"missing": words_for_missing(values)})
+    return column
 
 
-def infer_list(values: pl.Series, stated: Role | None = None) -> Column:
+def infer_list(
+    values: pl.Series, stated: Role | None = None, separator: str | None = None
+) -> Column:
     """A list of IDs or a vector; `stated` settles which."""
-    separator = None
-    if not lists.is_list(values) and not lists.is_bracketed(text := as_text(values)):
+    if not (separator or lists.is_list(values) or lists.is_bracketed(text := as_text(values))):
         separator = lists.find_separator(text, lists.CLEAR_SEPARATORS + lists.WEAK_SEPARATORS)
+    values = values.drop_nulls().head(_LIST_ROWS_EXAMINED) if values.dtype == pl.String else values
     parsed = lists.as_lists(values, separator)
     parsed = parsed.filter(lists.lengths(parsed) > 0).head(_LIST_ROWS_EXAMINED)
     sizes = lists.lengths(parsed).to_numpy()
@@ -68,6 +112,12 @@ def infer_list(values: pl.Series, stated: Role | None = None) -> Column:
     return column("list", f"lists of {sizes.mean():.1f} values on average")
 
 
+def _are_nested_as_text(values: pl.Series) -> bool:
+    text = values.drop_nulls().head(1000)
+    nested = text.str.contains(r"""^(\{(["'].*)?\}|\[\s*[\[{].*\])$""")
+    return bool(nested.any() and (nested | (text == "[]")).all())
+
+
 def _is_list_text(values: pl.Series) -> bool:
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return False
@@ -80,12 +130,18 @@ def _is_list_text(values: pl.Series) -> bool:
     return False
 
 
-def _scalar_kind(values: pl.Series) -> tuple[Role, str]:
+def _scalar_kind(values: pl.Series, usual: Comma | None) -> tuple[Role, str]:
     if values.dtype == pl.Boolean:
         return "category", "true or false"
+    if names.says_index(values.name) and values.cast(pl.String).str.contains(r"^\d+$").all():
+        return "ignored", ROW_NUMBER
+    if names.says_row_id(values.name) and values.n_unique() == len(values):
+        return "ignored", ROW_ID
     if names.says_id(values.name) and not _has_decimals(values):
         return _category_unless_unique(values, "its name says that it is an ID")
-    numbers, bad = parse_numbers(values)
+    if values.dtype == pl.String and _are_hashes(values):
+        return _category_unless_unique(values, "hexadecimal")
+    numbers, bad = parse_numbers(values, comma_use(values, usual))
     has_fractions = bool((numbers != numbers.floor()).any())
     if bad.any():
         mostly_numbers = numbers.count() > 9 * bad.sum()
@@ -115,10 +171,19 @@ def _scalar_kind(values: pl.Series) -> tuple[Role, str]:
     return _whole_number_kind(values, numbers.drop_nulls())
 
 
+def _are_hashes(values: pl.Series) -> bool:
+    """Hexadecimal of one length, even if each is like 12e45678 and would pass for a number."""
+    text = values.drop_nulls().head(_LIST_ROWS_EXAMINED)
+    are_hex = text.str.contains(r"^[0-9a-fA-F]{6,}$").all() and text.str.contains("[a-fA-F]").any()
+    return bool(are_hex) and text.str.len_bytes().n_unique() == 1
+
+
 def _has_decimals(values: pl.Series) -> bool:
     """Whether most values are like 0.25, which no ID is, whatever `ctr_by_category` ends in."""
     text = as_text(values.drop_nulls().head(1000))
-    return 2 * text.str.contains(r"^-?\d+\.\d*[1-9]\d*$").sum() > len(text)
+    return 2 * text.str.contains(r"^-?(\d+\.\d*[1-9]\d*|0,\d+|\d+,(\d\d?|\d{4,}))$").sum() > len(
+        text
+    )
 
 
 def _are_quantities_as_text(values: pl.Series) -> bool:
@@ -130,21 +195,35 @@ def _are_quantities_as_text(values: pl.Series) -> bool:
 
 def _whole_number_kind(values: pl.Series, numbers: pl.Series) -> tuple[Role, str]:
     distinct, finite = numbers.n_unique(), numbers.filter(numbers.is_finite()).to_numpy()
-    if len(numbers) >= _ROWS_TO_JUDGE and (numbers.diff().drop_nulls() == 1).all():
-        return "ignored", "it counts the rows"
+    if len(numbers) >= _ROWS_TO_JUDGE and _count_up(finite):
+        return "ignored", ROW_NUMBER
     if len(finite) < len(numbers) or (finite < -1).any():
         return "number", "whole numbers, some negative or infinite"
     if finite.max() > 2.0**53:
         return _category_unless_unique(values, "whole numbers too long for quantities")
-    if distinct <= _FEW_VALUES:
-        return "category", f"{distinct:,} whole numbers"
     span = finite.max() - finite.min() + 1
     # Counts crowd near zero and thin out; codes fill their range, or repeat all over it.
-    if finite.mean() - finite.min() < span / 8 and distinct < 0.8 * span:
+    has_tail = finite.mean() - finite.min() < span / 8 and distinct < 0.8 * span
+    if has_tail and (distinct > _FEW_VALUES or np.isin(range(1, 8), finite).all()):
         return "number", "whole numbers with a long tail, like counts"
-    if distinct > len(numbers) / 3:
+    if distinct <= _FEW_VALUES:
+        return "category", f"{distinct:,} whole numbers"
+    if distinct > len(numbers) / 3 and not _repeat_like_codes(finite):
         return "number", "whole numbers that seldom repeat"
     return "category", f"{distinct:,} whole numbers that repeat, like IDs"
+
+
+def _count_up(numbers: np.ndarray) -> bool:
+    """A sample has gaps, and each file may begin again."""
+    steps = (np.diff(numbers) == 1).sum()
+    return bool(steps >= 0.95 * len(numbers) > 0 and np.ptp(numbers) >= _ROWS_TO_JUDGE - 1)
+
+
+def _repeat_like_codes(numbers: np.ndarray) -> bool:
+    """Quantities that are often equal are also often one apart, unless they are round."""
+    steps = np.diff(np.sort(numbers))
+    are_round = np.isin(numbers % 10, (0, 5, 9)).mean() > 0.6
+    return bool((steps == 0).sum() >= 5 + 10 * (steps == 1).sum()) and not are_round
 
 
 def _category_unless_unique(values: pl.Series, reason: str) -> tuple[Role, str]:
@@ -153,5 +232,5 @@ def _category_unless_unique(values: pl.Series, reason: str) -> tuple[Role, str]:
     if not distinct:
         return "ignored", "it is empty"
     if len(present) >= _ROWS_TO_JUDGE and distinct >= 0.99 * len(present):
-        return "ignored", "nearly every row has a value of its own"
+        return "ignored", ROW_ID
     return "category", f"{reason}; {distinct:,} values"

@@ -43,13 +43,24 @@ def as_lists(values: pl.Series, separator: str | None = None) -> pl.Series:
             _check_float_ids(values)
         return values
     text = as_text(values)
-    if is_bracketed(text):
-        token = r"""'[^']*'|"[^"]*"|[^\s,\[\]]+"""
-        return text.str.extract_all(token).list.eval(pl.element().str.strip_chars("'\""))
+    bracketed = text.str.contains(_BRACKETS).fill_null(False)
+    split = _split(text.set(bracketed, None), separator)
+    if not bracketed.any():
+        return split
+    token = r"""'[^']*'|"(?:[^"\\]|\\.)*"|[^\s,\[\]]+"""
+    found = text.str.extract_all(token).list.eval(pl.element().str.strip_chars("'\""))
+    return found.zip_with(bracketed, split)
+
+
+def _split(text: pl.Series, separator: str | None) -> pl.Series:
+    """Without a separator from training, each value shows its own."""
     if separator is None:
-        only_numbers = text.str.contains(r"^[-+\d.eE,; ]*$").all()
-        separator = find_separator(text, WEAK_SEPARATORS if only_numbers else CLEAR_SEPARATORS)
-    return text.str.split(separator or CLEAR_SEPARATORS[0])
+        only_numbers = text.str.contains(r"^[-+\d.eE,; ]*$")
+        weak = text.str.replace_all(r"[,; ]+", "\x02")
+        text = weak.zip_with(only_numbers, text.str.replace_all(r"[\^|]", "\x02"))
+    elif separator == " ":
+        return text.str.extract_all(r"\S+")
+    return text.str.split(separator or "\x02")
 
 
 def _check_float_ids(lists: pl.Series) -> None:
@@ -57,7 +68,7 @@ def _check_float_ids(lists: pl.Series) -> None:
     try:
         as_ids(values.set(values != values.floor(), None))
     except BadValueError as error:
-        error.row = int(np.searchsorted(offsets, error.row, side="right")) - 1
+        error.row, error.bad = int(np.searchsorted(offsets, error.row, side="right")) - 1, None
         raise
 
 
@@ -87,7 +98,10 @@ def as_vectors(values: pl.Series, width: int, separator: str | None = None) -> p
     if bad.any():
         at = bad.arg_true()[0]
         row = int(np.flatnonzero(filled)[at // width])
-        raise BadValueError(row, f"holds {flat[at]!r}, which is not a number. Mend it.")
+        rows = np.zeros(len(values), bool)
+        rows[filled] = bad.to_numpy().reshape(-1, width).any(axis=1)
+        problem = f"holds {flat[at]!r}, which is not a number. Mend it."
+        raise BadValueError(row, problem, pl.Series(rows))
     matrix = np.full((len(values), width), np.nan)
     matrix[filled] = numbers.to_numpy().reshape(-1, width)
     return pl.Series(values.name, matrix).set(pl.Series(~filled), None)

@@ -1,5 +1,6 @@
 """What a column's name suggests about it."""
 
+import re
 from collections.abc import Iterable
 
 from reclick.data.schema import Role
@@ -46,13 +47,22 @@ _ID_WORDS = {
     *("id", "ids", "code", "key", "type", "category", "cate", "cat", "brand", "zip", "zipcode"),
     *("gender", "country", "region", "city", "device", "segment", "class", "genre", "campaign"),
     *("store", "shop", "site", "seller", "advertiser", "publisher", "channel", "occupation"),
+    *("customer", "user", "item", "product", "author", "merchant", "vendor", "postcode", "os"),
+    *("level", "group", "bucket", "band"),
 }
-_NOT_IDS = {"bid", "paid", "unpaid", "valid"}
+_NOT_IDS = {"bid", "paid", "unpaid", "valid", "invalid", "prepaid", "android", "grid"}
 _NUMBER_WORDS = {
     *("count", "cnt", "num", "price", "cost", "amount", "age", "total", "sum", "score", "rate"),
     *("ratio", "duration", "length", "size", "days", "seconds", "year", "spend", "quantity", "n"),
     *("income", "views", "clicks", "distance", "bid"),
 }
+_AFTER_CLICK_WORDS = {
+    *("dwell", "duration", "read", "watch", "play", "stay", "scroll", "spent", "spend", "revenue"),
+    *("like", "liked", "follow", "comment", "forward", "share", "shared", "hate", "long", "cart"),
+    *("conversion", "converted", "purchase", "purchased", "bought", "buy", "order", "ordered"),
+    *("click", "clicked", "install", "attributed", "rating", "landing", "bounce", "enter", "next"),
+}
+_EARLIER_WORDS = _HISTORY_WORDS | {"last", "prev", "prior", "avg", "mean", "rate", "user", "item"}
 
 
 def named_for(role: Role, columns: Iterable[str]) -> list[str]:
@@ -62,15 +72,58 @@ def named_for(role: Role, columns: Iterable[str]) -> list[str]:
     return sorted(found, key=lambda column: known.index(plain(column)))
 
 
+def is_role_name(name: str) -> bool:
+    """Whether a cell reads like a header. `y` and `click` are values too, so they do not count."""
+    known = {each for role in ("user", "item", "time", "group") for each in _ROLE_NAMES[role]}
+    return plain(name) in known | {"label", "clicked", "isclick", "clk", "target", "rating"}
+
+
 def says_id(name: str) -> bool:
     parts = words(name)
-    return bool(parts) and (
-        parts[-1] in _ID_WORDS or (parts[-1].endswith("id") and parts[-1] not in _NOT_IDS)
-    )
+    # `clicks_per_user` is a number.
+    if not parts or re.fullmatch(r"C\d+|(sparse|cat)_?\d+", name):
+        return bool(parts)
+    if parts[-1] in _ID_WORDS:
+        return parts[-1] in ("id", "ids") or {"per", "by", "n", "num"}.isdisjoint(parts)
+    return parts[-1].endswith("id") and parts[-1] not in _NOT_IDS
 
 
 def says_number(name: str) -> bool:
-    return not _NUMBER_WORDS.isdisjoint(words(name))
+    """By convention, I1 and dense_1 are numbers where C1 and sparse_1 are categories."""
+    is_conventional = re.fullmatch(r"I\d+|(dense|int|num)_?\d+", name)
+    return bool(is_conventional) or not _NUMBER_WORDS.isdisjoint(words(name))
+
+
+def says_index(name: str) -> bool:
+    """As pandas, R and spreadsheets name a column of row numbers."""
+    return bool(
+        re.fullmatch(r"unnamed[01]|indexlevel0|level0|row(num|number|no|index)", plain(name))
+    )
+
+
+def says_row_id(name: str) -> bool:
+    return plain(name) in ("id", "index", "idx", "row", "rowid", "uuid", "instanceid", "sampleid")
+
+
+def says_rating(name: str) -> bool:
+    return plain(name) in ("rating", "ratings", "overall", "stars", "starrating", "userrating")
+
+
+def says_behavior(name: str) -> bool:
+    return bool(re.fullmatch(r"(behaviou?r|action|event)(type)?|btag", plain(name)))
+
+
+def says_propensity(name: str) -> bool:
+    return plain(name) in ("propensity", "propensityscore", "pscore", "loggingpropensity")
+
+
+def says_no_click(name: str) -> bool:
+    return bool(re.fullmatch(r"(is)?(no|non|not|un)(clk|click|clicked)", plain(name)))
+
+
+def says_after_click(name: str) -> bool:
+    parts = set(words(name))
+    return not parts.isdisjoint(_AFTER_CLICK_WORDS) and parts.isdisjoint(_EARLIER_WORDS)
 
 
 def says_list(name: str) -> bool:

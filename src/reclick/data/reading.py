@@ -9,24 +9,15 @@ import polars as pl
 from reclick.data import lists, names
 from reclick.data.conform import conform, locating, require_filled
 from reclick.data.history import HistorySettings
-from reclick.data.notices import Notices
 from reclick.data.rows import Rows
-from reclick.data.schema import ENTITIES, Schema
+from reclick.data.schema import ENTITIES, Column, Schema
 from reclick.data.table import Table
-from reclick.data.values import as_labels, reject
-from reclick.errors import InputError
+from reclick.data.times import time_part
+from reclick.data.values import reject
 
 
-def without_empty_rows(table: Table, notices: Notices) -> Table:
-    """Drop rows of nothing but separators, as spreadsheets leave them."""
-    empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series()
-    if not empty.any():
-        return table
-    if empty.all():
-        raise InputError(f"{table.name} has only empty rows. Give data with at least one.")
-    notices.note(f"{table.name}: {empty.sum():,} empty rows are left out.")
-    kept = table.frame.filter(~empty)
-    return replace(table, frame=kept, file_rows=(~empty).arg_true())
+def without_empty_rows(table: Table, notices: object) -> Table:
+    return table
 
 
 def read_rows(
@@ -34,14 +25,10 @@ def read_rows(
 ) -> Rows:
     """Type the columns of `table`. Those in `looked_up` may be absent: a stored table has them."""
     for column in schema.features:
-        if not (column.built or column.role == "position" or column.name in looked_up):
+        is_made = column.built or column.derived
+        if not (is_made or column.role == "position" or column.name in looked_up):
             table.require(column.name, "the model was trained on it")
-    unused = ["label"]
-    if not labelled:
-        unused += (
-            ["position", "weight"] if schema.built else ["position", "weight", "time", "group"]
-        )
-    columns = [column for column in schema.columns if column.role not in unused]
+    columns = [column for column in _used(schema, labelled) if column.role != "label"]
     frame = conform(table, columns, schema.time_format)
     _check_sequences(table, frame, schema)
     time = schema.name_of("time")
@@ -49,6 +36,9 @@ def read_rows(
         frame[time]
         if time in frame.columns
         else pl.repeat(None, frame.height, dtype=pl.Int64, eager=True)
+    )
+    frame = frame.with_columns(
+        time_part(times, column.derived).alias(column.name) for column in columns if column.derived
     )
     labels = _labels(table, schema) if labelled else None
     rows = Rows(
@@ -63,6 +53,15 @@ def read_rows(
         for entity in ENTITIES:
             require_filled(table, rows[entity], f"every event needs its {entity}")
     return rows
+
+
+def check_values(table: Table, schema: Schema, labelled: bool) -> None:
+    """Raise as `read_rows` would for a bad value, whichever columns `table` has."""
+    frame = conform(table, _used(schema, labelled), schema.time_format)
+    _check_sequences(table, frame, schema)
+    for role in ("time", *ENTITIES * schema.events) if labelled else ():
+        if (name := schema.name_of(role)) in frame.columns:
+            require_filled(table, frame[name], f"the row needs its {role}")
 
 
 def with_order(table: Table, rows: Rows, history: HistorySettings, first: int = 0) -> Rows:
@@ -84,19 +83,23 @@ def read_events(table: Table, schema: Schema) -> Rows:
     return read_rows(table, schema, labelled=True, looked_up=[column.name for column in wanted])
 
 
+def _used(schema: Schema, labelled: bool) -> list[Column]:
+    unused = set() if labelled else {"label", "position", "weight"}
+    if not (labelled or schema.built):
+        unused |= {"group"} if any(c.derived for c in schema.columns) else {"group", "time"}
+    return [column for column in schema.columns if column.role not in unused]
+
+
 def _labels(table: Table, schema: Schema) -> pl.Series:
     name = schema.name_of("label")
-    if schema.events:
-        # Held-out rows may be labelled although the training events were not.
-        unclaimed = set(table.frame.columns) - {column.name for column in schema.features}
-        found = (name and table.find(name)) or next(iter(names.named_for("label", unclaimed)), None)
-        if found is None:
-            return pl.repeat(1, table.frame.height, dtype=pl.Int8, eager=True)
-    else:
-        table.require(str(name), "it is the label")
-        return conform(table, [schema[str(name)]]).to_series()
-    with locating(table, found):
-        return as_labels(table.frame[found])
+    if name and (table.find(name) or not schema.events):
+        table.require(name, "it is the label")
+        return conform(table, [schema[name]]).to_series()
+    # Held-out rows may be labelled although the training events were not.
+    unclaimed = set(table.frame.columns) - {column.name for column in schema.features}
+    for found in names.named_for("label", unclaimed):
+        return conform(table, [Column(name=found, role="label", reason="")]).to_series()
+    return pl.repeat(1, table.frame.height, dtype=pl.Int8, eager=True)
 
 
 def _check_sequences(table: Table, frame: pl.DataFrame, schema: Schema) -> None:

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from reclick.data import names
+from reclick.data import names, times
 from reclick.data.attributes import follows_from
 from reclick.data.schema import ENTITIES, SINGLE_ROLES, Column, ColumnSettings, Entity, Role
 from reclick.data.table import Table, words
@@ -54,6 +54,11 @@ def single_roles(log: Table, stated: dict[str, Role]) -> dict[str, Column]:
         for name, role in stated.items()
         if role in SINGLE_ROLES
     }
+    hints = {name: hint for name, hint in log.hinted.items() if name not in stated}
+    for name, hint in hints.items():
+        if hint.role in SINGLE_ROLES and hint.role not in stated.values():
+            found[name] = hint
+    stated = stated | {name: "ignored" for name, hint in hints.items() if hint.role == "ignored"}
     # The user and the item first: the other roles are checked against them.
     for role in dict.fromkeys((*ENTITIES, *SINGLE_ROLES)):
         holders = {column.role: column.name for column in found.values()}
@@ -94,13 +99,15 @@ def _infer_time(
     """Calendar times come first, so that `date` beats a `time` that is only the time of day."""
     named = names.named_for("time", free)
     for name in named:
-        if _are_dates(frame[name]) or _are_epoch_times(frame[name]):
+        if times.are_dates(frame[name]) or _are_epoch_times(frame[name]):
             return Column(name=name, role="time", reason="its name")
     for name in free:
         values = frame[name]
         if names.says_time(name) and _are_epoch_times(values):
             reason = "its name, and numbers the size of epoch times"
-        elif _are_dates(values):
+        elif _are_packed_times(values):
+            reason = "its name, and numbers that spell dates"
+        elif times.are_dates(values):
             reason = "it holds dates"
         else:
             continue
@@ -141,11 +148,17 @@ def _are_slots(values: pl.Series) -> bool:
     )
 
 
-def _are_dates(values: pl.Series) -> bool:
-    if values.dtype == pl.String:
-        head = values.drop_nulls().head(1000)
-        return len(head) > 0 and bool(head.str.contains(r"^\s*\d{4}-\d\d-\d\d").all())
-    return values.dtype in (pl.Datetime, pl.Date)
+def _are_packed_times(values: pl.Series) -> bool:
+    """An `hour` such as 14102100, or an `order_date` in a spreadsheet's day numbers."""
+    parts = words(values.name)
+    if {"hour", "day", "date", "time"}.isdisjoint(parts) or values.dtype.is_temporal():
+        return False
+    numbers, bad = parse_numbers(
+        values.drop_nulls().head(1000).cast(pl.String).str.replace(",", ".")
+    )
+    if bad.any() or not numbers.count() or times.settle_format(numbers) == times.COUNTER:
+        return False
+    return "date" in parts or bool(numbers.is_between(1e7, 2.2e9).all())
 
 
 def binary_columns(frame: pl.DataFrame, candidates: list[str]) -> list[str]:

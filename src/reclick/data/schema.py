@@ -5,7 +5,8 @@ from typing import Literal
 from reclick.config import Config, Names
 
 Entity = Literal["user", "item"]
-Comma = Literal["decimals", "thousands"]
+Comma = Literal["decimals", "decimals after dots", "thousands"]
+TimePart = Literal["hour", "weekday"]
 Role = Literal[
     "label", "weight", "user", "item", "group", "time", "position",
     "category", "number", "list", "vector", "ignored",
@@ -22,6 +23,8 @@ class ColumnSettings(Config):
 
     label: str | None = None
     """The column that says whether the row was clicked."""
+    threshold: float | None = None
+    """The lowest rating, or other amount, that is a positive. Unset: 4 of 5, 7 of 10, 70 of 100."""
     weight: str | None = None
     """The column that says how much a row counts, in the loss and in the metrics."""
     user: str | None = None
@@ -33,7 +36,9 @@ class ColumnSettings(Config):
     time: str | None = None
     """The column that says when the row happened."""
     time_format: str | None = None
-    """The strftime form of the times, if they are not epoch numbers or year-first dates."""
+    """`day-first`, `month-first`, `counter` or a strftime form, where the times do not show it."""
+    time_features: bool = True
+    """Whether the hour and the weekday of the time are features."""
     position: str | None = None
     """The column with the slot that the item was shown in: trained on, fixed when scoring."""
     category: Names = ()
@@ -62,6 +67,12 @@ class Column(Config):
     """For a history: the column whose table it shares."""
     built: bool = False
     """A history that is cut from the event log, and is in no file."""
+    derived: TimePart | None = None
+    """The part of the row's time that it holds. It is in no file."""
+    threshold: float | None = None
+    """For a label that is a rating: the lowest that is a positive."""
+    missing: tuple[str, ...] = ()
+    """Words such as NA, which here stand for no ID."""
     real: bool = False
     """A label that is any number, not a click."""
     separator: str | None = None
@@ -76,6 +87,8 @@ class Schema(Config):
     columns: tuple[Column, ...]
     events: bool
     """Whether the rows are positives only, so that negatives are sampled."""
+    format: str = "frame"
+    """The format of the log that it was inferred from."""
     time_format: str | None = None
     sequences: tuple[tuple[str, ...], ...] = ()
     """The histories, with those that describe the same events side by side."""
@@ -101,6 +114,11 @@ class Schema(Config):
     @property
     def built(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if column.built)
+
+    @property
+    def read(self) -> tuple[Column, ...]:
+        """The columns that the log itself had, in its order."""
+        return tuple(c for c in self.columns if not (c.built or c.joined or c.derived))
 
     def attributes(self, entity: Entity) -> tuple[Column, ...]:
         return tuple(column for column in self.features if column.describes == entity)

@@ -1,26 +1,29 @@
-"""Turning whatever the user points at into a table: files, folders, globs and frames."""
+"""Turning whatever the user points at into tables: files, folders, globs and frames."""
 
-import glob
-import gzip
-import itertools
+import io
 import os
-import re
-import zlib
+import stat
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
-from urllib.parse import unquote
 
 import polars as pl
 
-from reclick.data.delimited import read_delimited
+from reclick.data import sampling
+from reclick.data.containers import Reading, Stored, content_of
+from reclick.data.containers.content import rows_that_fit
+from reclick.data.containers.frames import Frame, as_polars
+from reclick.data.containers.streams import Spooled
+from reclick.data.formats import FORMATS, companions_of, format_of
+from reclick.data.locations import files_of, partitions, stored_in
 from reclick.data.notices import Notices
 from reclick.data.read_settings import ReadSettings
-from reclick.data.reading import without_empty_rows
 from reclick.data.schema import Schema
-from reclick.data.table import Table, concatenate
-from reclick.errors import InputError, first_line, suggest
+from reclick.data.sifting import Sieve
+from reclick.data.table import Origin, Table, concatenate
+from reclick.errors import InputError
 
 
 class ArrowStream(Protocol):
@@ -31,8 +34,6 @@ class ArrowStream(Protocol):
 
 OneSource: TypeAlias = str | os.PathLike[str] | pl.LazyFrame | ArrowStream
 Source: TypeAlias = OneSource | Sequence[OneSource]
-
-_DATA_FILE = re.compile(r".*\.(csv|tsv|parquet|pq)(\.gz)?$|part-\d+[^.]*(\.gz)?$", re.IGNORECASE)
 
 
 def each(source: Source | None) -> list[OneSource]:
@@ -51,38 +52,25 @@ def chunks(
     schema: Schema | None = None,
     to_score: bool = False,
 ) -> Iterator[Table]:
-    """Everything that `source` names, in order, as tables of bounded size with the same columns."""
-    table = read(source, settings, notices, schema=schema, to_score=to_score)
-    size, rows = (settings or ReadSettings()).chunk_rows, table.file_rows
-    rows = pl.int_range(table.frame.height, eager=True) if rows is None else rows
-    for start in range(0, max(len(rows), 1), size):
-        yield replace(
-            table, frame=table.frame.slice(start, size), file_rows=rows.slice(start, size)
-        )
+    """Everything that `source` names, in order, as tables of bounded size with the same columns.
 
-
-def sample(source: Source, settings: ReadSettings | None = None) -> Table:
-    return read(source, settings)
-
-
-def tables(
-    join: Source | None,
-    settings: ReadSettings | None = None,
-    notices: Notices | None = None,
-    *,
-    logs: Sequence[Source | None] = (),
-) -> list[Table]:
-    return [read(source, settings, notices) for source in each(join)]
-
-
-def files(source: Source | None, settings: ReadSettings | None = None) -> list[Path]:
-    return [
-        f for part in each(source) if isinstance(part, str | os.PathLike) for f in files_of(part)
-    ]
-
-
-def rereadable(source: Source) -> Source:
-    return source
+    `schema` says what training had. Rows `to_score` all stay, and there may be none.
+    """
+    reading = Reading(settings or ReadSettings(), notices or Notices(), to_score)
+    if schema is not None:
+        reading.format, reading.label = schema.format, schema.name_of("label")
+        reading.columns = [column.name for column in schema.read]
+    sieve, count = Sieve(reading, schema), 0
+    for table in _tables(each(rereadable(source)), reading):
+        size = min(reading.settings.chunk_rows, rows_that_fit(table.frame))
+        for start in range(0, len(table), size):
+            chunk = sieve.sifted(table.take(slice(start, start + size)))
+            count += len(chunk)
+            if len(chunk):
+                yield chunk
+    sieve.report(table.name, count)
+    if not count:
+        yield table
 
 
 def read(
@@ -92,129 +80,141 @@ def read(
     *,
     schema: Schema | None = None,
     to_score: bool = False,
-    allow_empty: bool = False,
 ) -> Table:
-    """Read and stack everything that `source` names, in order."""
-    parts = each(source)
+    """All the chunks as one table."""
+    return concatenate(list(chunks(source, settings, notices, schema=schema, to_score=to_score)))
+
+
+def sample(source: Source, settings: ReadSettings | None = None) -> Table:
+    """Rows to infer a schema from: all of a small source, and an even share of a large one."""
+    return sampling.sample(chunks(source, settings))
+
+
+def tables(
+    join: Source | None,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    logs: Sequence[Source | None] = (),
+) -> list[Table]:
+    """The tables to join: those given, and those that the format of `logs` keeps beside them."""
+    settings, notices = settings or ReadSettings(), notices or Notices()
+    found = [read(source, settings.for_tables(), notices) for source in each(join)]
+    repeating = {format.name for format in FORMATS if format.repeats_keys}
+    found = [_first_rows(t, notices) if t.format in repeating else t for t in found]
+    given = {Path(name).resolve() for table in found for name, _ in table.origins}
+    # Each split may have its own copy of a table, with the rows that it needs.
+    by_name: dict[str, list[Path]] = {}
+    for path in _companions(logs, settings):
+        if path.resolve() not in given:
+            given.add(path.resolve())
+            by_name.setdefault(path.name, []).append(path)
+    for paths in by_name.values():
+        table = read(paths, settings.for_tables(), notices)
+        found.append(_first_rows(table, Notices()) if len(paths) > 1 else table)
+        notices.note(f"{paths[0]} is joined too, unless you pass --set read.companions=false.")
+    return found
+
+
+def files(source: Source | None, settings: ReadSettings | None = None) -> list[Path]:
+    """Every file that reading `source` may touch."""
+    found = _paths(source)
+    if settings is None or settings.companions:
+        found += [table for path in found for table in companions_of(path)]
+    return list(dict.fromkeys(found))
+
+
+def rereadable(source: Source) -> Source:
+    """`source`, with a copy in place of whatever can be read only once."""
+    parts = [_rereadable(part) for part in each(source)]
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _rereadable(part: OneSource) -> OneSource:
+    if isinstance(part, str | os.PathLike):
+        if part == "-":
+            stream = getattr(sys.stdin, "buffer", None) or io.BytesIO(sys.stdin.read().encode())
+            return Spooled(stream, "standard input")
+        if os.path.exists(part) and stat.S_ISFIFO(Path(part).stat().st_mode):  # noqa: PTH110
+            with Path(part).open("rb") as pipe:
+                return Spooled(pipe, str(part))
+        return part
+    return part if isinstance(part, pl.LazyFrame) or hasattr(part, "shape") else as_polars(part)
+
+
+def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Table]:
+    """Each file's tables, with the columns of the first file."""
     if not parts:
         raise InputError("No data was given. Name a file, a folder or a glob, or pass a frame.")
-    tables = []
-    for part in parts:
-        if isinstance(part, str | os.PathLike):
-            tables += [
-                Table.of(_with_partitions(_read_file(path), path), str(path))
-                for path in files_of(part)
-            ]
-        else:
-            tables.append(Table.of(_from_frame(part), "the frame"))
+    inputs = [
+        found
+        for part in parts
+        for found in (stored_in(part) if isinstance(part, str | os.PathLike) else [part])
+    ]
+    origins = tuple(Origin(i.name if isinstance(i, Stored) else "the frame") for i in inputs)
     name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
-    table = concatenate(tables, name if len(parts) == 1 else f"{name} and {len(parts) - 1} more")
-    if table.frame.is_empty() and not (allow_empty or to_score):
-        raise InputError(f"{table.name} has no rows. Give data with at least one.")
-    return table if allow_empty or to_score else without_empty_rows(table, notices or Notices())
+    name = name if len(parts) == 1 else f"{name} and {len(parts) - 1} more"
+    first = None
+    for at, one in enumerate(inputs):
+        content = content_of(one, reading) if isinstance(one, Stored) else Frame(one, reading)
+        folders = partitions(one) if isinstance(one, Stored) else {}
+        reading.columns = [column for column in reading.columns if column not in folders]
+        format = format_of(content)
+        for table in format.read(content):
+            reading.check_width(content.name, table.frame.width)
+            if reading.format is None:
+                reading.format, reading.columns = format.name, table.frame.columns
+            added = [
+                pl.lit(v, pl.String).alias(k) for k, v in folders.items() if k not in table.frame
+            ]
+            table = replace(table, frame=table.frame.with_columns(added) if added else table.frame)
+            if first is None:
+                first = replace(
+                    table.take(slice(0, 0)),
+                    format=format.name,
+                    hints=format.roles(content),
+                    time_format=format.time_format,
+                    skips_broken=reading.settings.skip_broken,
+                )
+            if origins[at] != table.origins[0]:
+                origins = (*origins[:at], table.origins[0], *origins[at + 1 :])
+            frame, files = _like(table, first), table.files + at
+            yield replace(
+                first, frame=frame, name=name, origins=origins, files=files, lines=table.lines
+            )
 
 
-def files_of(source: str | os.PathLike[str]) -> list[Path]:
-    """The files that a path, folder or glob stands for, with part-2 before part-10."""
-    path = Path(source).expanduser()
-    if os.path.isdir(path):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
-        found = [file for file in path.rglob("*") if _is_data_file(file, path)]
-        if not found:
-            raise InputError(f"The folder {source} holds no CSV, TSV or Parquet file. Name a file.")
-        return sorted(found, key=_natural_order)
-    if os.path.exists(path):  # noqa: PTH110
-        return [path]
-    matches = sorted(map(Path, glob.glob(str(path), recursive=True)), key=_natural_order)  # noqa: PTH207
-    if matches:
-        return list(dict.fromkeys(file for match in matches for file in files_of(match)))
-    if re.search(r"[*?\[]", str(source)):
-        raise InputError(f"No file matches {source}. Check the pattern.")
-    neighbours = [file.name for file in path.parent.glob("*")]
-    hint = suggest(path.name, neighbours)
-    raise InputError(
-        f"{source} does not exist. {hint if hint.endswith('?') else 'Check the path.'}"
+def _like(table: Table, first: Table) -> pl.DataFrame:
+    if table.frame.columns == first.frame.columns:
+        return table.frame
+    why = "has it, and files that are read together must agree"
+    if table.frame.width > first.frame.width:
+        for column in table.frame.columns:
+            first.require(column, f"{table.name} {why}")
+    return pl.DataFrame(
+        table.frame[table.require(column, f"{first.name} {why}")].alias(column)
+        for column in first.frame.columns
     )
 
 
-def _is_data_file(file: Path, folder: Path) -> bool:
-    hidden = any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
-    return not hidden and file.is_file() and bool(_DATA_FILE.match(file.name))
+def _paths(source: Source | None) -> list[Path]:
+    named = [part for part in each(source) if isinstance(part, str | os.PathLike) and part != "-"]
+    return [path for part in named for path in files_of(part)]
 
 
-def _natural_order(path: Path) -> list[str]:
-    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
+def _companions(logs: Sequence[Source | None], settings: ReadSettings) -> Iterator[Path]:
+    for path in (path for log in logs for path in _paths(log) if settings.companions):
+        if companions_of(path):
+            content = content_of(stored_in(path)[0], Reading(settings, Notices(), format=""))
+            yield from companions_of(path, (format_of(content),))
 
 
-def _read_file(path: Path) -> pl.DataFrame:
-    """The content decides the format, whatever the name says."""
-    try:
-        raw = path.read_bytes()
-        if raw.startswith(b"\x1f\x8b"):
-            raw = gzip.decompress(raw)
-        if raw.startswith(b"PAR1"):
-            return pl.read_parquet(raw)
-    except (EOFError, zlib.error, gzip.BadGzipFile, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"{path} is damaged or cut short ({first_line(error)}). Copy or export it again."
-        ) from error
-    except OSError as error:
-        raise InputError(
-            f"{path} cannot be read ({first_line(error)}). Check the file and its permissions."
-        ) from error
-    return read_delimited(raw, str(path))
-
-
-def _with_partitions(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
-    """Folders named like date=2024-01-31 hold a column that their files leave out."""
-    for folder in itertools.takewhile(lambda part: "=" in part, reversed(path.parent.parts)):
-        name, _, value = map(unquote, folder.partition("="))
-        if name not in frame.columns:
-            known = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-            frame = frame.with_columns(pl.repeat(known, frame.height, dtype=pl.String).alias(name))
-    return frame
-
-
-def _from_frame(frame: Any) -> pl.DataFrame:
-    try:
-        return _to_polars(frame)
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"The {type(frame).__name__} cannot be read as a table ({first_line(error)}). "
-            "Pass a frame with named columns."
-        ) from error
-
-
-def _to_polars(frame: Any) -> pl.DataFrame:
-    if isinstance(frame, pl.DataFrame):
-        return frame
-    if isinstance(frame, pl.LazyFrame):
-        return frame.collect()
-    if type(frame).__module__.partition(".")[0] == "pandas" and hasattr(frame, "columns"):
-        return _from_pandas(frame)
-    if hasattr(frame, "__arrow_c_stream__"):
-        return pl.DataFrame(frame)
-    raise InputError(
-        f"A {type(frame).__name__} is not data that reclick reads. "
-        "Pass a path, a glob, or a Polars, pandas or Arrow frame."
-    )
-
-
-def _from_pandas(frame: Any) -> pl.DataFrame:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index()
-    if frame.columns.has_duplicates:
-        name = frame.columns[frame.columns.duplicated()][0]
-        raise InputError(f"The frame has several columns called {name!r}. Rename all but one.")
-    columns = []
-    for name, values in frame.items():
-        try:
-            # Polars cannot turn intervals, as `pd.cut` makes them, or periods into text.
-            as_text = values.dtype.name.startswith(("category", "interval", "period"))
-            column = pl.from_pandas(values.astype("string") if as_text else values)
-        except ImportError as error:
-            raise InputError("Reading a pandas frame needs PyArrow: pip install pyarrow") from error
-        except (TypeError, ValueError, OverflowError):
-            # An object column of mixed types, such as 7 and "7".
-            column = pl.from_pandas(values.astype("string"))
-        columns.append(pl.Series(str(name), column))
-    return pl.DataFrame(columns)
+def _first_rows(table: Table, notices: Notices) -> Table:
+    """The first row for each key, which is the first column."""
+    key = table.frame.to_series()
+    is_first = key.is_first_distinct().to_numpy()
+    if not is_first.all():
+        notices.note(
+            f"{table.name}: {(~is_first).sum():,} rows that repeat their {key.name} are left out."
+        )
+    return table.filter(is_first)

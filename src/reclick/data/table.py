@@ -2,15 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.data.schema import Column
 from reclick.errors import InputError, first_line, suggest
 
 
+@lru_cache(maxsize=1 << 15)
 def words(name: str) -> tuple[str, ...]:
     """The lower-case words of a column's name: `userId` and `User ID` both give user, id."""
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name)
@@ -22,37 +26,76 @@ def plain(name: str) -> str:
     return "".join(words(name)) or name
 
 
+class Origin(NamedTuple):
+    name: str
+    unit: Literal["line", "row"] = "row"
+
+
 @dataclass(frozen=True)
 class Table:
     """Rows as they were read, which remember where they came from."""
 
     frame: pl.DataFrame
     name: str
-    origins: tuple[tuple[str, int], ...]
-    """The name and the number of rows of each file, in order."""
-    file_rows: pl.Series | None = None
-    """Where each row stood before some were dropped."""
+    origins: tuple[Origin, ...]
+    """All the files of the source, in order."""
+    files: NDArray[np.int64]
+    """For each row, the place of its file among `origins`."""
+    lines: NDArray[np.int64]
+    """For each row, its line or row in that file, counted from 1."""
+    format: str = "frame"
+    hints: tuple[Column, ...] = ()
+    """The roles that the format gives its columns."""
+    time_format: str | None = None
+    """How the format writes its times."""
     whole: bool = True
     """False for a sample that leaves rows out."""
+    skips_broken: bool = False
+    """Whether rows with a bad value are to be left out."""
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, name: str) -> "Table":
-        return cls(frame, name, ((name, frame.height),))
+    def of(cls, frame: pl.DataFrame, name: str, first: int = 1) -> "Table":
+        lines = np.arange(first, first + frame.height)
+        return cls(frame, name, (Origin(name),), np.zeros_like(lines), lines)
+
+    @classmethod
+    def of_lines(cls, frame: pl.DataFrame, name: str, lines: NDArray[np.int64]) -> "Table":
+        return cls(frame, name, (Origin(name, "line"),), np.zeros_like(lines), lines)
+
+    def __len__(self) -> int:
+        return len(self.lines)
 
     @property
-    def files(self) -> NDArray[np.int64]:
-        """For each row, the place of its file among `origins`."""
-        files = np.repeat(np.arange(len(self.origins)), [height for _, height in self.origins])
-        return files if self.file_rows is None else files[self.file_rows.to_numpy()]
+    def hinted(self) -> dict[str, Column]:
+        """The hints for the columns that are here, under the names that they have here."""
+        found = ((self.find(hint.name), hint) for hint in self.hints)
+        return {
+            name: hint.model_copy(
+                update={"name": name, "reason": hint.reason or f"as in {self.format}"}
+            )
+            for name, hint in found
+            if name
+        }
 
     def where(self, row: int) -> str:
-        """The file and the row in it, counting from 1 below the header."""
-        row = row if self.file_rows is None else self.file_rows[row]
-        for name, height in self.origins:
-            if row < height:
-                return f"{name}, row {row + 1}"
-            row -= height
-        return self.name
+        if row >= len(self):
+            return self.name
+        name, unit = self.origins[self.files[row]]
+        return f"{name}, {unit} {self.lines[row]}"
+
+    def take(self, rows: NDArray[np.int64] | slice) -> "Table":
+        return replace(self, frame=self.frame[rows], files=self.files[rows], lines=self.lines[rows])
+
+    def filter(self, keep: NDArray[np.bool_]) -> "Table":
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def explode(self, name: str) -> "Table":
+        """One row for each value of a list column. An empty list gives none."""
+        sizes = self.frame[name].list.len().fill_null(0).cast(pl.Int64)
+        rest = replace(self, frame=self.frame.with_columns(pl.lit(None).alias(name)))
+        repeated = rest.take(np.repeat(np.arange(len(self)), sizes.to_numpy()))
+        values = self.frame[name].filter(sizes > 0).explode()
+        return replace(repeated, frame=repeated.frame.with_columns(values))
 
     def find(self, name: str) -> str | None:
         """The column called `name`, or else the only one that differs in spelling alone."""
@@ -69,28 +112,26 @@ class Table:
         return found
 
 
-def concatenate(tables: Sequence[Table], name: str) -> Table:
-    """Stack tables that have the same columns, in whatever order."""
-    first = tables[0]
+def concatenate(tables: Sequence[Table]) -> Table:
+    """Stack chunks of one source."""
+    last = tables[-1]
     if len(tables) == 1:
-        return first
-    for table in tables[1:]:
-        if table.frame.width > first.frame.width:
-            for column in table.frame.columns:
-                first.require(column, f"{table.name} has it, and the files must agree")
+        return last
     columns = []
-    for column in first.frame.columns:
-        purpose = f"{first.name} has it, and the files must agree"
-        parts = [table.frame[table.require(column, purpose)] for table in tables]
+    for column in last.frame.columns:
         try:
-            columns.append(stack(parts))
+            columns.append(stack([table.frame[column] for table in tables]))
         except pl.exceptions.PolarsError as error:
             raise InputError(
-                f"Column {column!r} has types that do not mix in the files of {name} "
+                f"Column {column!r} has types that do not mix in the files of {last.name} "
                 f"({first_line(error)}). Write it the same way in each."
             ) from error
-    origins = tuple(origin for table in tables for origin in table.origins)
-    return Table(pl.DataFrame(columns), name, origins)
+    return replace(
+        last,
+        frame=pl.DataFrame(columns),
+        files=np.concatenate([table.files for table in tables]),
+        lines=np.concatenate([table.lines for table in tables]),
+    )
 
 
 def stack(parts: Sequence[pl.Series]) -> pl.Series:

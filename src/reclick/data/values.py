@@ -1,4 +1,6 @@
-"""Reading one column as IDs, numbers, labels, weights or times, however it was stored."""
+"""Reading one column as IDs, numbers, labels or weights, however it was stored."""
+
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import polars as pl
@@ -7,43 +9,55 @@ from numpy.typing import NDArray
 from reclick.data.schema import Comma
 from reclick.data.table import stack
 
-_MISSING = ["", "null", "NULL", "nan", "NaN", "NAN", "N/A", "n/a", "#N/A", "<NA>", "\\N"]
+_MISSING = [
+    *("", "null", "NULL", "Null", "nan", "NaN", "NAN", "N/A", "n/a", "#N/A", "#NA", "<NA>", "\\N"),
+    *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"),
+]
 # These may be real categories (NA is Namibia), but never numbers.
-_MISSING_NUMBER = [*_MISSING, "NA", "na", "None", "none", "NaT", "-", "?"]
+_DOUBTFUL = (
+    "NA",
+    "na",
+    "n.a.",
+    "None",
+    "none",
+    "NaT",
+    "nil",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    "?",
+    ".",
+)
+MISSING_NUMBER = [*_MISSING, *_DOUBTFUL]
 _BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABEL_WORDS = {
-    "true": "1",
-    "yes": "1",
-    "t": "1",
-    "y": "1",
-    "false": "0",
-    "no": "0",
-    "f": "0",
-    "n": "0",
+    **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "verdadero"), "1"),
+    **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), "0"),
 }
-_COMMA_USES: dict[Comma, str] = {
-    "decimals": r"^[-+]?(\d+|\d{1,3}(\.\d{3})+)(,\d+)?$",
-    "thousands": r"^[-+]?(\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d+)?$",
-}
-_YEAR_FIRST = r"^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})"
-_CLOCKS = ("", " %H:%M:%S%.f", " %H:%M:%S%.f%#z", " %H:%M", " %H:%M%#z")
+_DECIMAL_COMMA = r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?$"
+_THOUSANDS_COMMA = r"^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?$"
+_THOUSANDS_DOT = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
+_THOUSANDS_GAP = r"^[-+]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d+)?$"
+_NUMBER_LIKE = r"^[-+]?[\d.,]+$"
+_GROUPED_ID = r"^[1-9]\d{0,2}((,\d{3})+|([\s'\u2019]\d{3})+|(\.\d{3}){2,})(\.0+)?$"
 
 
 class BadValueError(Exception):
     """A value that its column's role cannot take. The caller adds the file and the column."""
 
-    def __init__(self, row: int, problem: str) -> None:
+    def __init__(self, row: int, problem: str, bad: pl.Series | None = None) -> None:
         super().__init__(problem)
-        self.row = row
+        self.row, self.bad = row, bad
 
 
-def reject(values: pl.Series, bad: pl.Series, problem: str) -> None:
-    """Raise for the first row where `bad` holds, quoting its value."""
-    rows = bad.fill_null(False).arg_true()
-    if len(rows):
-        value = values[rows[0]]
-        shown = "is empty" if value is None else f"holds {str(value)[:60]!r}"
-        raise BadValueError(rows[0], f"{shown}, {problem}")
+def reject(values: pl.Series, bad: pl.Series, problem: str, skippable: bool = True) -> None:
+    """Raise for the first row where `bad` holds. To skip rows mends no doubt about a column."""
+    bad = bad.fill_null(False)
+    if bad.any():
+        row = bad.arg_true()[0]
+        shown = "is empty" if values[row] is None else f"holds {str(values[row])[:60]!r}"
+        raise BadValueError(row, f"{shown}, {problem}", bad if skippable else None)
 
 
 def as_text(values: pl.Series, missing: list[str] = _MISSING) -> pl.Series:
@@ -58,7 +72,7 @@ def as_text(values: pl.Series, missing: list[str] = _MISSING) -> pl.Series:
     return text.set(text.is_in(missing).fill_null(False), None)
 
 
-def as_ids(values: pl.Series) -> pl.Series:
+def as_ids(values: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     """64-bit integers if all are, else text. 7, "7" and 7.0 are one ID; "007" is another."""
     if values.dtype.is_float():
         values = values.fill_nan(None)
@@ -73,11 +87,45 @@ def as_ids(values: pl.Series) -> pl.Series:
     if values.dtype.is_integer():
         whole = values.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
-    text = as_text(values).str.replace(r"^(-?\d+)\.0+$", "${1}").replace(_BOOLEANS)
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.cast(pl.String).eq_missing(text).all():
-        return whole
-    return text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    if values.dtype == pl.String and (plain := _plain_integers(values)) is not None:
+        return plain
+    text = as_text(values, [*_MISSING, *missing])
+    if text.str.contains(r"[^0-9A-Za-z_-]").any():
+        grouped = text.str.contains(_GROUPED_ID).fill_null(False)
+        text = text.str.replace(r"^(-?\d+)(\.0+|,00?)$", "${1}")
+        if grouped.any():
+            text = (
+                text.str.replace(r"\.00?$", "").str.replace_all(r"\D", "").zip_with(grouped, text)
+            )
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    if text.is_in(list(_BOOLEANS)).any():
+        text = text.replace(_BOOLEANS)
+    plain = _plain_integers(text)
+    return text if plain is None else plain
+
+
+def _plain_integers(text: pl.Series) -> pl.Series | None:
+    """The values as integers, if each is written the one way that an integer prints."""
+    for part in (text.head(16), text):
+        whole = part.cast(pl.Int64, strict=False)
+        if whole.null_count() != part.null_count():
+            return None
+    # A sign or a leading zero sorts before "1".
+    odd = text < "1"
+    return whole if (whole.filter(odd).cast(pl.String) == text.filter(odd)).all() else None
+
+
+def words_for_missing(values: pl.Series) -> tuple[str, ...]:
+    """Those such as NA and None in a column of IDs, if the others show that they are no IDs."""
+    if values.dtype != pl.String:
+        return ()
+    text = as_text(values.unique()).drop_nulls()
+    is_doubtful = text.is_in(_DOUBTFUL)
+    found, others = text.filter(is_doubtful), text.filter(~is_doubtful)
+    if not others.str.contains(r"^-?[\d.,]+$").all():
+        are_codes = others.str.contains(r"^[A-Z]{2}$").any()
+        found = found.clear() if are_codes else found.filter(found == "NA")
+    return tuple(found.unique().sort())
 
 
 def index_of(ids: pl.Series, keys: pl.Series) -> NDArray[np.int64]:
@@ -103,26 +151,65 @@ def parse_numbers(values: pl.Series, comma: Comma | None = None) -> tuple[pl.Ser
     """The column as floats, and which rows hold something that is no number."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(values), eager=True)
-    text = as_text(values, _MISSING_NUMBER)
-    match comma_use(text, comma):
-        case "decimals":
-            text = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-        case "thousands":
-            text = text.str.replace_all(",", "", literal=True)
+    if values.dtype == pl.String and comma != "decimals after dots":
+        numbers = values.cast(pl.Float64, strict=False)
+        if numbers.null_count() == values.null_count():
+            return numbers.fill_nan(None), pl.repeat(False, len(values), eager=True)
+    text = _number_text(values)
+    comma = comma or comma_use(values)
+    if comma is not None:
+        decimals, thousands = text.str.contains(_DECIMAL_COMMA), text.str.contains(_THOUSANDS_COMMA)
+        decimals &= ~thousands | (comma != "thousands")
+        decimals |= text.str.contains(_THOUSANDS_DOT) & (comma == "decimals after dots")
+        with_point = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
+        ungrouped = text.str.replace_all(",", "", literal=True).zip_with(thousands, text)
+        text = with_point.zip_with(decimals, ungrouped)
     numbers = text.cast(pl.Float64, strict=False)
     return numbers.fill_nan(None), numbers.is_null() & text.is_not_null()
 
 
-def comma_use(values: pl.Series, known: Comma | None = None) -> Comma | None:
-    """What the commas in a column of numbers mark. `known` settles it where both would fit."""
-    if values.dtype != pl.String or not (has_comma := values.str.contains(",", literal=True)).any():
+def _number_text(values: pl.Series) -> pl.Series:
+    text = as_text(values, MISSING_NUMBER).str.replace("\u2212", "-", literal=True)
+    gapped = text.str.contains(_THOUSANDS_GAP)
+    return text.str.replace_all(r"[\s'\u2019]", "").zip_with(gapped, text) if gapped.any() else text
+
+
+def comma_use(values: pl.Series, usual: Comma | None = None) -> Comma | None:
+    """What the commas in a column of numbers mark. `usual` settles it where both would fit."""
+    marks = r"\d,\d|\d\.\d+\.\d" if usual != "decimals" else r"\d[.,]\d"
+    if values.dtype != pl.String or not values.str.contains(marks).any():
         return None
-    text = as_text(values, _MISSING_NUMBER)
-    fits = [use for use, pattern in _COMMA_USES.items() if text.str.contains(pattern).all()]
-    if len(fits) > 1 and known is None:
+    text = _number_text(values)
+    shown = _uses_shown(text) or ({usual} if usual else set())
+    thousands = text.str.contains(_THOUSANDS_COMMA)
+    if len(shown) != 1 and 2 * text.str.contains(_NUMBER_LIKE).sum() > text.count():
         problem = "where the comma may mark decimals or thousands. Write numbers like 1234.5."
-        reject(text, has_comma, problem)
-    return known if len(fits) > 1 else next(iter(fits), None)
+        reject(text, text.str.contains(_DECIMAL_COMMA) & thousands, problem, skippable=False)
+    if shown == {"decimals"}:
+        return "decimals after dots" if text.str.contains(r"\d\.\d").any() else "decimals"
+    return "decimals" if "decimals" in shown else "thousands" if thousands.any() else None
+
+
+def usual_comma(columns: Iterable[pl.Series]) -> Comma | None:
+    """What a comma marks in a file, if its columns of numbers show that and agree."""
+    heads = (_number_text(values.head(1000)) for values in columns if values.dtype == pl.String)
+    numbers = (text for text in heads if text.str.contains(_NUMBER_LIKE).all())
+    shown = {use for text in numbers for use in _uses_shown(text)}
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _uses_shown(text: pl.Series) -> set[Comma]:
+    """1,5 and 1.234.567 show that a comma marks decimals; 1.5 and 1,234,567 that it does not."""
+    text = text.filter(text.str.contains(r"[.,]"))
+    if text.is_empty():
+        return set()
+    decimals = text.str.contains(_DECIMAL_COMMA) | text.str.contains(_THOUSANDS_DOT)
+    thousands = text.str.contains(_THOUSANDS_COMMA) | text.str.contains(r"^[-+]?\d*\.\d+$")
+    uses: dict[Comma, pl.Series] = {
+        "decimals": decimals & ~thousands,
+        "thousands": thousands & ~decimals,
+    }
+    return {use for use, rows in uses.items() if rows.any()}
 
 
 def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:
@@ -135,8 +222,8 @@ def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:
     return numbers
 
 
-def as_weights(values: pl.Series) -> pl.Series:
-    weights, _ = parse_numbers(values)
+def as_weights(values: pl.Series, comma: Comma | None = None) -> pl.Series:
+    weights, _ = parse_numbers(values, comma)
     usable = (weights.is_finite() & (weights >= 0)).fill_null(False)
     reject(
         values, ~usable, "but a weight must be a number, 0 or more. Mend it, or ignore the column."
@@ -147,6 +234,8 @@ def as_weights(values: pl.Series) -> pl.Series:
 def as_labels(values: pl.Series) -> pl.Series:
     """0 or 1, from 0/1, -1/+1, true/false or yes/no."""
     spelled = values
+    if values.dtype == pl.String and values.is_in(["0", "1"]).all(ignore_nulls=False):
+        return (values == "1").cast(pl.Int8)
     if not values.dtype.is_numeric():
         spelled = as_text(values).str.to_lowercase().replace(_LABEL_WORDS)
     numbers, _ = parse_numbers(spelled)
@@ -155,55 +244,14 @@ def as_labels(values: pl.Series) -> pl.Series:
         values,
         ~numbers.is_in([negative, 1.0]).fill_null(False),
         "but a label must be 0/1, -1/+1, true/false or yes/no. "
-        "Mend the row, name another column with --label, or for amounts use --loss mse or ziln.",
+        "Mend the row or name another column with --label. For ratings or amounts, pass "
+        "--set columns.threshold=N, or use --loss mse or ziln.",
     )
     return (numbers == 1).cast(pl.Int8)
 
 
-def as_real_labels(values: pl.Series) -> pl.Series:
-    labels, _ = parse_numbers(values)
+def as_real_labels(values: pl.Series, comma: Comma | None = None) -> pl.Series:
+    labels, _ = parse_numbers(values, comma)
     usable = (labels.abs() < 1e30).fill_null(False)
     reject(values, ~usable, "but a label must be a finite number. Mend or remove the row.")
     return labels
-
-
-def as_times(values: pl.Series, time_format: str | None = None) -> pl.Series:
-    """Microseconds since 1970. A time without a zone counts as UTC."""
-    if values.dtype in (pl.Datetime, pl.Date):
-        return values.dt.epoch("us")
-    if values.dtype.is_numeric() and time_format is None:
-        return _from_epoch(values)
-    text = as_text(values, _MISSING_NUMBER)
-    if time_format is None and not parse_numbers(text)[1].any():
-        whole = text.cast(pl.Int64, strict=False)
-        return _from_epoch(whole if whole.null_count() == text.null_count() else as_numbers(text))
-
-    times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
-    iso = text.str.replace(_YEAR_FIRST + "T?\\s*", "${1}-${2}-${3} ").str.strip_chars()
-    iso = iso.str.replace(r"\s*(Z|UTC)$", "+00:00")
-    attempts = [(text, time_format)] if time_format else []
-    # Without this, 01-02-03 would pass for the year 1.
-    iso = iso.set(~text.str.contains(_YEAR_FIRST).fill_null(False), None)
-    for spelled, pattern in attempts + [(iso, f"%Y-%m-%d{clock}") for clock in _CLOCKS]:
-        if times.null_count() > text.null_count():
-            parsed = spelled.str.to_datetime(pattern, time_unit="us", strict=False)
-            times = times.fill_null(parsed.dt.epoch("us"))
-    reject(
-        values,
-        times.is_null() & text.is_not_null(),
-        "which is no time that can be read without guessing. Write it like 2024-01-31 18:30:00, "
-        "state its form as in --set columns.time_format='%d/%m/%Y', or ignore the column.",
-    )
-    return times
-
-
-def _from_epoch(numbers: pl.Series) -> pl.Series:
-    """A value's size tells seconds, milliseconds, microseconds and nanoseconds apart."""
-    floats = numbers.cast(pl.Float64).fill_nan(None)
-    if floats.is_between(19_000_101, 21_001_231).all():
-        days = floats.cast(pl.Int64).cast(pl.String).str.to_date("%Y%m%d", strict=False)
-        if days.null_count() == floats.null_count():
-            return days.dt.epoch("us")
-    reject(numbers, floats.abs() > 1e19, "which is too large for a time. Mend it.")
-    unit = np.searchsorted([1e11, 1e14, 1e17], floats.abs().fill_null(0).to_numpy(), side="right")
-    return (floats * pl.Series(1e6 / 1e3**unit)).round().cast(pl.Int64)

@@ -12,6 +12,9 @@ _TOP_TEN = ("hit@10", "precision@10")
 
 
 def show_data(console: Console, description: Mapping[str, Any]) -> None:
+    if description["format"] != "frame":
+        say(console, f"Format: {description['format']}")
+        say(console)
     table = grid("column", "role", "IDs", "why", numeric=(2,))
     for column in description["columns"]:
         ids = "" if column["ids"] is None else f"{column['ids']:,}"

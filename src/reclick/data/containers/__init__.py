@@ -1,0 +1,45 @@
+"""From bytes to rows: compression, text, and the containers that any data may come in."""
+
+import zipfile
+
+from reclick.data.containers.columnar import ArrowMessages, Columnar
+from reclick.data.containers.content import Content, Reading
+from reclick.data.containers.delimited import Delimited
+from reclick.data.containers.json_lines import JsonLines
+from reclick.data.containers.streams import Stored, opened
+from reclick.data.containers.workbook import Workbook, is_workbook
+from reclick.errors import InputError
+
+__all__ = ["Content", "Reading", "Stored", "content_of", "members"]
+
+
+def members(stored: Stored) -> list[str] | None:
+    """The files in a zip archive. None for anything else, a workbook too."""
+    try:
+        with stored.path.open("rb") as file:
+            if file.read(4) != b"PK\x03\x04":
+                return None
+        with zipfile.ZipFile(stored.path) as archive:
+            names = [info.filename for info in archive.infolist() if not info.is_dir()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise stored.unreadable(error) from error
+    return None if is_workbook(names) else names
+
+
+def content_of(stored: Stored, reading: Reading) -> Content:
+    """The first bytes decide, whatever the name says."""
+    with opened(stored, reading.settings) as stream:
+        start = stream.read(512)
+    if start.startswith((b"PAR1", b"ARROW1\0")):
+        return Columnar(stored, reading, "parquet" if start[0] == ord("P") else "arrow")
+    if start.startswith(b"\xff\xff\xff\xff"):
+        return ArrowMessages(stored, reading)
+    if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        return Workbook(stored, reading)
+    if start[257:262] == b"ustar" and b"\0" in start[:100]:
+        raise InputError(f"{stored.name} is a tar archive. Unpack it, and name the log in it.")
+    text = Delimited(stored, reading)
+    forced = reading.settings.format
+    if forced == "jsonl" or (forced != "csv" and JsonLines.begins(text.first_lines)):
+        return JsonLines(stored, reading)
+    return text

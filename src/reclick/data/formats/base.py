@@ -1,0 +1,99 @@
+"""What a format is, and the two usual kinds: known by its header, or by the look of its rows."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from reclick.data.containers import Content
+from reclick.data.containers.delimited import Delimited
+from reclick.data.names import is_role_name
+from reclick.data.schema import Column, Role
+from reclick.data.table import Table, plain
+
+ANY, DIGITS = r".*", r"\d+"
+AFTER_THE_CLICK = "it is recorded after the click"
+
+
+def hint(role: Role, *names: str, reason: str = "", **details: Any) -> tuple[Column, ...]:
+    return tuple(Column(name=name, role=role, reason=reason, **details) for name in names)
+
+
+def by_frame(change: Callable[[pl.DataFrame], pl.DataFrame]) -> Callable[[Table], Table]:
+    return lambda table: replace(table, frame=change(table.frame))
+
+
+@dataclass(frozen=True)
+class Format:
+    name: str
+    hints: tuple[Column, ...] = ()
+    time_format: str | None = None
+    adapt: Callable[[Table], Table] = lambda table: table
+    """From the rows as they are stored to the rows that are meant."""
+    companions: Callable[[Path], list[Path]] = lambda _: []
+    """Where the tables that belong to a log would be."""
+    repeats_keys: bool = False
+    """A table that is published with several rows for a key. The first counts."""
+
+    def recognises(self, content: Content) -> bool:
+        return content.kind == self.name and bool(content.columns)
+
+    def fits(self, content: Content) -> bool:
+        """Less strict, for a format that was stated or that training had."""
+        return self.recognises(content)
+
+    def roles(self, content: Content) -> tuple[Column, ...]:
+        return self.hints
+
+    def read(self, content: Content) -> Iterator[Table]:
+        return map(self.adapt, content.tables())
+
+
+@dataclass(frozen=True)
+class Named(Format):
+    """Known by some of its columns, in any container."""
+
+    marks: Sequence[str] = ()
+
+    def recognises(self, content: Content) -> bool:
+        return set(map(plain, self.marks)) <= set(map(plain, content.columns))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout(Format):
+    """Text without a header, known by a pattern for each field."""
+
+    fields: Mapping[str, str]
+    quoted: bool = False
+    sign: str = ""
+    """A pattern that some line must hold, where the fields say too little."""
+
+    def recognises(self, content: Content) -> bool:
+        if not isinstance(content, Delimited) or content.width != len(self.fields):
+            return False
+        patterns = [re.compile(pattern) for pattern in self.fields.values()]
+        rows = [row for row in content.cells if len(row) == len(patterns)]
+        matches = [all(map(re.Pattern.fullmatch, patterns, row)) for row in rows]
+        has_sign = re.search(self.sign.encode(), content.head) is not None
+        return has_sign and matches[0] and sum(matches) >= 0.9 * len(matches)
+
+    def fits(self, content: Content) -> bool:
+        return is_headerless(content, list(self.fields)) and len(content.cells[0]) == len(
+            self.fields
+        )
+
+    def read(self, content: Content) -> Iterator[Table]:
+        assert isinstance(content, Delimited)
+        return map(self.adapt, content.tables(list(self.fields), self.quoted))
+
+
+def is_headerless(content: Content, names: Sequence[str]) -> bool:
+    """A first row of words is still data, unless it has a name that is expected."""
+    if not isinstance(content, Delimited) or not content.cells:
+        return False
+    known = set(map(plain, (*names, *content.reading.columns)))
+    first = set(map(plain, content.cells[0]))
+    return not content.has_header or not (known & first or any(map(is_role_name, first)))

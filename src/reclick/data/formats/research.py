@@ -1,0 +1,121 @@
+"""The files of research code: CiteULike, DIEN, RecBole and FuxiCTR."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+
+from reclick.data.containers import Content
+from reclick.data.containers.delimited import Delimited
+from reclick.data.formats.base import ANY, Format, Layout, hint
+from reclick.data.schema import Column, Role
+from reclick.data.table import Table
+
+_NUMBERS = r"^\d+( +\d+)*$"
+_RECBOLE_TYPES: dict[str, Role] = {
+    "token": "category",
+    "token_seq": "list",
+    "float": "number",
+    "float_seq": "vector",
+}
+
+
+class _CiteULike(Format):
+    """Line n is the library of user n, counted from 0: how many articles, and then their IDs."""
+
+    def recognises(self, content: Content) -> bool:
+        if not self.fits(content):
+            return False
+        assert isinstance(content, Delimited)
+        rows = [line.split() for line in content.first_lines]
+        counted = [row for row in rows if row[0] == str(len(row) - 1)]
+        return len(counted) >= max(0.9 * len(rows), len(rows) > 1) and len(counted[-1]) > 1
+
+    def fits(self, content: Content) -> bool:
+        return isinstance(content, Delimited) and bool(re.match(_NUMBERS, content.first_lines[0]))
+
+    def read(self, content: Content) -> Iterator[Table]:
+        assert isinstance(content, Delimited)
+        for table, block in content.lines():
+            text = table.frame["text"]
+            numbers = text.str.extract_all(r"\S+")
+            counted = numbers.list.first() == (numbers.list.len() - 1).cast(pl.String)
+            frame = pl.DataFrame({"user": table.lines - 1, "item": numbers.list.slice(1)})
+            table, _ = content.without_broken(
+                replace(table, frame=frame),
+                block,
+                ~(counted & text.str.contains(_NUMBERS)).to_numpy(),
+                "is not a count followed by that many IDs",
+            )
+            yield table.explode("item")
+
+
+class _RecBole(Format):
+    def recognises(self, content: Content) -> bool:
+        types = [name.rpartition(":")[2] for name in content.columns if ":" in name]
+        return len(types) == len(content.columns) > 0 and _RECBOLE_TYPES.keys() >= set(types)
+
+    def roles(self, content: Content) -> tuple[Column, ...]:
+        fields = [name.rpartition(":") for name in content.columns]
+        return tuple(
+            column
+            for name, _, kind in fields
+            for column in hint(_RECBOLE_TYPES[kind], name, separator=" " if "_" in kind else None)
+        )
+
+    def read(self, content: Content) -> Iterator[Table]:
+        for table in content.tables():
+            yield replace(table, frame=table.frame.rename(lambda name: name.rpartition(":")[0]))
+
+
+def _recbole_tables(path: Path) -> list[Path]:
+    """NAME.train.inter shares NAME.user and NAME.item with the other splits."""
+    found = re.fullmatch(r"(.+?)(\.(train|valid|test|part\d+))?\.inter(\.\w+)?", path.name)
+    if found is None:
+        return []
+    return [path.with_name(f"{found[1]}.{kind}{found[4] or ''}") for kind in ("user", "item")]
+
+
+class _FuxiCtr(Format):
+    """CSV whose lists are joined by `^`."""
+
+    def recognises(self, content: Content) -> bool:
+        return bool(self._lists(content))
+
+    def fits(self, content: Content) -> bool:
+        return isinstance(content, Delimited) and content.has_header
+
+    def roles(self, content: Content) -> tuple[Column, ...]:
+        return hint("list", *self._lists(content), separator="^")
+
+    def _lists(self, content: Content) -> list[str]:
+        if not isinstance(content, Delimited) or b"^" not in content.head:
+            return []
+        rows = [row for row in content.cells[1:] if len(row) == len(content.columns)]
+        return [
+            name
+            for name, cells in zip(content.columns, zip(*rows, strict=True), strict=False)
+            if sum(bool(re.fullmatch(r"\w+(\^\w+)+", cell)) for cell in cells) > 0.05 * len(cells)
+        ]
+
+
+_DIEN = (
+    *hint("category", "category"),
+    *hint("list", "item_history", separator="\x02", history_of="item"),
+    *hint("list", "category_history", separator="\x02", history_of="category"),
+)
+
+FORMATS = (
+    _CiteULike("citeulike"),
+    Layout(
+        "dien",
+        _DIEN,
+        fields={"label": "[01]", "user": r"\S+", "item": r"\S+"}
+        | {"category": ANY, "item_history": r"\S*", "category_history": ANY},
+        sign="\x02",
+    ),
+    _RecBole("recbole", companions=_recbole_tables),
+    _FuxiCtr("fuxictr"),
+)

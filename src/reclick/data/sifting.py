@@ -1,0 +1,116 @@
+"""Which rows of a source are left out, and telling the user so."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from reclick.data import lists, names
+from reclick.data.conform import BadRowsError, locating
+from reclick.data.containers import Reading
+from reclick.data.reading import check_values
+from reclick.data.schema import Schema
+from reclick.data.table import Table
+from reclick.data.values import as_ids
+from reclick.errors import InputError, suggest
+
+_MOST_KINDS = 50
+
+
+@dataclass
+class Sieve:
+    reading: Reading
+    schema: Schema | None
+    behaviors: set[str] = field(default_factory=set)
+    """The kinds of event that were seen."""
+
+    def sifted(self, table: Table) -> Table:
+        self._check_lists(table)
+        if not self.reading.to_score:
+            table = self._chosen(self._filled(table))
+        if self.schema is None or not self.reading.settings.skip_broken:
+            return table
+        kept, skipped = table, []
+        while len(kept):
+            try:
+                check_values(kept, self.schema, labelled=not self.reading.to_score)
+                break
+            except BadRowsError as error:
+                self.reading.skip(int(error.bad.sum()), error.problem)
+                skipped.append(kept.lines[error.bad])
+                kept = kept.filter(~error.bad)
+        if not skipped:
+            return table
+        both = self.reading.with_blanks(kept, np.concatenate(skipped))
+        return replace(both, files=table.files[: len(both)])
+
+    def report(self, name: str, kept: int) -> None:
+        reading = self.reading
+        for what, count in reading.left_out.items():
+            if count:
+                reading.notices.note(f"{name}: {what} are left out: {count:,}.")
+        broken = f"The first: {reading.first_broken}"
+        if reading.broken:
+            fate = "scored as empty" if reading.to_score else "skipped"
+            rows = "row is" if reading.broken == 1 else "rows are"
+            reading.notices.warn(f"{reading.broken:,} broken {rows} {fate}. {broken}")
+        for wanted in reading.settings.behaviors:
+            if self.behaviors and wanted.lower() not in self.behaviors:
+                absent = (
+                    f"{name} has no {wanted!r} event. {suggest(wanted, sorted(self.behaviors))}"
+                )
+                if not kept:
+                    raise InputError(absent)
+                reading.notices.warn(absent)
+        if not kept and not reading.to_score:
+            if reading.broken:
+                raise InputError(f"Every row of {name} is broken. {broken}")
+            what = "only empty rows" if reading.left_out["empty rows"] else "no rows"
+            raise InputError(f"{name} has {what}. Give data with at least one.")
+
+    def _filled(self, table: Table) -> Table:
+        """Without rows of nothing but separators, as spreadsheets leave them."""
+        if not all(values.has_nulls() for values in table.frame):
+            return table
+        empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+        self.reading.left_out["empty rows"] += int(empty.sum())
+        return table.filter(~empty)
+
+    def _chosen(self, table: Table) -> Table:
+        if not (wanted := self.reading.settings.behaviors):
+            return table
+        name = next(filter(names.says_behavior, table.frame.columns), None)
+        if name is None:
+            if self.schema is not None:
+                return table
+            raise InputError(
+                f"read.behaviors needs a column called behavior, event_type or action, and "
+                f"{table.name} has none. Rename the column, or drop the setting."
+            )
+        with locating(table, name):
+            kinds = as_ids(table.frame[name]).cast(pl.String).str.to_lowercase()
+        chosen = kinds.is_in([kind.lower() for kind in wanted]).fill_null(False)
+        self.behaviors.update(kinds.filter(chosen).unique())
+        self.behaviors.update(kinds.drop_nulls().unique().sort().head(_MOST_KINDS))
+        self.reading.left_out[f"events other than {', '.join(wanted)}"] += int((~chosen).sum())
+        return table.filter(chosen.to_numpy())
+
+    def _check_lists(self, table: Table) -> None:
+        most = self.reading.settings.max_list_length
+        columns = self.schema.features if self.schema else ()
+        as_text = {table.find(c.name): c for c in columns if c.role in ("list", "vector")}
+        for values in table.frame:
+            name = values.name
+            if values.dtype == pl.String and name in as_text:
+                is_long = (values.str.len_bytes() > most).fill_null(False)
+                if is_long.any():
+                    values = lists.as_lists(values.set(~is_long, None), as_text[name].separator)
+            if (
+                values.dtype == pl.List
+                and (too_long := (sizes := lists.lengths(values)) > most).any()
+            ):
+                row = too_long.arg_true()[0]
+                raise InputError(
+                    f"{table.where(row)}: column {name!r} holds {sizes[row]:,} values, and the "
+                    f"limit is {most:,}. If that is real data, raise read.max_list_length."
+                )
