@@ -52,6 +52,8 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
         flat = {**network.paper, **loss.paper, **flat}
     known = dict(setting_fields(network.Settings, loss.Settings))
     defaults = {**loss.defaults, **defaults}
+    if flat.get("preset") == "paper" or flat.get("keep") == "last":
+        defaults["schedule"] = "meda"
     flat = {key: value for key, value in defaults.items() if key in known} | flat
     nested: dict[str, Any] = {}
     for key, value in flat.items():

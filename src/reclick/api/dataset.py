@@ -20,8 +20,8 @@ from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
 from reclick.settings import Settings, flatten, resolve
 from reclick.training.defaults import defaults_for
-from reclick.training.jobs import first_training
 from reclick.training.progress import Progress
+from reclick.training.starting import first_training
 
 Layers = Sequence[Mapping[str, Any]]
 
@@ -33,6 +33,7 @@ class DataSet:
     test: Source | None = None
     join: Source | None = None
     _last: tuple[object, Prepared] | None = field(default=None, init=False, repr=False)
+    _description: dict[str, Any] | None = field(default=None, init=False, repr=False)
 
     def prepare(self, layers: Layers) -> tuple[Prepared, Settings]:
         """Settings are resolved twice: a mistake shows before the data is read, defaults after."""
@@ -41,7 +42,7 @@ class DataSet:
         settings = DataSettings.part_of(stated)
         real = LOSSES.named(stated.loss.name).meaning == "value"
         if self._last is None or self._last[0] != (settings, real):
-            self._last = None
+            self._last = self._description = None
             parts = {"valid": self.valid, "test": self.test, "join": self.join}
             found = prepare_with_cache(self.data, settings, real_labels=real, **parts)
             self._last = (settings, real), found
@@ -62,7 +63,8 @@ class DataSet:
     ) -> Model:
         """The caller holds the lock of `checkpoints`."""
         prepared, chosen = self.prepare(layers)
-        description, display = describe(prepared), display or RunDisplay(None)
+        self._description = self._description or describe(prepared)
+        description, display = dict(self._description), display or RunDisplay(None)
         if not score_test:
             rows, samples = (
                 {part: each for part, each in parts.items() if part != TEST}

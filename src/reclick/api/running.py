@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from reclick.api.evidence import digests
 from reclick.data.split import TEST, VALID
 from reclick.errors import InputError, ReclickWarning
 from reclick.metrics import Metrics
 from reclick.model.folder import locked
 from reclick.settings import Settings, flatten, read_config
 from reclick.training.checkpoints import Checkpoints
+from reclick.training.explaining import choice
 from reclick.training.jobs import Job
 from reclick.training.monitoring import drop_warnings
 from reclick.training.progress import Audience, Progress
@@ -63,12 +65,20 @@ def run_job(
         earlier.append(period["metrics"])
     warn(drops, stacklevel=4)
 
-    def with_unseen(metrics: Metrics | None, part: int) -> Metrics | None:
-        if metrics is None or part not in job.rows:
+    def metrics_of(part: int) -> Metrics | None:
+        if part not in outcome.held_out or part not in job.rows:
             return None
-        return metrics | {"unseen": parts.pipeline.unseen_shares(job.rows[part])}
+        # After a refit the model knows the validation rows' IDs, which it did not when measured.
+        pipeline = job.before if run.refit and part == VALID else parts.pipeline
+        return outcome.held_out[part].metrics | {"unseen": pipeline.unseen_shares(job.rows[part])}
 
-    valid = with_unseen(outcome.valid, VALID)
+    held_out = {
+        name: (found.samples, parts.calibration(found.raw))
+        for name, part in (("valid", VALID), ("test", TEST))
+        if (found := outcome.held_out.get(part)) is not None
+    }
+    run.progress.held_out_scored(parts, held_out)
+    valid = metrics_of(VALID)
     if valid is None and job.is_update:
         valid = outcome.periods[-1]["metrics"]
     return {
@@ -76,7 +86,9 @@ def run_job(
         "kept_pass": outcome.kept.number,
         "members": outcome.members,
         "valid": valid,
-        "test": with_unseen(outcome.test, TEST),
+        "test": metrics_of(TEST),
+        "choice": None if job.is_update else choice(outcome, run.results),
+        "evidence": digests(parts.pipeline, held_out),
         "periods": outcome.periods,
         "drops": drops,
         "score_kind": parts.calibration.meaning,

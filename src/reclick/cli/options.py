@@ -23,6 +23,7 @@ Plugins = Annotated[
     list[str] | None,
     Parameter(help="A Python file or module that registers your own network or loss. Repeatable."),
 ]
+Log = Annotated[Path | None, Parameter(help="A .jsonl file that gains a line for each pass.")]
 Resume = Annotated[bool, Parameter(help="Go on from the last checkpoint, if there is one.")]
 Device = Annotated[str, Parameter(help="cpu (the default), cuda, cuda:N or auto.")]
 
@@ -61,13 +62,13 @@ class DataFlags:
 @dataclass(kw_only=True)
 class TrainingFlags:
     model: str | None = None
-    """dnn (the default), din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp."""
+    """dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp. By default the data decides."""
     loss: str | None = None
     """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None
-    """meda (the default: fresh embeddings each epoch), direct or meda-incremental."""
+    """auto (the default: the best cure on validation rows), meda, direct or meda-incremental."""
     epochs: int | None = None
-    """Run exactly this many. Without it, training stops by itself."""
+    """Run exactly this many passes. Without it, training stops by itself."""
     banks: int | None = None
     """How many banks meda-incremental keeps; 4 by default."""
     ensemble: int | None = None
@@ -75,7 +76,7 @@ class TrainingFlags:
     batch_size: int | None = None
     """Rows in a step. By default it follows from the number of rows."""
     dim: int | None = None
-    """The width of an embedding; 16 by default."""
+    """The width of an embedding; 16 for most data."""
     seed: int | None = None
     """The same seed gives the same model."""
     device: str | None = None

@@ -7,6 +7,7 @@ from reclick.cli.options import (
     Data,
     DataFlags,
     Json,
+    Log,
     Plugins,
     Resume,
     SettingFlags,
@@ -23,6 +24,7 @@ def train(
     *,
     out: Annotated[Path, Parameter(help="The model folder to write.")],
     resume: Resume = False,
+    log: Log = None,
     plugin: Plugins = None,
     json: Json = False,
     columns: DataFlags | None = None,
@@ -31,6 +33,7 @@ def train(
 ) -> None:
     """Train a model and save it."""
     from reclick import api
+    from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
     from reclick.display.text import console
@@ -41,7 +44,12 @@ def train(
     with locked(out.expanduser()):
         flags = keywords(columns, training, settings)
         model = api.train(
-            data, checkpoints=out, resume=resume, progress=RunDisplay(screen), **flags
+            data,
+            checkpoints=out,
+            resume=resume,
+            progress=RunDisplay(screen),
+            callback=log_to(log),
+            **flags,
         )
         model.save(out)
     show_closing(screen, model.summary, out)

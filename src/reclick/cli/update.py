@@ -7,6 +7,7 @@ from reclick.cli.options import (
     Device,
     Events,
     Json,
+    Log,
     ModelFolder,
     NewerTables,
     Plugins,
@@ -35,12 +36,14 @@ def update(
     batch_size: Annotated[int | None, Parameter(help="Rows in a step.")] = None,
     seed: Annotated[int | None, Parameter(help="By default, that of the first training.")] = None,
     device: Device = "cpu",
+    log: Log = None,
     plugin: Plugins = None,
     json: Json = False,
     settings: SettingFlags | None = None,
 ) -> None:
     """Score the next period, then train on it. All or nothing."""
     from reclick import api
+    from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_update
     from reclick.display.run import RunDisplay
     from reclick.display.text import console, say
@@ -65,6 +68,7 @@ def update(
                 checkpoints=place,
                 resume=resume,
                 progress=RunDisplay(screen),
+                callback=log_to(log),
                 **keywords(settings),
             )
         except AlreadyTrainedError as error:

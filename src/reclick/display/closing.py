@@ -14,6 +14,8 @@ from reclick.display.text import say
 def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> None:
     say(console)
     say(console, _verdict(summary), "bold")
+    for line in _ensemble_and_refit(summary):
+        say(console, line)
     if measured := {name: summary[name] for name in ("valid", "test") if summary[name]}:
         show_metrics(console, measured)
     say(console)
@@ -21,6 +23,7 @@ def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> Non
         say(console, advice)
     model = shlex.quote(str(out))
     say(console, f"Saved to {out}. Next:", "bold")
+    say(console, f"  reclick report {model}")
     say(console, f"  reclick predict {model} NEW_ROWS --out scores.csv")
     say(console, f"  reclick evaluate {model} LABELLED_ROWS")
     say(console, f"  reclick update {model} NEXT_PERIOD")
@@ -43,13 +46,27 @@ def _verdict(summary: Mapping[str, Any]) -> str:
     if summary["settings"]["schedule"] == "meda-incremental":
         periods, bank = passes[-1]["period"], passes[-1]["bank"]
         return f"Trained on {periods} period{'s' * (periods > 1)}. Bank {bank} scores."
+    if summary["choice"]:
+        return str(summary["choice"]["reason"])
     verdict = f"Kept pass {kept} of {len(passes)}"
     if "hybrid" in summary["loss"]:
         verdict += f" with {summary['loss']}"
     if kept == 1 or not summary["valid"]:
         return f"{verdict}."
-    value, first = summary["valid"][metric], passes[0]["valid"][metric]
+    value, first = passes[kept - 1]["valid"][metric], passes[0]["valid"][metric]
     return f"{verdict}: valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
+
+
+def _ensemble_and_refit(summary: Mapping[str, Any]) -> list[str]:
+    members, lines = summary["members"], []
+    if len(members) > 1:
+        lines.append(
+            f"The model averages passes {', '.join(map(str, members))}, so scoring and updating "
+            f"take {len(members)} times the time and memory of one."
+        )
+    if summary["settings"]["refit"] and summary["valid"]:
+        lines.append("It was then trained anew with the validation rows. `valid` is from before.")
+    return lines
 
 
 def _advice(summary: Mapping[str, Any]) -> list[str]:
@@ -63,7 +80,8 @@ def _advice(summary: Mapping[str, Any]) -> list[str]:
         )
     elif summary["valid"] and settings["keep"] == "best" and repeated:
         if summary["kept_pass"] == len(passes):
-            advice.append("The last pass was the best, so more --epochs may help.")
+            more = "--epochs" if settings["epochs"] else "passes (--set max_epochs)"
+            advice.append(f"The last pass was the best, so more {more} may help.")
         elif settings["schedule"] == "direct" and summary["kept_pass"] <= 3:
-            advice.append("Later passes overfitted. --schedule meda may get more from them.")
+            advice.append("Later passes overfitted. --schedule auto may get more from them.")
     return advice

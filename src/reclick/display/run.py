@@ -29,7 +29,8 @@ class RunDisplay(Progress):
         self._animated = console is not None and (console.is_terminal or console.is_jupyter)
         self._live: Live | None = None
         self._metrics: list[str] = ["auc", "logloss"]
-        self._by_bank = False
+        self._by_bank = self._by_trial = False
+        self._trial_width = 10
         self._title, self._rows, self._done = "", 0, 0
         self._began = self._shown = 0.0
 
@@ -55,6 +56,8 @@ class RunDisplay(Progress):
 
     def _announce(self, verb: str, settings: Settings, loss: str, by_bank: bool) -> None:
         self._by_bank = by_bank
+        self._by_trial = settings.schedule == "auto" and not by_bank
+        self._trial_width = 20 if self._by_trial else 10
         self._metrics = [settings.metric, "auc"]
         if settings.metric == "auc":
             self._metrics[1] = (
@@ -84,7 +87,16 @@ class RunDisplay(Progress):
         if not self._title:
             self._clear()
             valid = [f"valid {name}" for name in self._metrics]
-            self._row(["pass", "embeddings", "train loss", *valid, "rows/s"], style="bold")
+            self._row(
+                [
+                    "pass",
+                    "trial" if self._by_trial else "embeddings",
+                    "train loss",
+                    *valid,
+                    "rows/s",
+                ],
+                style="bold",
+            )
         self._title = f"pass {number}" + (f" of {planned}" if planned else "")
         self._rows, self._done = rows, 0
         self._began = self._shown = time.monotonic()
@@ -106,14 +118,17 @@ class RunDisplay(Progress):
         embeddings = "fresh" if result.fresh else "kept"
         if self._by_bank:
             embeddings, is_best = f"bank {result.bank}", False
+        elif result.trial:
+            embeddings = f"{result.trial} #{result.epoch}"
         cells = [str(result.number), embeddings, text.number(result.train_loss), *valid]
         self._row(
             [*cells, f"{result.rows_per_second:,.0f}"],
-            "  best" if is_best else "  warm-up" * result.warm_up,
+            "  rate cut" * (result.rate < 1)
+            + ("  best" if is_best else "  warm-up" * result.warm_up),
         )
 
     def _row(self, cells: list[str], suffix: str = "", style: str = "") -> None:
-        widths = [4, 10, 10, *(len(f"valid {name}") for name in self._metrics), 9]
+        widths = [4, self._trial_width, 10, *(len(f"valid {name}") for name in self._metrics), 9]
         line = "  ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
         text.say(self._console, line + suffix, style)
 

@@ -26,6 +26,14 @@ from reclick.networks import NETWORKS, Inputs, Layout, Network
 _SCORING_BATCH = 2048
 
 
+class Trial(Config):
+    """A cure that `auto` tries."""
+
+    name: str
+    remedies: dict[str, Any] = {}  # noqa: RUF012
+    """The settings of the embeddings that it changes."""
+
+
 class Lineage(Config):
     """What a model has been trained on so far."""
 
@@ -34,6 +42,8 @@ class Lineage(Config):
     periods: tuple[dict[str, Any], ...] = ()
     """How the model did on each period, before it was trained on it."""
     epochs: int = 0
+    trials: tuple[Trial, ...] = ()
+    """For each bank, the cure that `auto` chose. Updates go on with it."""
     latest: int | None = None
     """The newest time in that data, in microseconds."""
 
@@ -60,7 +70,7 @@ class Parts:
     moments: list[dict[str, Tensor]] = field(default_factory=list)
     """For each network, Adam's state by `parameter/key`."""
     pairs: list[tuple[int, int]] = field(default_factory=lambda: [(0, 0)])
-    """The (network, bank) pairs that score. Their outputs are averaged."""
+    """The (network, bank) pairs that score. Their raw scores are averaged."""
     calibration: Calibration = field(default_factory=Calibration)
     lineage: Lineage = field(default_factory=Lineage)
     held_out: CodedRows | None = None
@@ -129,15 +139,15 @@ class Parts:
     @torch.no_grad()
     def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
         """Logits before calibration, or values."""
-        # In float32 the sigmoid would turn large outputs into ties.
-        total = torch.zeros(len(samples), len(self.loss.outputs), dtype=torch.float64)
+        total = torch.zeros(len(samples), dtype=torch.float64)
         for network_at, bank_at in self.pairs:
             network, bank, done = self.networks[network_at].eval(), self.bank(bank_at), 0
             for batch in samples.in_order(_SCORING_BATCH, network.pools_every_list):
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
-                total[done : done + batch.size] += output.values.cpu()
+                # In float32 the sigmoid would turn large outputs into ties.
+                total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
                 done += batch.size
-        return self.loss.scores(total / len(self.pairs)).numpy()
+        return total.div_(len(self.pairs)).numpy()
 
     def measure(self, samples: Samples, scores: NDArray[np.float64]) -> Metrics:
         return summarize(

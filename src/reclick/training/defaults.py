@@ -8,31 +8,41 @@ from reclick.data.split import TRAIN
 from reclick.training.settings import TrainingSettings
 
 _MOST_WEIGHTS = 1 << 27
-
-IDS_ALONE = (
-    "With no history, all that is learnt of a user is in the embeddings, and the negatives are new "
-    "in each epoch. So the schedule is direct."
-)
+_ROWS_TO_SEARCH = 100_000_000
+_FEWEST_PASSES = 5
+_NEGATIVES_FOR_IDS = 4
 
 
 def defaults_for(
     prepared: Prepared, stated: TrainingSettings, given: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Settings by their full names. `network` is the one that the user chose, if any."""
+    """Settings by their full names. `given` has those that the user chose."""
     pipeline = prepared.pipeline
     schema, negatives = pipeline.schema, pipeline.settings.negatives
-    if not schema.events or schema.sequences or not negatives.redraw:
-        return {}
-    rows = len(prepared.rows[TRAIN]) * (1 + negatives.count)
-    defaults = {
-        "schedule": "direct",
-        "max_epochs": 100,
-        "patience": 8,
-        "batch_size": min(max(1 << (rows // 120).bit_length(), 32), 8192),
-        "embeddings.dim": min(max(_MOST_WEIGHTS // sum(pipeline.encoder.sizes.values()), 16), 128),
-        "embeddings.l2": 0.02,
-    }
-    if given.get("network.name") in (None, "deepfm"):
-        # A large or fast MLP would memorise pairs, and could undo the L2 by scaling its input.
-        defaults |= {"network.name": "deepfm", "network.hidden": (32, 8), "learning_rate": 0.0001}
+    rows = len(prepared.rows[TRAIN]) * (1 + negatives.count * schema.events)
+    defaults: dict[str, Any] = {}
+    if schema.events and not schema.sequences and negatives.redraw:
+        # All that is learnt of a user is in its embedding, and no pass repeats a negative.
+        if "negatives.count" not in given and given.get("preset") is None:
+            rows = len(prepared.rows[TRAIN]) * (1 + _NEGATIVES_FOR_IDS)
+            defaults["negatives.count"] = _NEGATIVES_FOR_IDS
+        weights = sum(pipeline.encoder.sizes.values())
+        defaults |= {
+            "max_epochs": 100,
+            "patience": 8,
+            "batch_size": _within(1 << (rows // 120).bit_length(), 32, 8192),
+            "embeddings.dim": _within(_MOST_WEIGHTS // weights, 16, 128),
+            "embeddings.l2": 0.005,
+            "auto.lazy_l2": 1.0,
+            "auto.staleness": 0.2,
+        }
+        if given.get("network.name") in (None, "deepfm"):
+            # A large or fast MLP would memorise pairs, and could undo the L2 by scaling its input.
+            defaults |= {"network.name": "deepfm", "network.hidden": (32, 8), "learning_rate": 1e-4}
+    if stated.schedule == "auto":
+        defaults["max_epochs"] = _within(_ROWS_TO_SEARCH // rows, _FEWEST_PASSES, stated.max_epochs)
     return defaults
+
+
+def _within(value: int, least: int, most: int) -> int:
+    return min(max(value, least), most)

@@ -1,8 +1,7 @@
-"""Setting up a run: a first training, or an update."""
+"""A run with what it adds to a model's lineage, and setting one up for an update."""
 
-import itertools
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,18 @@ from reclick.data.growth import without_the_past
 from reclick.data.notices import Notices
 from reclick.data.periods import cut_periods, ledger_entries
 from reclick.data.pipeline import Pipeline
-from reclick.data.prepare import Prepared
 from reclick.data.split import TEST, TRAIN, VALID, split
 from reclick.data.vocabulary import VocabularySettings
+from reclick.embeddings.settings import Remedies
 from reclick.errors import AlreadyTrainedError, InputError
-from reclick.model.devices import resolve_device
-from reclick.model.parts import Lineage, Parts
-from reclick.model.settings import ModelSettings
-from reclick.training.calibrating import plan_calibration
+from reclick.model.parts import Lineage, Parts, Trial
 from reclick.training.checkpoints import BASE_MODEL
-from reclick.training.checks import check_run, check_update, check_warm_up, latest_time
+from reclick.training.checks import check_update, latest_time
 from reclick.training.run import Outcome, Run
-from reclick.training.schedules import incremental_passes, pretrains, repeated_passes
+from reclick.training.schedules import incremental_passes
 from reclick.training.settings import TrainingSettings
-from reclick.training.stages import Stage, period_stages
-from reclick.training.stopping import Results, until_done
+from reclick.training.stages import period_stages
+from reclick.training.stopping import Results
 
 
 @dataclass(frozen=True)
@@ -48,10 +44,12 @@ class Job:
     def finish(self) -> Outcome:
         parts = self.run.parts
         outcome = self.run.finish()
+        trials = [outcome.plans[number - 1].trial for number in outcome.members]
         parts.held_out = self.held_out
         parts.lineage = Lineage(
             ledger=parts.lineage.ledger | self.ledger,
             periods=(*parts.lineage.periods, *outcome.periods),
+            trials=parts.lineage.trials or tuple(filter(None, trials)),
             epochs=max(result.epoch for result in outcome.passes),
             latest=max(
                 (t for t in (parts.lineage.latest, self.latest) if t is not None), default=None
@@ -77,54 +75,6 @@ class Job:
         return found
 
 
-def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingSettings) -> Job:
-    """Also checks that the run can work, and adds to the notices what the user should know."""
-    pipeline, train = prepared.pipeline, prepared.samples[TRAIN]
-    parts = Parts.blank(pipeline, model, resolve_device(settings.device), settings.bank_count)
-    parts.calibration = plan_calibration(prepared, parts.loss.meaning, settings.calibration)
-    check_run(parts, prepared, settings)
-    parts.loss.fit(_in_float64(train.labels[:, 0]), _in_float64(train.weights))
-    parts.add_network(settings.seed)
-
-    results, refit = Results(settings.metric), parts.calibration.refit
-    if settings.schedule == "meda-incremental":
-        periods = cut_periods(prepared.rows[TRAIN], settings.periods)
-        numbers = range(1, len(periods) + 1)
-        passes = incremental_passes(settings.select, len(parts.shelf), numbers, 0)
-        stages = period_stages(
-            _untrained(pipeline), periods, passes, _held_out(prepared), pipeline.settings.vocabulary
-        )
-        check_warm_up(parts, count := sum(map(len, passes)))
-        run = Run(parts, settings, stages, results, count, "banks", refit)
-    else:
-        planned = settings.epochs
-        if planned is None and VALID not in prepared.samples:
-            warm_up = sum(
-                1 for _ in itertools.takewhile(parts.loss.is_warming_up, itertools.count(1))
-            )
-            planned = warm_up + settings.ensemble
-        repeated = _repeated_stages(prepared, settings, results, planned)
-        total = planned and planned + pretrains(settings.schedule)
-        run = Run(parts, settings, repeated, results, total, settings.keep, refit)
-    ledger = ledger_entries(prepared.whole, settings.periods)
-    if prepared.split_off is not None and not pipeline.settings.carry:
-        prepared.notices.note(
-            f"With carry=false the {len(prepared.split_off):,} held-out rows are not saved, "
-            "so no update will train on them."
-        )
-    latest, vocabulary = latest_time(prepared.whole), pipeline.settings.vocabulary
-    return Job(
-        run,
-        prepared.rows,
-        ledger,
-        prepared.split_off,
-        latest,
-        pipeline,
-        vocabulary,
-        is_update=False,
-    )
-
-
 def update(
     parts: Parts,
     arrival: Arrival,
@@ -148,6 +98,13 @@ def update(
     periods, first = cut_periods(rows, settings.periods), pipeline.encoder.period + 1
     numbers = range(first, first + len(periods))
     passes = incremental_passes(settings.select, len(parts.shelf), numbers, parts.lineage.epochs)
+    if parts.lineage.trials:
+        if settings.select != "all":
+            raise InputError(
+                "Every bank of this model scores, so an update trains all. Drop select."
+            )
+        trials = [_overruled(trial, parts.settings.embeddings) for trial in parts.lineage.trials]
+        passes = [[replace(plan, trial=trials[plan.bank]) for plan in each] for each in passes]
     held_out = {part: each for part, each in arrival.rows.items() if part != TRAIN}
 
     # Sampled negatives say nothing of the click rate that labelled rows once gave.
@@ -188,45 +145,10 @@ def update(
     )
 
 
-def _repeated_stages(
-    prepared: Prepared, settings: TrainingSettings, results: Results, planned: int | None
-) -> list[Stage]:
-    pipeline, passes = prepared.pipeline, repeated_passes(settings.schedule)
-    if not pretrains(settings.schedule):
-        return [
-            Stage(
-                pipeline, until_done(passes, results, settings, planned), lambda: prepared.samples
-            )
-        ]
-    periods = cut_periods(prepared.rows[TRAIN], settings.periods)
-    first, *rest = periods if len(periods) > 1 else cut_periods(prepared.rows[TRAIN], 2)
-    if not rest:
-        raise InputError(f"{settings.schedule} needs two periods. Give rows of differing times.")
-    return [
-        Stage(
-            pipeline, plans, partial(pipeline.samples_by_part, {TRAIN: rows} | _held_out(prepared))
-        )
-        for rows, plans in (
-            (first.rows, [next(passes)]),
-            (
-                CodedRows.concat([p.rows for p in rest]),
-                until_done(passes, results, settings, planned),
-            ),
-        )
-    ]
-
-
-def _in_float64(values: arrays.Array) -> arrays.Array:
-    if arrays.is_constant(values):
-        return arrays.constant(len(values), values[0], np.float64)
-    return arrays.computed(len(values), lambda at: values[at].astype(np.float64))
-
-
-def _held_out(prepared: Prepared) -> dict[int, CodedRows]:
-    return {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
-
-
-def _untrained(pipeline: Pipeline) -> Pipeline:
-    """With no ID and no training event yet: each period brings its own."""
-    log = pipeline.log and pipeline.log.filter(pipeline.log.parts != TRAIN)
-    return replace(pipeline, encoder=pipeline.encoder.emptied(), log=log)
+def _overruled(trial: Trial, stated: Remedies) -> Trial:
+    """A decay that the user states takes the place of the one that `auto` chose."""
+    if not (stated.lazy_l2 or stated.staleness):
+        return trial
+    return Trial(
+        name=trial.name, remedies={k: v for k, v in trial.remedies.items() if k == "muted"}
+    )

@@ -4,12 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from reclick.model.parts import Parts, Snapshot
+from reclick.training.measuring import Scores
 from reclick.training.schedules import Pass
-
-Merit = Callable[[NDArray[np.float32]], float]
 
 
 @dataclass
@@ -17,14 +15,14 @@ class Keeper:
     """Passes go by their numbers. 0 is the untrained model."""
 
     members: list[int] = field(default_factory=list)
-    """The passes that the run would return now."""
+    """The passes whose weights the run would return now."""
     snapshots: dict[int, Snapshot] = field(default_factory=dict)
-    scores: dict[int, NDArray[np.float32]] = field(default_factory=dict)
-    """The raw validation scores of an ensemble's members."""
+    scores: dict[int, Scores] = field(default_factory=dict)
+    """Their raw validation scores."""
 
-    def set_up(self, parts: Parts, plan: Pass, last: int) -> None:
+    def set_up(self, parts: Parts, plan: Pass, last: int, keep_untrained: bool) -> None:
         """Give `parts`, which hold pass `last`, the weights that `plan` starts from."""
-        wanted = {*self.members, *plan.keeping}
+        wanted = {*self.members, *plan.keeping, *([0] if keep_untrained else [])}
         if last in wanted:
             self.snapshots[last] = parts.snapshot()
         if plan.after not in (None, last):
@@ -33,20 +31,23 @@ class Keeper:
             parts.restore_banks(self.snapshots[1])
         self.snapshots = {n: each for n, each in self.snapshots.items() if n in wanted}
 
-    def admit(self, number: int, scores: NDArray[np.float64], size: int, merit: Merit) -> None:
-        """Add a pass to an ensemble of `size`, then drop the member that it misses least.
+    def best_together(self, size: int, merit: Callable[[Scores], float]) -> list[int]:
+        """Of `size` + 1 passes, all but the one that their average misses least.
 
         So a pass that errs in its own way can beat a better one that is much like another.
         """
-        self.scores[number] = scores.astype(np.float32)
-        if len(self.scores) > size:
-            total = np.sum([self.scores[n] for n in sorted(self.scores)], axis=0)
-            spare = max(sorted(self.scores), key=lambda n: merit((total - self.scores[n]) / size))
-            del self.scores[spare]
-        self.members = sorted(self.scores)
+        numbers = sorted(self.scores)
+        if len(numbers) > size:
+            total = np.sum([self.scores[number] for number in numbers], axis=0)
+            numbers.remove(max(numbers, key=lambda n: merit((total - self.scores[n]) / size)))
+        return numbers
 
-    def hand_over(self, parts: Parts, last: int) -> None:
-        """Make `parts`, which hold pass `last`, the model of the members."""
-        if self.members != [last]:
-            parts.assemble([self.snapshots.get(n) or parts.snapshot() for n in self.members])
+    def choose(self, members: list[int], with_weights: bool) -> None:
+        self.members = members if with_weights else []
+        self.scores = {n: each for n, each in self.scores.items() if n in members}
+
+    def hand_over(self, parts: Parts, members: list[int], last: int) -> None:
+        """Make `parts`, which hold pass `last`, the model of `members`."""
+        if members != [last]:
+            parts.assemble([parts.snapshot() if n == last else self.snapshots[n] for n in members])
         self.snapshots = {}

@@ -81,8 +81,10 @@ class Trainer:
             optimizer.param_groups[0]["lr"] = rate
             loss = self._step(plan, hider.hide(batch, random), network, optimizer)
             if not math.isfinite(loss):
-                raise self.diverged(
-                    f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}"
+                raise diverged(
+                    parts,
+                    settings,
+                    f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}",
                 )
             yield batch.size, loss
         if plan.frozen != "bank":
@@ -140,18 +142,19 @@ class Trainer:
             bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
         return loss.item()
 
-    def diverged(self, symptom: str) -> TrainingError:
-        """The encoder bounds every input, which leaves the settings as the likely cause."""
-        embeddings = self.parts.settings.embeddings
-        usual = embeddings.model_copy(update={"learning_rate": None}).rate
-        suspects = {
-            "learning_rate": (self.settings.learning_rate, TrainingSettings().learning_rate),
-            "embeddings.learning_rate": (embeddings.rate, usual),
-            "embeddings.init_scale": (embeddings.init_scale, type(embeddings)().init_scale),
-        }
-        name = max(suspects, key=lambda name: suspects[name][0] / suspects[name][1])
-        value, default = suspects[name]
-        return TrainingError(
-            f"{symptom}, so training stopped. The likely cause is that {name} is too high at "
-            f"{value:g}. Try --set {name}={min(default, value / 10):g}."
-        )
+
+def diverged(parts: Parts, settings: TrainingSettings, symptom: str) -> TrainingError:
+    """The encoder bounds every input, which leaves the settings as the likely cause."""
+    embeddings = parts.settings.embeddings
+    usual = embeddings.model_copy(update={"learning_rate": None}).rate
+    suspects = {
+        "learning_rate": (settings.learning_rate, TrainingSettings().learning_rate),
+        "embeddings.learning_rate": (embeddings.rate, usual),
+        "embeddings.init_scale": (embeddings.init_scale, type(embeddings)().init_scale),
+    }
+    name = max(suspects, key=lambda name: suspects[name][0] / suspects[name][1])
+    value, default = suspects[name]
+    return TrainingError(
+        f"{symptom}, so training stopped. The likely cause is that {name} is too high at "
+        f"{value:g}. Try --set {name}={min(default, value / 10):g}."
+    )

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from reclick.config import Config
 from reclick.data.samples import Samples
 from reclick.model.parts import Parts
@@ -55,6 +58,11 @@ class Progress:
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         """Called once the pass has been validated."""
+
+    def held_out_scored(
+        self, parts: Parts, scored: Mapping[str, tuple[Samples, NDArray[np.float64]]]
+    ) -> None:
+        """Called at the end, with the `valid` and `test` samples and the scores measured."""
 
 
 class Reporter(Progress):

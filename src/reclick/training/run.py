@@ -1,31 +1,29 @@
 """A whole run: its stages and passes, validation, early stopping and checkpoints."""
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from math import inf
 from typing import Any, Literal
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from reclick.data.samples import Samples
 from reclick.data.split import TEST, TRAIN, VALID
-from reclick.metrics import Metrics
 from reclick.model.parts import Parts
-from reclick.model.settings import ModelSettings
 from reclick.training.calibrating import with_negatives_restored
 from reclick.training.checkpoints import Checkpoints, Position, RunState
-from reclick.training.loop import Trainer
+from reclick.training.loop import Trainer, diverged
+from reclick.training.measuring import Measured, Scores, measured, merit_of
 from reclick.training.progress import PassResult, Progress
+from reclick.training.refitting import replay
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
 from reclick.training.stages import Preview, Stage
-from reclick.training.stopping import Results, merit
-
-Scores = NDArray[np.float64]
+from reclick.training.stopping import Results
 
 _ROWS_CHECKED = 256
 
@@ -35,12 +33,11 @@ class Outcome:
     passes: list[PassResult]
     plans: list[Pass]
     kept: PassResult
-    """The pass that is returned, or the best of an ensemble."""
+    """The pass that was chosen, or the best of an ensemble."""
     members: list[int]
     """The numbers of the passes whose models score."""
     periods: list[dict[str, Any]]
-    valid: Metrics | None
-    test: Metrics | None
+    held_out: dict[int, Measured]
 
 
 @dataclass
@@ -52,12 +49,16 @@ class Run:
     """What the stages' schedules read."""
     planned: int | None
     """The number of passes, if that is fixed."""
-    keep: Literal["best", "last", "banks"] | Collection[int]
-    """What is returned: passes by merit, by lateness or by number, or the banks trained last."""
+    keep: Literal["best", "last", "banks"]
+    """What is returned: passes by merit or by lateness, or the banks that were trained last."""
     recalibrate: bool
+    refit: Callable[[list[Pass]], Stage] | None = None
+    """Makes the stage in which the chosen passes run again."""
     progress: Progress = field(default_factory=Progress)
     checkpoints: Checkpoints | None = None
     state: RunState = field(default_factory=RunState)
+    _plans: list[Pass] = field(default_factory=list)
+    _began: float = 0.0
 
     def resume(self) -> None:
         if self.checkpoints and (found := self.checkpoints.load()):
@@ -67,51 +68,68 @@ class Run:
 
     def finish(self) -> Outcome:
         """Train `parts` in place. The passes that `state` has are skipped."""
-        parts, state, stated = self.parts, self.state, self.parts.settings
-        trainer, plans = Trainer(parts, self.settings), []
+        parts, state = self.parts, self.state
         gpus = [parts.device] if parts.device.type == "cuda" else []
         signals = self.checkpoints.catching_signals() if self.checkpoints else nullcontext()
-        began = time.perf_counter() - state.position.elapsed
+        self._began = time.perf_counter() - state.position.elapsed
         # The caller's random state and gradient mode stay as they were.
         with torch.random.fork_rng(gpus), torch.enable_grad(), signals:
             for stage in self.stages:
-                scored = [period["period"] for period in state.periods]
-                if stage.preview and stage.pipeline.encoder.period not in scored:
-                    self._score_period(stage.preview)
-                parts.pipeline = stage.pipeline
-                for plan in stage.passes:
-                    plans.append(plan)
-                    if len(plans) > len(state.results):
-                        parts.settings = _with_remedies(stated, plan)
-                        self._run_pass(trainer, plan, stage, began)
-                    self.results.passes.append(state.results[len(plans) - 1])
-                if self.keep == "banks":
-                    parts.pairs = [parts.pair_of(r.bank - 1) for r in self._last_of_each_bank()]
-        kept, members = self._hand_over()
-        parts.settings = _with_remedies(stated, plans[kept.number - 1])
-        valid = kept.valid if len(members) == 1 else self._measure(trainer, stage, VALID)[0]
-        test = self._measure(trainer, stage, TEST)[0]
-        return Outcome(state.results, plans, kept, members, state.periods, valid, test)
-
-    def _hand_over(self) -> tuple[PassResult, list[int]]:
-        keeper, members = self.state.keeper, self._last_of_each_bank()
+                self._run_stage(stage)
+            kept, members, valid = self._conclude(stage)
+            calibration = parts.calibration
+            if self.refit is not None:
+                passes, members = replay(self._plans, state.results, members)
+                self._run_stage(stage := self.refit(passes))
         if self.keep != "banks":
-            keeper.hand_over(self.parts, len(self.results))
+            state.keeper.hand_over(parts, members, last=len(state.results))
+        parts.calibration = calibration
+        for _, bank in parts.pairs:
+            parts.bank(bank)
+        found = {VALID: valid, TEST: self._measure(stage, TEST)}
+        held_out = {part: each for part, each in found.items() if each is not None}
+        return Outcome(state.results, self._plans, kept, members, state.periods, held_out)
+
+    def _run_stage(self, stage: Stage) -> None:
+        parts, state, stated = self.parts, self.state, self.parts.settings
+        scored = [period["period"] for period in state.periods]
+        if stage.preview and stage.pipeline.encoder.period not in scored:
+            self._score_period(stage.preview)
+        parts.pipeline, ran = stage.pipeline, len(state.results)
+        for plan in stage.passes:
+            self._plans.append(plan)
+            if len(self._plans) > len(state.results):
+                embeddings = stated.embeddings.model_copy(update=plan.remedies)
+                parts.settings = stated.model_copy(update={"embeddings": embeddings})
+                self._run_pass(plan, stage)
+                parts.settings = stated
+            self.results.passes.append(state.results[len(self._plans) - 1])
+        if self.keep == "banks" and len(self._plans) >= ran:
+            parts.pairs = [parts.pair_of(each.bank - 1) for each in self._last_of_each_bank()]
+
+    def _conclude(self, stage: Stage) -> tuple[PassResult, list[int], Measured | None]:
+        """The pass that was chosen, all the members, and how they do together. It calibrates."""
+        keeper = self.state.keeper
+        if self.keep == "banks":
+            members = self._last_of_each_bank()
+        else:
             members = [self.results.passes[number - 1] for number in keeper.members]
-        for _, bank in self.parts.pairs:
-            self.parts.bank(bank)
         kept = self.results.best(members) if self.keep == "best" else members[-1]
-        return kept, [member.number for member in members]
+        numbers, raw = [member.number for member in members], None
+        if keeper.scores.keys() == set(numbers):
+            raw = np.mean([keeper.scores[number] for number in numbers], axis=0, dtype=np.float64)
+        return kept, numbers, self._measure(stage, VALID, raw)
 
     def _last_of_each_bank(self) -> list[PassResult]:
         last = sorted({r.bank: r for r in self.results.passes}.values(), key=lambda r: r.number)
         return last[-self.settings.ensemble :]
 
-    def _run_pass(self, trainer: Trainer, plan: Pass, stage: Stage, run_began: float) -> None:
+    def _run_pass(self, plan: Pass, stage: Stage) -> None:
         state, parts, events = self.state, self.parts, stage.samples[TRAIN]
+        trainer = Trainer(parts, self.settings)
         number, at = len(state.results) + 1, state.position
         if not at.step:
-            state.keeper.set_up(parts, plan, number - 1)
+            state.keeper.set_up(parts, plan, number - 1, keep_untrained=self.refit is not None)
         began = time.perf_counter() - at.seconds
         feed = trainer.feed(plan, events)
         fresh = at.fresh if at.step else trainer.start(plan, feed)
@@ -125,14 +143,16 @@ class Run:
                 now = time.perf_counter()
                 state.position = Position(
                     step=step, rows=rows, loss=total, fresh=fresh,
-                    seconds=now - began, elapsed=now - run_began,
+                    seconds=now - began, elapsed=now - self._began,
                 )  # fmt: skip
                 self.checkpoints.save(state, parts.snapshot())
         seconds = time.perf_counter() - began
         # The last step can break the weights after the last loss was seen.
         if not np.isfinite(parts.raw_scores(events.head(_ROWS_CHECKED))).all():
-            raise trainer.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
-        valid, raw = self._measure(trainer, stage, VALID)
+            raise diverged(
+                parts, self.settings, f"The scores stopped being finite in epoch {plan.epoch}"
+            )
+        valid = self._measure(stage, VALID)
         result = PassResult(
             number=number,
             epoch=plan.epoch,
@@ -146,53 +166,43 @@ class Run:
             rows=rows,
             seconds=seconds,
             rows_per_second=rows / seconds,
-            elapsed=time.perf_counter() - run_began,
+            elapsed=time.perf_counter() - self._began,
             train_loss=total / rows,
-            valid=valid,
+            valid=valid.metrics if valid else None,
         )
         state.results.append(result)
         state.position = Position(elapsed=result.elapsed)
-        self._choose_members(result, raw, stage)
+        self._choose_members(result, valid)
         is_best = self.results.best(state.results) is result and self.results.merit(result) > -inf
         self.progress.pass_finished(result, is_best)
         if self.checkpoints:
             self.checkpoints.save(state, parts.snapshot())
 
-    def _choose_members(self, result: PassResult, raw: Scores | None, stage: Stage) -> None:
+    def _choose_members(self, result: PassResult, valid: Measured | None) -> None:
         keeper, size, metric = self.state.keeper, self.settings.ensemble, self.settings.metric
-        if self.keep == "banks" or result.warm_up:
+        if result.warm_up or (valid is None and self.refit is not None):
             return
-        if not isinstance(self.keep, str):
-            keeper.members = [number for number in self.keep if number <= result.number]
-        elif self.keep == "last" or raw is None:
-            keeper.members = [*keeper.members, result.number][-size:]
+        if valid is not None:
+            keeper.scores[result.number] = valid.raw
+        if self.keep != "best" or valid is None:
+            members = [*keeper.members, result.number][-1 if self.keep == "banks" else -size :]
         elif size == 1:
-            keeper.members = [self.results.best(self.state.results).number]
+            members = [self.results.best(self.state.results).number]
         else:
-            samples = self._restored(stage.samples[VALID], stage.samples[TRAIN])
-
-            def merit_of(mean: NDArray[np.float32]) -> float:
-                scores = self.parts.calibration(mean.astype(np.float64))
-                return merit(metric, self.parts.measure(samples, scores)[metric])
-
-            keeper.admit(result.number, raw, size, merit_of)
-
-    def _measure(
-        self, trainer: Trainer, stage: Stage, part: int
-    ) -> tuple[Metrics, Scores] | tuple[None, None]:
-        """The metrics of a part, and its raw scores."""
-        if part not in stage.samples:
-            return None, None
-        parts, samples = self.parts, self._restored(stage.samples[part], stage.samples[TRAIN])
-        raw = parts.raw_scores(samples)
-        if not np.isfinite(raw).all():
-            raise trainer.diverged("The scores are no longer finite")
-        if part == VALID and self.recalibrate:
-            labels, weights = (
-                each.astype(np.float64) for each in (samples.labels[:, 0], samples.weights)
+            members = keeper.best_together(
+                size, partial(merit_of, self.parts, valid.samples, metric)
             )
-            parts.calibration = parts.calibration.fitted(raw, labels, weights)
-        return parts.measure(samples, parts.calibration(raw)), raw
+        keeper.choose(members, with_weights=self.keep != "banks")
+
+    def _measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
+        """How the model does on a part, or how the `raw` scores that it gave before do."""
+        if part not in stage.samples:
+            return None
+        parts, samples = self.parts, self._restored(stage.samples[part], stage.samples[TRAIN])
+        raw = parts.raw_scores(samples) if raw is None else raw
+        if not np.isfinite(raw).all():
+            raise diverged(parts, self.settings, "The scores are no longer finite")
+        return measured(parts, samples, raw, recalibrate=part == VALID and self.recalibrate)
 
     def _restored(self, samples: Samples, train: Samples) -> Samples:
         return with_negatives_restored(samples, train, self.settings.calibration.negative_rate)
@@ -210,8 +220,3 @@ class Run:
         }
         self.state.periods.append(record)
         self.progress.period_scored(record)
-
-
-def _with_remedies(stated: ModelSettings, plan: Pass) -> ModelSettings:
-    remedies = plan.trial.remedies if plan.trial else {}
-    return stated.model_copy(update={"embeddings": stated.embeddings.model_copy(update=remedies)})

@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from reclick.errors import InputError
+from reclick.model.parts import Trial
 
 Schedule = Literal[
     "auto", "meda", "direct", "meda-incremental",
@@ -14,15 +15,6 @@ Schedule = Literal[
     "network-frozen", "network-frozen-later", "network-reset-same", "network-reset",
     "bank-pretrained", "bank-pretrained-frozen",
 ]  # fmt: skip
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One of the cures that `auto` tries."""
-
-    name: str
-    remedies: Mapping[str, Any] = field(default_factory=dict)
-    """The settings of the embeddings that it changes."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +39,14 @@ class Pass:
     keeping: frozenset[int] = frozenset()
     """The earlier passes whose weights later ones may start from."""
 
+    @property
+    def remedies(self) -> Mapping[str, Any]:
+        return self.trial.remedies if self.trial else {}
+
 
 _PRETRAINED: dict[str, Any] = {"period": 2, "keeping": frozenset({1})}
 _LATER_PASSES: dict[Schedule, dict[str, Any]] = {
+    "auto": {"bank_start": "fresh"},  # where there are no validation rows to search on
     "direct": {},
     "meda": {"bank_start": "fresh"},
     "bank-frozen": {"frozen": "bank"},

@@ -9,15 +9,22 @@ from reclick.data.periods import PeriodRule
 from reclick.embeddings.settings import ResetSettings
 from reclick.metrics import Metric
 from reclick.model.calibration import CalibrationSettings
-from reclick.training.schedules import Schedule, selected_banks
+from reclick.training.schedules import Schedule, pretrains, selected_banks
 
 
 def _as_text(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
+class AutoSettings(Config):
+    lazy_l2: PositiveFloat = 30.0
+    """The first strength of `embeddings.lazy_l2` that `auto` tries."""
+    staleness: PositiveFloat = 2.0
+    """The first strength of `embeddings.staleness` that it tries."""
+
+
 class TrainingSettings(Config):
-    schedule: Schedule = "meda"
+    schedule: Schedule = "auto"
     """`auto` tries the cures and keeps the best. docs/training.md describes each schedule."""
     banks: int | None = Field(None, ge=1, le=256)
     """How many banks `meda-incremental` keeps. Each gets one pass over each period. Unset: 4."""
@@ -57,6 +64,7 @@ class TrainingSettings(Config):
     """How long training goes between checkpoints. There is also one after each pass."""
     keep_versions: PositiveInt = 3
     """How many versions the model folder keeps, the current one among them."""
+    auto: AutoSettings = AutoSettings()
     reset: ResetSettings = ResetSettings()
     calibration: CalibrationSettings = CalibrationSettings()
 
@@ -75,6 +83,8 @@ class TrainingSettings(Config):
             raise ValueError(
                 f"an ensemble of {self.ensemble} needs {flag} {self.ensemble} or more, not {most}"
             )
+        if self.refit and (incremental or pretrains(self.schedule)):
+            raise ValueError(f"{self.schedule} goes period by period, and cannot refit. Drop refit")
         if self.schedule == "auto" and self.keep == "last":
             raise ValueError("auto keeps the best pass. For --keep last, name another --schedule")
         for rule in self.select.split("/"):

@@ -57,6 +57,8 @@ class Results:
 def merit(metric: Metric, value: float | None) -> float:
     if value is None:
         return -float("inf")
+    if metric == "calibration":
+        return -abs(value - 1)
     return value if is_better(metric, *_HIGHER) else -value
 
 
@@ -68,7 +70,7 @@ def until_done(
     for done, plan in enumerate(passes, start=1):
         yield replace(plan, rate=rate)
         waited = len(results) - results.best().number
-        if waited:
+        if waited and not results.last.warm_up:
             rate *= settings.rate_cut
         if planned is not None:
             if done >= planned:

@@ -1,0 +1,42 @@
+"""Turning a model's raw scores on held-out rows into its calibration and its metrics."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.data.samples import Samples
+from reclick.metrics import Metric, Metrics
+from reclick.model.parts import Parts
+from reclick.training.stopping import merit
+
+Scores = NDArray[np.float64]
+
+_MOST_ROWS_OF_A_CLASS = 1_000_000
+
+
+class Measured(NamedTuple):
+    samples: Samples
+    raw: Scores
+    metrics: Metrics
+
+
+def measured(parts: Parts, samples: Samples, raw: Scores, recalibrate: bool) -> Measured:
+    if recalibrate:
+        rows, weights = _enough_to_calibrate(samples)
+        labels = samples.labels[rows, 0].astype(np.float64)
+        parts.calibration = parts.calibration.fitted(raw[rows], labels, weights)
+    return Measured(samples, raw, parts.measure(samples, parts.calibration(raw)))
+
+
+def merit_of(parts: Parts, samples: Samples, metric: Metric, raw: Scores) -> float:
+    return merit(metric, parts.measure(samples, parts.calibration(raw))[metric])
+
+
+def _enough_to_calibrate(samples: Samples) -> tuple[NDArray[np.intp], Scores]:
+    """All the rows, or a share of each class that has very many, weighted to stand for it."""
+    positive = samples.positive.view(np.uint8)
+    shares = (_MOST_ROWS_OF_A_CLASS / np.bincount(positive, minlength=2).clip(1)).clip(max=1)
+    chances = np.random.default_rng(0).random(len(positive), np.float32)
+    rows = np.flatnonzero(chances < shares.astype(np.float32)[positive])
+    return rows, samples.weights[rows] / shares[positive[rows]]
