@@ -62,11 +62,11 @@ class DataFlags:
 @dataclass(kw_only=True)
 class TrainingFlags:
     model: str | None = None
-    """dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp. By default the data decides."""
+    """Unless the data decides: dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp."""
     loss: str | None = None
     """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None
-    """auto (the default: the best cure on validation rows), meda, direct or meda-incremental."""
+    """auto (the default: it finds the best cure), meda, direct or meda-incremental."""
     epochs: int | None = None
     """Run exactly this many passes. Without it, training stops by itself."""
     banks: int | None = None
