@@ -50,7 +50,12 @@ class DataSet:
         notices = self._last[1].notices
         prepared = replace(self._last[1], notices=Notices([*notices.notes], [*notices.warnings]))
         given = {key: value for layer in layers for key, value in flatten(layer)}
-        return prepared, resolve(*layers, defaults=defaults_for(prepared, stated, given))
+        chosen = resolve(*layers, defaults=defaults_for(prepared, stated, given))
+        if chosen.negatives != stated.negatives:
+            pipeline = replace(prepared.pipeline, settings=DataSettings.part_of(chosen))
+            samples = pipeline.samples_by_part(prepared.rows)
+            prepared = replace(prepared, pipeline=pipeline, samples=samples)
+        return prepared, chosen
 
     def train(
         self,

@@ -62,7 +62,7 @@ class DataFlags:
 @dataclass(kw_only=True)
 class TrainingFlags:
     model: str | None = None
-    """Unless the data decides: dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp."""
+    """dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp. Unset: by the data."""
     loss: str | None = None
     """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None

@@ -17,7 +17,7 @@ from reclick.data.pipeline import Pipeline
 from reclick.data.split import TEST, TRAIN, VALID, split
 from reclick.data.vocabulary import VocabularySettings
 from reclick.embeddings.settings import Remedies
-from reclick.errors import AlreadyTrainedError, InputError
+from reclick.errors import AlreadyTrainedError, InputError, suggest
 from reclick.model.parts import Lineage, Parts, Trial
 from reclick.training.checkpoints import BASE_MODEL
 from reclick.training.checks import check_update, latest_time
@@ -94,6 +94,7 @@ def update(
             "Nothing was changed. Leave it out, or pass --force.",
             wholly=len(known) == len(ledger),
         )
+    check_tables_named(parts)
     check_update(parts, rows, arrival.notices, force)
     periods, first = cut_periods(rows, settings.periods), pipeline.encoder.period + 1
     numbers = range(first, first + len(periods))
@@ -143,6 +144,16 @@ def update(
         vocabulary,
         is_update=True,
     )
+
+
+def check_tables_named(parts: Parts) -> None:
+    embeddings, tables = parts.settings.embeddings, parts.pipeline.encoder.sizes
+    for setting, names in (("strengths", embeddings.strengths), ("muted", embeddings.muted)):
+        for name in (name for name in names if name not in tables):
+            raise InputError(
+                f"embeddings.{setting} names {name!r}, which is no column with a table of its own. "
+                + suggest(name, tables)
+            )
 
 
 def _overruled(trial: Trial, stated: Remedies) -> Trial:

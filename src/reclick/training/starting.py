@@ -20,7 +20,7 @@ from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
 from reclick.training.calibrating import plan_calibration
 from reclick.training.checks import check_run, check_warm_up, latest_time
-from reclick.training.jobs import Job
+from reclick.training.jobs import Job, check_tables_named
 from reclick.training.run import Run
 from reclick.training.schedules import Pass, incremental_passes, pretrains, repeated_passes
 from reclick.training.search import Search, thin_columns
@@ -35,6 +35,7 @@ def first_training(prepared: Prepared, model: ModelSettings, settings: TrainingS
     parts = Parts.blank(pipeline, model, resolve_device(settings.device), settings.bank_count)
     parts.calibration = plan_calibration(prepared, parts.loss.meaning, settings.calibration)
     check_run(parts, prepared, settings)
+    check_tables_named(parts)
     parts.loss.fit(_in_float64(train.labels[:, 0]), _in_float64(train.weights))
     parts.add_network(settings.seed)
 
