@@ -288,4 +288,3 @@ def test_scored_samples_know_their_own_items_and_any_column_of_the_file():
     assert not items.filter(~positive).equals(later["item"])
     assert scored.column("category").to_list() == [f"c{item % 10}" for item in items]
     assert scored.column("note").to_list() == np.repeat(later["note"], 2).tolist()
-    assert scored.counts("item").tolist() == [(events[:400]["item"] == i).sum() for i in items]

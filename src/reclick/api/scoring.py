@@ -8,7 +8,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.api.running import warn
-from reclick.data.encoder import Encoder
 from reclick.data.notices import Notices
 from reclick.data.samples import Samples
 from reclick.data.scoring import blocks_to_score, labelled_rows, refreshed
@@ -27,7 +26,6 @@ class Scored:
     unseen: dict[str, float]
     columns: pl.DataFrame
     """The columns that were asked for, by row of the input: `samples.rows` points into them."""
-    encoder: Encoder
 
     def column(self, name: str) -> pl.Series:
         """For each sample. A sampled negative has its own item's attributes, else its event's."""
@@ -35,13 +33,6 @@ class Scored:
         if items is not None and (found := Table.of(items, "the items").find(name)):
             return items[found].gather(np.asarray(samples.items)).alias(name)
         return self.columns[name].gather(samples.rows)
-
-    def counts(self, name: str) -> NDArray[np.int64]:
-        """For each sample, how often training saw its ID in a column; 0 if it has no row."""
-        samples = self.samples
-        counts = np.append(0, self.encoder.vocabularies[name].frame["count"].to_numpy())
-        at = samples.items if name in samples.by_item else samples.rows
-        return counts[np.asarray((samples.by_row | samples.by_item)[name])[at]]
 
 
 class Predictions(Iterator[pl.DataFrame]):
@@ -108,4 +99,4 @@ def score_labelled(
     rows, wanted = labelled_rows(pipeline, data, columns, notices)
     warn(notices.warnings + notices.notes, stacklevel=4)
     samples, unseen = pipeline.held_out_samples(rows), pipeline.unseen_shares(rows)
-    return Scored(samples, parts.scores(samples), unseen, wanted, pipeline.encoder)
+    return Scored(samples, parts.scores(samples), unseen, wanted)

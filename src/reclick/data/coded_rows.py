@@ -59,11 +59,11 @@ class CodedRows:
     def balanced(self, most: int, random: np.random.Generator) -> "CodedRows":
         """About `most` rows of a common class, and all of a rare one."""
         positive = self.positive
-        count = np.count_nonzero(positive)
+        count = int(np.count_nonzero(positive))
         shares = most / max(count, 1), most / max(len(self) - count, 1)
 
         def drawn(at: slice) -> Array:
-            return random.random(at.stop - at.start) < np.where(positive[at], *shares)
+            return np.asarray(random.random(at.stop - at.start) < np.where(positive[at], *shares))
 
         return self.filter(arrays.computed(len(self), drawn))
 

@@ -59,11 +59,13 @@ class IdCoder:
     def _number(self, ids: pl.Series) -> Array:
         ids = ids.cast(pl.String if self._is_text else pl.Int64).alias("id")
         marks = ids.hash() if self._is_text else ids.fill_null(0)
-        given = marks.to_numpy(writable=True).view(np.uint64), ids.is_null().to_numpy(writable=True)
+        given = marks.to_numpy(writable=True).view(np.uint64)
+        missing = ids.is_null().to_numpy(writable=True)
         codes, is_new, done = np.empty(len(ids), np.int32), np.zeros(len(ids), bool), 0
         while True:
-            table = self._slots, self._marks, self._count
-            done, self._count = _number(*given, done, *table, codes, is_new)
+            done, self._count = _number(
+                given, missing, done, self._slots, self._marks, self._count, codes, is_new
+            )
             if done == len(ids):
                 break
             self._grow()

@@ -28,7 +28,7 @@ def fingerprint(pieces: Iterable[Hashes]) -> str:
     """Of hashes in their order, however they are cut into pieces."""
     digest = hashlib.sha256()
     for piece in pieces:
-        digest.update(np.ascontiguousarray(piece, "<u8"))
+        digest.update(np.ascontiguousarray(piece, "<u8").data)
     return digest.hexdigest()[:32]
 
 

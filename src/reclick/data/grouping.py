@@ -68,7 +68,7 @@ def changes(*columns: Array) -> Array:
 def distinct_pairs(first: Indices, second: Indices) -> Array:
     """Sorted, each as `first << 32 | second`."""
     pairs = np.sort(first.astype(np.int64) << 32 | second)
-    return pairs[changes(pairs)]  # type: ignore[no-any-return]
+    return pairs[changes(pairs)]
 
 
 def _is_sorted(values: Array) -> bool:

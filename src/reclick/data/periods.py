@@ -57,13 +57,13 @@ def ledger_entries(rows: CodedRows, rule: PeriodRule) -> dict[str, str]:
 def _fingerprints(rows: CodedRows, rule: PeriodRule) -> dict[str, str]:
     """They are made of sums, so shuffled rows have the same ones."""
     (codes, names), hashes = _periods(rows, rule), rows.hashes()
-    sums = np.zeros((3, len(names)), np.uint64)
+    sums = np.zeros((2, len(names)), np.uint64)
     for at in arrays.blocks(len(rows)):
         own = codes[at].astype(np.intp)
-        for total, terms in zip(sums, (np.uint64(1), hashes[at], mix(hashes[at])), strict=True):
-            np.add.at(total, own, terms)
+        np.add.at(sums[0], own, hashes[at])
+        np.add.at(sums[1], own, mix(hashes[at]))
     found: dict[str, str] = {}
-    for at_name in np.flatnonzero(sums[0]):
+    for at_name in np.flatnonzero(sums.any(axis=0)):
         found.setdefault(fingerprint([sums[:, at_name]]), names[at_name])
     return found
 

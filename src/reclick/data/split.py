@@ -113,7 +113,7 @@ def _by_last_events(rows: CodedRows, shares: dict[int, float]) -> Parts:
 def _at_random(rows: CodedRows, shares: dict[int, float], seed: int) -> Parts:
     """Whole requests, those with a positive and those without each in proportion."""
     requests, positive = rows.requests(), rows.positive
-    has_positive, occurs = positive, np.True_
+    has_positive, occurs = positive, arrays.constant(len(rows), True, bool)
     if requests is not None:
         count = int(requests.max()) + 1
         has_positive, occurs = (arrays.tally(requests, count, e) > 0 for e in (positive, None))
