@@ -77,14 +77,14 @@ def child(task: str, log: Path, model: Path) -> None:
             end("prepare")
             if task == "again":
                 os._exit(0)
-            self.rows = self.left = rows
+            self.rows, self.done = rows, 0
 
         def rows_trained(self, rows: int) -> None:
-            self.left -= rows
-            if not self.left:
+            self.done += rows
+            if self.done == self.rows:
                 end("pass", rows=self.rows)
-            elif (self.left + rows) * 10 // self.rows != self.left * 10 // self.rows:
-                print(f"    {1 - self.left / self.rows:.0%}", file=sys.stderr, flush=True)
+            elif self.done % 10_000_000 < rows:
+                print(f"    {self.done / self.rows:.0%} of the pass", file=sys.stderr, flush=True)
 
     if task == "predict":
         loaded = reclick.load(model)

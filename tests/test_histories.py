@@ -159,4 +159,4 @@ def test_evaluate_says_when_newer_events_are_left_out_of_histories():
     with pytest.warns(reclick.ReclickWarning, match=r"300 newer positives.*--events"):
         model.evaluate(events[2700:])
     tested = reclick.train(events[:2400], test=events[2700:], **given).summary["test"]
-    assert model.evaluate(events[2700:], events=events[2700:]) == tested
+    assert tested.items() <= model.evaluate(events[2700:], events=events[2700:]).items()

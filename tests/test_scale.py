@@ -5,6 +5,7 @@ import io
 import os
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -205,6 +206,12 @@ def test_a_damaged_entry_is_made_again(cached, damage):
     (entry,) = cached.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
     assert (is_hit(), is_hit()) == (False, True)
+
+
+def test_runs_at_the_same_time_share_one_entry(cached):
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(is_hit, ["log.csv"] * 3))
+    assert (len(list(cached.iterdir())), is_hit()) == (1, True)
 
 
 def test_the_entries_used_longest_ago_make_room(cached, monkeypatch):

@@ -73,8 +73,7 @@ def predict(
 def _check_is_no_input(out: Path, inputs: list[str]) -> None:
     from reclick.data import sources
 
-    named = (given for given in inputs if given != "-")
-    if out.exists() and any(out.samefile(f) for given in named for f in sources.files_of(given)):
+    if out.exists() and any(map(out.samefile, sources.files(inputs))):
         raise InputError(
             f"{out} is an input, and the scores would replace it. Choose another --out."
         )

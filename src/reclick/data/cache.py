@@ -127,7 +127,7 @@ def _key(given: list[Source | None], settings: DataSettings, real_labels: bool) 
         return None
     try:
         files = [sources.files(source, settings.read) for source in given[:-1]]
-        files.append(sources.files(given[-1]))
+        files.append(sources.files(given[-1], settings.read.for_tables()))
         if sum(file.stat().st_size for each in files for file in each) < FEWEST_BYTES:
             return None
         contents = [[(str(file), _digests(file)) for file in each] for each in files]
