@@ -5,6 +5,7 @@ import torch
 from reclick.data.ragged import Ids
 from reclick.data.samples import Batch
 from reclick.embeddings import EmbeddingSettings, Field, Lookup, NumbaBank, TorchBank
+from reclick.embeddings.settings import ResetSettings
 
 CPU = torch.device("cpu")
 OPTIMIZERS = ["rowwise-adagrad", "adagrad", "adam"]
@@ -17,6 +18,7 @@ def all_lookups(width):
         "fields": Lookup((USER, ITEM, PAST), width),
         "sum": Lookup((PAST,), width, "sum"),
         "sqrt": Lookup((PAST,), width, "sqrt"),
+        "newest": Lookup((PAST,), width, "sqrt", newest=2),
         "tokens": Lookup((PAST,), width, None),
         "first_order": Lookup((ITEM, PAST), 1, space="first_order"),
     }
@@ -40,10 +42,12 @@ def random_batch(random, size=64, longest=6):
 def fresh(kind, lookups, device=CPU, **settings):
     bank = kind(lookups.values(), {"user": 5000, "item": 40}, EmbeddingSettings(**settings), device)
     bank.reset([0])
+    bank.pass_rows, bank.batch_rows = 640, 64
     return bank
 
 
 def train_step(bank, lookups, batch, seed=0):
+    bank.catch_up(lookups, batch)
     answers, generator = bank.lookup(lookups, batch), torch.Generator().manual_seed(seed)
     gradients = {
         n: torch.randn(a.shape, generator=generator).to(bank.device) for n, a in answers.items()
@@ -53,12 +57,13 @@ def train_step(bank, lookups, batch, seed=0):
 
 
 @pytest.mark.parametrize("optimizer", OPTIMIZERS)
-@pytest.mark.parametrize("width", [3, 16])
+@pytest.mark.parametrize("width", [3, 20])
+@pytest.mark.parametrize("remedy", [{}, {"lazy_l2": 900}, {"staleness": 2, "batch_l2": 50}])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_CUDA)])
-def test_kernels_equal_the_reference(optimizer, width, device):
+def test_kernels_equal_the_reference(optimizer, width, remedy, device):
     lookups, random = all_lookups(width), np.random.default_rng(0)
-    fast = fresh(NumbaBank, lookups, optimizer=optimizer)
-    reference = fresh(TorchBank, lookups, torch.device(device), optimizer=optimizer)
+    fast = fresh(NumbaBank, lookups, optimizer=optimizer, **remedy)
+    reference = fresh(TorchBank, lookups, torch.device(device), optimizer=optimizer, **remedy)
     for step, longest in enumerate([6, 0, 1, 50, 6]):
         batch = random_batch(random, longest=longest)
         got, expected = (train_step(bank, lookups, batch, step)[0] for bank in (fast, reference))
@@ -144,3 +149,78 @@ def test_initialisers(init, deviation):
     weights = fresh(NumbaBank, {"user": Lookup((USER,), 16)}, init=init).tables["main/user"].weights
     assert weights.std().item() == pytest.approx(deviation, rel=0.02)
     assert abs(weights.mean().item()) < deviation / 50
+
+
+ITEMS = {"item": Lookup((ITEM,), 4)}
+
+
+def touch(bank, row, gradient):
+    """One step of 64 samples, a tenth of a pass, that all hold `row`."""
+    batch = batch_of(item=Ids(np.full(64, row, np.int32)))
+    bank.catch_up(ITEMS, batch)
+    bank.step(ITEMS, batch, {"item": torch.full((64, 1, 4), gradient / 64)})
+    return bank.tables["main/item"].weights[row].clone()
+
+
+@pytest.mark.parametrize(
+    ("idle", "strength", "left"), [(0, 1, 1), (3, 1, 0.4), (3, 0.5, 0.7), (9, 1, 0)]
+)
+def test_staleness_decay_follows_its_formula(idle, strength, left):
+    bank = fresh(NumbaBank, ITEMS, staleness=2, strengths={"item": strength})
+    before = touch(bank, 7, 1.0)
+    for _ in range(idle):
+        touch(bank, 8, 1.0)
+    torch.testing.assert_close(touch(bank, 7, 0.0), before * left)
+
+
+def test_lazy_l2_equals_a_penalty_on_the_whole_table_at_every_step():
+    bank = fresh(NumbaBank, ITEMS, lazy_l2=64)
+    dense = touch(bank, 7, 2.0)
+    for _ in range(9):
+        touch(bank, 8, 1.0)
+        # Adagrad's rate is 0.1 / 2, and the mean loss of 640 rows gains 64 / 640 * w ** 2 / 2.
+        dense -= 0.1 / 2 * 64 / 640 * dense
+    bank.settle()
+    torch.testing.assert_close(bank.tables["main/item"].weights[7], dense, rtol=2e-4, atol=0)
+
+
+def test_mini_batch_aware_l2_is_shared_among_a_rows_occurrences():
+    bank = fresh(NumbaBank, ITEMS, batch_l2=64, optimizer="adagrad")
+    bank.counts = {"item": np.full(40, 5, np.float32)}
+    before = bank.tables["main/item"].weights[7].clone()
+    touch(bank, 7, 0.0)
+    torch.testing.assert_close(bank.tables["main/item"].state[7].sqrt(), before.abs() / 5)
+
+
+@pytest.mark.parametrize("kind", [NumbaBank, TorchBank])
+def test_shared_lists_give_what_their_copies_do(kind):
+    lookups = {name: each for name, each in all_lookups(8).items() if each.pooling}
+    plain = random_batch(np.random.default_rng(0))
+    shared = plain.ids["past"]._replace(owners=np.arange(64) // 3)
+    outcomes = []
+    for past in (shared, shared.expanded()):
+        bank = fresh(kind, lookups)
+        answers, _ = train_step(bank, lookups, batch_of(**plain.ids | {"past": past}))
+        outcomes.append(answers | bank.state_dict())
+    torch.testing.assert_close(*outcomes, rtol=1e-4, atol=1e-5)
+
+
+def test_a_partial_reset_keeps_a_share_and_spares_small_tables():
+    lookups = all_lookups(4)
+    bank, noise = fresh(NumbaBank, lookups), fresh(NumbaBank, lookups)
+    train_step(bank, lookups, random_batch(np.random.default_rng(0)))
+    before = {name: each.clone() for name, each in bank.state_dict().items()}
+    bank.reset([1], ResetSettings(keep=0.25, min_rows=41))
+    noise.reset([1])
+    expected = 0.25 * before["weights/main/user"] + noise.tables["main/user"].weights
+    torch.testing.assert_close(bank.tables["main/user"].weights[1:], expected[1:])
+    assert torch.equal(bank.tables["main/item"].weights, before["weights/main/item"])
+    assert torch.equal(bank.tables["main/item"].state, before["state/main/item"])
+
+
+def test_the_appendixs_noise_is_smaller_for_frequent_ids():
+    bank = fresh(NumbaBank, {"user": Lookup((USER,), 16)})
+    bank.counts = {"user": np.repeat(np.float32([1, 8]), 2500)}
+    bank.reset([0], ResetSettings(noise="counts", epsilon=4))
+    lengths = bank.tables["main/user"].weights.norm(dim=1).view(2, -1)
+    assert lengths.mean(dim=1).tolist() == pytest.approx([2 * 16 / 4, 2 * 16 / 32], rel=0.02)

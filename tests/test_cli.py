@@ -79,7 +79,7 @@ TRAIN = ["train", "log.csv", "--out", "model"]
         (["train", "log.csv"], "--out"),
         (["train", "log.csv", "--out", "."], "no reclick model"),
         ([*TRAIN, "--label", "lable"], "Did you mean 'label'?"),
-        ([*TRAIN, "--label", "price"], "log.csv, row 1: column 'price' holds"),
+        ([*TRAIN, "--label", "price"], "log.csv, line 2: column 'price' holds"),
         ([*TRAIN, "--set", "patients=2"], "Did you mean 'patience'?"),
         ([*TRAIN, "--set", "epochs"], "gives no value"),
         ([*TRAIN, "--config", "log.csv"], "Give a TOML file"),

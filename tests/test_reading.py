@@ -9,8 +9,8 @@ from datetime import UTC, date, datetime
 import numpy as np
 import pandas as pd
 import polars as pl
-import pytest
 import pyarrow as pa
+import pytest
 import xlsxwriter
 from logs import prepared
 

@@ -13,6 +13,7 @@ from reclick.training.loop import Trainer
 DROPOUT = ["--set", "network.dropout=0.2", "--batch-size", 100]
 COMMANDS = {
     "early stopping": ["train", "log.csv", "--schedule", "direct", "--set", "patience=2"],
+    "search": ["train", "log.csv", "--epochs", 9, "--ensemble", 2, "--set", "refit=true"],
     "events": [
         "train",
         "events.csv",
@@ -73,7 +74,8 @@ def test_a_run_that_is_stopped_again_and_again_gives_the_same_bytes(run, signall
     assert [stop.status for stop in stops] == [130, 143, 130]
     assert "--resume" in stops[0].err
     assert "Resuming at step 4 of pass 1" in stops[1].out
-    assert run(*command).status == 0
+    while (last := signalled(command, 19)).status:
+        assert last.status == 130
     assert current_files("broken") == current_files("unbroken")
     assert not [path for path in Path("broken").glob(".*") if path.is_dir()]
 

@@ -306,7 +306,9 @@ def test_stray_times_are_noted_and_leave_the_split_alone(clicks):
 
 
 def test_row_numbers_and_row_ids_are_dropped_with_a_word(clicks):
-    frame = clicks.with_columns(line=pl.int_range(pl.len()) % 2000, id=pl.int_range(pl.len()) * 7919)
+    frame = clicks.with_columns(
+        line=pl.int_range(pl.len()) % 2000, id=pl.int_range(pl.len()) * 7919
+    )
     assert "Left out as row numbers or row IDs: line, id." in reclick.inspect(frame)["notes"]
 
 

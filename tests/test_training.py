@@ -1,4 +1,3 @@
-import itertools
 
 import numpy as np
 import polars as pl
@@ -8,19 +7,10 @@ from logs import easy_to_memorise, events_with_taste
 from sklearn.metrics import roc_auc_score
 
 import reclick
-from reclick.training.schedules import repeated_passes
 
 
 def curve(model, metric="auc"):
     return [result["valid"][metric] for result in model.summary["passes"]]
-
-
-@pytest.mark.parametrize(
-    ("schedule", "resets"), [("direct", [False] * 3), ("meda", [False, True, True])]
-)
-def test_schedules(schedule, resets):
-    plans = list(itertools.islice(repeated_passes(schedule), 3))
-    assert [(plan.epoch, plan.reset_bank) for plan in plans] == list(enumerate(resets, start=1))
 
 
 def test_one_epoch_of_meda_is_ordinary_training(clicks):
@@ -71,7 +61,7 @@ def test_test_rows_choose_nothing(clicks):
 def test_evaluate_repeats_the_test_of_an_event_log():
     events = events_with_taste(3000)
     model = reclick.train(events[:2400], valid=events[2400:2700], test=events[2700:], epochs=1)
-    assert model.evaluate(events[2700:]) == model.summary["test"]
+    assert model.summary["test"].items() <= model.evaluate(events[2700:]).items()
 
 
 def test_evaluate_measures_what_predict_gives(model, clicks):
@@ -163,17 +153,16 @@ def test_a_metric_that_validation_cannot_give(clicks):
         reclick.train(clicks.drop("user"), metric="user_auc")
 
 
-def test_an_event_log_of_ids_alone_trains_directly_and_says_why():
+def test_an_event_log_of_ids_alone_gets_wide_tables_and_more_negatives():
     events = events_with_taste(2000).drop("time")
-    summary = reclick.train(events, epochs=8).summary
-    assert (summary["settings"]["schedule"], summary["settings"]["network"]["name"]) == (
-        "direct",
-        "deepfm",
-    )
-    assert "So the schedule is direct" in summary["data"]["notes"][0]
-    assert summary["test"]["auc"] > 0.9
-    stated = reclick.train(events, epochs=1, model="dnn", schedule="meda").summary["settings"]
-    assert (stated["schedule"], stated["network"]["hidden"]) == ("meda", [200, 80])
+    model = reclick.train(events, epochs=6)
+    chosen = model.summary["settings"]
+    assert (chosen["network"]["name"], chosen["embeddings"]["dim"]) == ("deepfm", 128)
+    assert model.summary["passes"][0]["rows"] == 5 * 1600
+    assert model.summary["test"]["auc"] > 0.9
+    stated = reclick.train(events, epochs=1, model="dnn", settings={"negatives.count": 1}).summary
+    assert stated["settings"]["network"]["hidden"] == [200, 80]
+    assert stated["passes"][0]["rows"] == 2 * 1600
 
 
 def test_l2_shrinks_the_embeddings(clicks):

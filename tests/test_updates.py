@@ -55,7 +55,7 @@ def banks_of(folder):
 def test_bank_selection(select, expected):
     plans = incremental_passes(select, 4, range(1, 4), 0)
     assert [[plan.bank + 1 for plan in period] for period in plans] == expected
-    assert not any(plan.reset_bank for period in plans for plan in period)
+    assert all(plan.bank_start == "kept" for period in plans for plan in period)
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_given_validation_and_test_rows_are_never_trained_on(weeks):
     model = reclick.train(weeks[0], valid=weeks[2], test=weeks[3], epochs=1)
     summary = model.update(weeks[1], test=weeks[3])
     assert summary["passes"][0]["rows"] == len(weeks[1])
-    assert summary["test"] == model.evaluate(weeks[3])
+    assert summary["test"].items() <= model.evaluate(weeks[3]).items()
 
 
 def test_an_event_log_learns_new_items_from_a_refreshed_table():

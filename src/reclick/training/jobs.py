@@ -99,11 +99,9 @@ def update(
     periods, first = cut_periods(rows, settings.periods), pipeline.encoder.period + 1
     numbers = range(first, first + len(periods))
     passes = incremental_passes(settings.select, len(parts.shelf), numbers, parts.lineage.epochs)
+    if len(parts.networks) > 1 and settings.select != "all":
+        raise InputError("Every bank of an ensemble scores, so an update trains all. Drop select.")
     if parts.lineage.trials:
-        if settings.select != "all":
-            raise InputError(
-                "Every bank of this model scores, so an update trains all. Drop select."
-            )
         trials = [_overruled(trial, parts.settings.embeddings) for trial in parts.lineage.trials]
         passes = [[replace(plan, trial=trials[plan.bank]) for plan in each] for each in passes]
     held_out = {part: each for part, each in arrival.rows.items() if part != TRAIN}

@@ -14,9 +14,10 @@ from reclick.model.parts import Trial
 from reclick.training.progress import PassResult
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
-from reclick.training.stopping import Results, fill_ensemble, is_out_of_time
+from reclick.training.stopping import Results, ensemble_extras, is_out_of_time
 
 _FEWEST_PASSES = 2
+_BUDGET_FOR_ALL = 8
 _GAINS_TO_COME = 3
 """A trial's gains shrink from pass to pass. Those to come may add up to so many of its last."""
 _STEP = 3
@@ -41,6 +42,7 @@ class _Runner:
     gain: float = 0.0
     """That of its last pass, over its best before."""
     failures: int = 0
+    waits: bool = False
 
     @property
     def trial(self) -> Trial:
@@ -66,18 +68,27 @@ class Search:
 
     def passes(self) -> Iterator[Pass]:
         """The first is one ordinary epoch, so the best of them is never worse than that."""
-        yield from self._race(_Runner("meda"), *self._rivals())
+        meda, rivals, budget = _Runner("meda"), self._rivals(), self._passes_left()
+        if _FEWEST_PASSES < budget < _BUDGET_FOR_ALL:
+            # Too few passes to start everything, so the likeliest cure goes first.
+            self.runners.append(meda)
+            yield from self._advance(meda)
+            meda.waits = True
+            yield from self._race(rivals[0])
+            meda.waits = False
+            yield from self._race()
+        else:
+            yield from self._race(meda, *rivals)
         yield from self._tune_strength()
         if self.thin and not self.stated.muted:
             leader = self._leader()
             yield from self._race(_Runner(leader.cure, leader.strength, self.thin))
-        leader = self._leader()
+        # MEDA can use any number of passes.
         if self.settings.epochs is None:
-            last = Pass(max(each.epoch for each in self.results.passes), trial=leader.trial)
-            yield from fill_ensemble(self.results, self.settings, last)
-        # An exact number of passes was asked for. MEDA can use any number.
+            for _ in ensemble_extras(self.results, self.settings):
+                yield from self._advance(meda)
         while len(self.results) < (self.settings.epochs or 0):
-            yield from self._advance(self.runners[0])
+            yield from self._advance(meda)
 
     def _rivals(self) -> list[_Runner]:
         if self.stated.lazy_l2 or self.stated.staleness:
@@ -86,7 +97,7 @@ class Search:
         return [_Runner("lazy_l2", first.lazy_l2), _Runner("staleness", first.staleness)]
 
     def _race(self, *entering: _Runner) -> Iterator[Pass]:
-        if self.runners and self._passes_left() < _FEWEST_PASSES:
+        if entering and self.runners and self._passes_left() < _FEWEST_PASSES:
             return
         self.runners += entering
         while not self.results.counted or self._passes_left() > 0:
@@ -145,7 +156,7 @@ class Search:
         return {each.number for each in (*best, *runner.passes[-1:])}
 
     def _promise(self, runner: _Runner) -> float:
-        if runner.failures >= 2:
+        if runner.failures >= 2 or runner.waits:
             return -inf
         if sum(not each.warm_up for each in runner.passes) < _FEWEST_PASSES:
             return inf

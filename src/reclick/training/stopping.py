@@ -76,7 +76,9 @@ def until_done(
             if done >= planned:
                 return
         elif results.counted and (waited >= settings.patience or is_spent(results, settings)):
-            yield from fill_ensemble(results, settings, replace(plan, rate=1.0))
+            # Passes of MEDA, since more of the same would only overfit.
+            for extra in ensemble_extras(results, settings):
+                yield Pass(plan.epoch + extra, bank_start="fresh", period=plan.period)
             return
 
 
@@ -91,18 +93,10 @@ def is_out_of_time(results: Results, settings: TrainingSettings) -> bool:
     return results.minutes * (1 + 1 / len(results)) > settings.max_minutes
 
 
-def fill_ensemble(results: Results, settings: TrainingSettings, last: Pass) -> Iterator[Pass]:
-    """Passes of MEDA, which never overfit, while an ensemble lacks good ones: at most its size."""
-    for extra in range(settings.ensemble):
-        lacks_any = len(results.counted) < settings.ensemble
-        if results.good() >= settings.ensemble or (
-            is_out_of_time(results, settings) and not lacks_any
-        ):
+def ensemble_extras(results: Results, settings: TrainingSettings) -> Iterator[int]:
+    """Counts the passes to add while an ensemble lacks good ones: fewer than its size."""
+    for extra in range(1, settings.ensemble):
+        may_stop = len(results.counted) >= settings.ensemble and is_out_of_time(results, settings)
+        if may_stop or results.good() >= settings.ensemble:
             return
-        yield Pass(
-            last.epoch + extra + 1,
-            bank_start="fresh",
-            period=last.period,
-            trial=last.trial,
-            after=None if extra else results.best().number,
-        )
+        yield extra

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+
+import reclick
+from reclick.training.keeping import Keeper
+
+OPTIONS = {"schedule": "meda", "batch_size": 200, "keep": "last"}
+
+
+def logit(scores):
+    return np.log(scores / (1 - scores))
+
+
+@pytest.fixture(scope="module")
+def folder(clicks, tmp_path_factory):
+    path = tmp_path_factory.mktemp("ensemble")
+    reclick.train(clicks[:3000], epochs=3, ensemble=2, **OPTIONS).save(path)
+    return path
+
+
+def test_it_averages_the_logits_of_its_passes(clicks, folder):
+    alone = [reclick.train(clicks[:3000], epochs=n, **OPTIONS).predict(clicks) for n in (2, 3)]
+    np.testing.assert_allclose(
+        logit(reclick.load(folder).predict(clicks)), logit(np.array(alone)).mean(0)
+    )
+
+
+def test_an_update_trains_every_pair(clicks, folder):
+    before, model = reclick.load(folder), reclick.load(folder)
+    assert [each["bank"] for each in model.update(clicks[3000:])["passes"]] == [1, 2]
+    assert model._parts.pairs == [(0, 0), (1, 1)]
+    for old, new in zip(before._parts.networks, model._parts.networks, strict=True):
+        assert not torch.equal(old.head[0].weight, new.head[0].weight)
+    with pytest.raises(reclick.InputError, match="Drop select"):
+        before.update(clicks[3000:], settings={"select": "odd"})
+
+
+def test_validation_is_that_of_the_whole_and_each_member_keeps_its_cure(clicks, run):
+    clicks[:2500].write_csv("log.csv")
+    clicks[2500:3000].write_csv("valid.csv")
+    flags = ["--valid", "valid.csv", "--epochs", 3, "--ensemble", 3, "--history", 0]
+    done = run("train", "log.csv", "--out", "model", "--batch-size", 200, "--json", *flags)
+    assert "take 3 times the time and memory" in " ".join(done.err.split())
+    model = reclick.load("model")
+    assert model.evaluate("valid.csv")["logloss"] == pytest.approx(done.json["valid"]["logloss"])
+    trials = [each["trial"] for each in model.update(clicks[3000:])["passes"]]
+    assert trials == [each["trial"] for each in done.json["passes"]]
+    decays = [model._parts.bank(at).tables["main/item"].touched is not None for at in range(3)]
+    assert decays == [False, True, True]
+
+
+def test_incremental_banks_share_one_network(clicks):
+    options = {"schedule": "meda-incremental", "banks": 3, "batch_size": 200}
+    model = reclick.train(clicks[:3000], ensemble=2, **options)
+    model.update(clicks[3000:])
+    assert model._parts.pairs == [(0, 1), (0, 2)]
+
+
+def test_a_member_that_errs_in_its_own_way_beats_a_near_copy():
+    keeper = Keeper(scores={1: np.array([1.0]), 2: np.array([1.1]), 3: np.array([-1.2])})
+    assert keeper.best_together(2, lambda mean: -abs(mean[0])) == [2, 3]
+
+
+def test_more_members_than_passes(clicks):
+    with pytest.raises(reclick.InputError, match="ensemble of 4 needs --epochs 4 or more"):
+        reclick.train(clicks, ensemble=4, epochs=2)
