@@ -97,9 +97,9 @@ def _cells(shared: dict[str, Any], chosen: Settings, pipeline: Pipeline) -> list
 
     epochs, most_ids = chosen.epochs or _EPOCHS, max(pipeline.encoder.sizes.values(), default=0)
     remedies: dict[str, dict[str, Any]] = {
-        _STALENESS: {"embeddings.staleness": 2.0},
-        _LAZY_L2: {"embeddings.lazy_l2": 10.0, "rate_cut": 0.3},
-        "mini-batch aware L2": {"embeddings.batch_l2": 10.0},
+        _STALENESS: {"embeddings.staleness": chosen.auto.staleness},
+        _LAZY_L2: {"embeddings.lazy_l2": chosen.auto.lazy_l2, "rate_cut": 0.3},
+        "mini-batch aware L2": {"embeddings.batch_l2": chosen.auto.lazy_l2},
         "partial reset": {"schedule": "meda", "reset.keep": 0.5},
         "dropout": {"network.dropout": 0.3},
         "batch norm": {"network.batch_norm": True},

@@ -10,8 +10,10 @@ import numpy as np
 from reclick.metrics import METRICS, Metric
 from reclick.metrics.bootstrap import RESAMPLES, Floats, interval
 from reclick.metrics.differences import Difference, difference
-from reclick.studies.runner import PARTS, Result
+from reclick.studies.runner import Result
 from reclick.training.stopping import merit
+
+PARTS = ("valid", "test")
 
 
 @dataclass(frozen=True)

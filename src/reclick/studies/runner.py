@@ -14,13 +14,13 @@ from reclick.api.dataset import DataSet
 from reclick.api.evidence import truth_of
 from reclick.data.fingerprint import fingerprint, row_hashes
 from reclick.data.pipeline import DataSettings
-from reclick.data.prepare import Prepared
 from reclick.data.samples import Samples
-from reclick.data.split import TEST, VALID
+from reclick.data.sources import rereadable
+from reclick.data.split import VALID
 from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
 from reclick.inspection import describe
-from reclick.metrics.bootstrap import deviations
+from reclick.metrics.bootstrap import Floats, deviations
 from reclick.model.parts import Parts
 from reclick.settings import Settings, resolve
 from reclick.studies.folder import StudyFolder
@@ -30,7 +30,6 @@ from reclick.training.progress import Progress
 Result = dict[str, Any]
 """A run as JSON. `resamples` has, by part, the rows' fingerprint and each metric's deviations."""
 
-PARTS = {"valid": VALID, "test": TEST}
 _NO_EFFECT_ON_RESULTS = {"checkpoint_seconds", "keep_versions"}
 
 
@@ -52,9 +51,15 @@ class AbandonedError(Exception):
         self.result, self.is_final = result, is_final
 
 
-class _HeldOut(Progress):
-    def stage_started(self, parts: Parts, samples: Mapping[int, Samples]) -> None:
-        self.samples = samples
+class _Resampler(Progress):
+    def __init__(self) -> None:
+        self.resamples: dict[str, Any] = {}
+
+    def held_out_scored(self, parts: Parts, scored: Mapping[str, tuple[Samples, Floats]]) -> None:
+        for name, (samples, scores) in scored.items():
+            truth = truth_of(samples, parts.pipeline)
+            moves = {m: each.round(8).tolist() for m, each in deviations(truth, scores).items()}
+            self.resamples[name] = {"rows": truth.fingerprint, "unit": truth.unit, "moves": moves}
 
 
 @dataclass
@@ -63,8 +68,13 @@ class Runner:
     folder: StudyFolder
     display: StudyDisplay
     score_test: bool = True
-    _fingerprints: dict[str, list[str]] = field(default_factory=dict)
     _warned: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        # Runs that read the data differently each read it anew, which a pipe would not allow.
+        given = self.data.valid, self.data.test, self.data.join
+        others = (None if each is None else rereadable(each) for each in given)
+        self.data = DataSet(rereadable(self.data.data), *others)
 
     def introduce(self, settings: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
         """Read and show the data. A fault in it ends the study here, not cell by cell."""
@@ -120,14 +130,10 @@ class Runner:
     def _key(self, settings: Mapping[str, Any], purpose: str) -> str:
         """It changes with the data's content, any setting, and the release."""
         prepared, chosen = self.data.prepare([settings])
-        reading = (
-            DataSettings.part_of(chosen).model_dump_json()
-            + prepared.pipeline.schema.model_dump_json()
-        )
-        if reading not in self._fingerprints:
-            self._fingerprints[reading] = _content(prepared)
+        tables = prepared.pipeline.tables.values()
         facts = [
-            self._fingerprints[reading],
+            [rows.fingerprint for rows in prepared.rows.values()],
+            [fingerprint([row_hashes(table)]) for table in tables],
             prepared.pipeline.schema.model_dump(mode="json"),
             chosen.model_dump(mode="json", exclude=_NO_EFFECT_ON_RESULTS),
             sorted(settings.keys() - _NO_EFFECT_ON_RESULTS),
@@ -136,28 +142,18 @@ class Runner:
         return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:20]
 
     def _train(self, settings: Mapping[str, Any], probe: Probe) -> Result:
-        began, held_out = time.perf_counter(), _HeldOut()
+        began, resampler = time.perf_counter(), _Resampler()
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReclickWarning)
-            watchers = [self.display, held_out, probe]
+            watchers = [self.display, resampler, probe]
             model = self.data.train([settings], None, watchers, score_test=self.score_test)
         self._warn([str(each.message) for each in caught if each.category is ReclickWarning])
-        seconds, resamples = time.perf_counter() - began, {}
-        for name, part in PARTS.items():
-            if (samples := held_out.samples.get(part)) is not None:
-                truth = truth_of(samples, model._parts.pipeline)
-                moves = deviations(truth, model._parts.scores(samples))
-                resamples[name] = {
-                    "rows": truth.fingerprint,
-                    "unit": truth.unit,
-                    "moves": {metric: each.round(8).tolist() for metric, each in moves.items()},
-                }
-        wanted = ("passes", "kept_pass", "valid", "test", "settings", "choice")
+        wanted = ("passes", "kept_pass", "members", "valid", "test", "settings", "choice")
         return {
-            **{key: model.summary[key] for key in wanted if key in model.summary},
+            **{key: model.summary[key] for key in wanted},
             **probe.findings(),
-            "seconds": seconds,
-            "resamples": resamples,
+            "seconds": time.perf_counter() - began,
+            "resamples": resampler.resamples,
         }
 
     def _warn(self, messages: list[str]) -> None:
@@ -175,8 +171,3 @@ def _reason(error: Exception) -> str:
 
 def public(result: Result) -> Result:
     return {key: value for key, value in result.items() if not key.endswith("resamples")}
-
-
-def _content(prepared: Prepared) -> list[str]:
-    tables = [fingerprint([row_hashes(table)]) for table in prepared.pipeline.tables.values()]
-    return [rows.fingerprint for rows in prepared.rows.values()] + tables

@@ -15,8 +15,8 @@ Space = dict[str, Any]
 
 _CURE_KEYS = {"schedule", "rate_cut", "embeddings.staleness", "embeddings.lazy_l2"}
 _CURES: dict[str, Space] = {
-    "staleness": {"schedule": ["direct"], "embeddings.staleness": (0.25, 8.0)},
-    "lazy_l2": {"schedule": ["direct"], "embeddings.lazy_l2": (1.0, 200.0), "rate_cut": [0.3]},
+    "staleness": {"schedule": ["direct"], "embeddings.staleness": (0.1, 8.0)},
+    "lazy_l2": {"schedule": ["direct"], "embeddings.lazy_l2": (0.3, 200.0), "rate_cut": [0.3]},
     "meda": {"schedule": ["meda"]},
     "none": {"schedule": ["direct"]},
 }

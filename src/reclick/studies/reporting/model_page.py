@@ -13,7 +13,7 @@ _ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
 
 
 def model_page(model: Model, name: str, measured: Metrics | None, rival: str) -> Page:
-    summary, evidence = model.summary, model.summary.get("evidence") or {}
+    summary, evidence = model.summary, model.summary["evidence"]
     metric, held_out = summary["settings"]["metric"], filter(summary.get, ("valid", "test"))
     parts = {part: summary[part] | evidence.get(part, {}) for part in held_out}
     parts = parts if measured is None else {"given": measured}
@@ -67,11 +67,13 @@ def _quality(metrics: Metrics, metric: str, rows: str) -> list[str]:
 def _training_words(model: Model) -> list[str]:
     summary = model.summary
     passes, kept, settings = summary["passes"], summary["kept_pass"], summary["settings"]
-    metric, members = settings["metric"], len(summary.get("members", [kept]))
+    metric, members = settings["metric"], len(summary["members"])
     words = f"It is {settings['network']['name']}, trained with {summary['loss']}"
     if model.periods:
         return [f"{words} on {model.periods[-1]['period']} periods, one after another."]
     words += f" and the schedule {settings['schedule']}. "
+    if summary["choice"] and members == 1:
+        return [words + summary["choice"]["reason"]]
     if members > 1:
         words += f"It averages {members} of {len(passes)} passes"
     else:
@@ -79,7 +81,7 @@ def _training_words(model: Model) -> list[str]:
     first, now = ((each or {}).get(metric) for each in (passes[0]["valid"], summary["valid"]))
     if first is not None and now is not None and (kept > 1 or members > 1):
         words += f", with validation {metric} {now - first:+.4f} against the first"
-    return [f"{words}.", *([choice["reason"]] if (choice := summary.get("choice")) else [])]
+    return [f"{words}."]
 
 
 def _weak_slices(metrics: Metrics) -> list[str]:

@@ -1,14 +1,17 @@
-"""A model's passes and periods, as charts."""
+"""Passes and periods, as charts."""
 
 from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from reclick.display.sheets import Sheet
+from reclick.display.study_sheets import Study
 from reclick.display.text import number
 from reclick.studies.reporting.charts import COLOURS, Line, lines_chart
 from reclick.studies.reporting.page import Section
 
 Pass = Mapping[str, Any]
+Cell = Mapping[str, Any]
 
 _MOST_PERIODS_LISTED = 12
 
@@ -20,10 +23,10 @@ def is_reset(result: Pass, schedule: str) -> bool:
 
 def training_section(summary: Mapping[str, Any]) -> Section:
     passes, settings = summary["passes"], summary["settings"]
-    metric, kept = settings["metric"], summary.get("members", [summary["kept_pass"]])
+    metric, kept = settings["metric"], summary["members"]
     by_trial: dict[str, list[Pass]] = {}
     for result in passes:
-        by_trial.setdefault(result.get("trial") or "", []).append(result)
+        by_trial.setdefault(result["trial"] or "", []).append(result)
     has_trials = len(by_trial) > 1
     along = "epoch" if has_trials else "number"
     # With more trials than colours, those that were dropped soonest turn grey.
@@ -37,7 +40,7 @@ def training_section(summary: Mapping[str, Any]) -> Section:
         for trial, results in by_trial.items():
             name, is_faint = (trial if trial in coloured else "other trials"), trial not in coloured
             for result in results:
-                after = result.get("after", result["number"] - 1)
+                after = result["after"]
                 ends = [passes[after - 1], result] if 0 < after <= len(passes) else []
                 x, y = [end[along] for end in ends], [height(end) for end in ends]
                 found.append(Line(name, x, y, is_faint=is_faint, has_dots=False))
@@ -82,3 +85,30 @@ def period_sections(periods: Sequence[Mapping[str, Any]], metric: str) -> list[S
     ]
     text = "Each period was scored before it was trained on, as it would be in service."
     return [Section("Periods", text, charts, [Sheet(["period", "rows", *names], rows)])]
+
+
+def recipe_line(study: Study, name: str, metric: str | None) -> Line:
+    """Validation `metric`, or else the training loss."""
+    cells = [cell for cell in study["cells"] if cell["name"] == name and cell["passes"]]
+    by_pass = list(zip(*map(_main_line, cells), strict=False))
+    heights = [
+        [r["valid"][metric] if metric else r["train_loss"] for r in each] for each in by_pass
+    ]
+    schedule = cells[0].get("settings", {}).get("schedule", "")
+    return Line(
+        name,
+        range(1, len(by_pass) + 1),
+        [None if None in each else fmean(each) for each in heights],
+        resets=[at for at, each in enumerate(by_pass, 1) if is_reset(each[0], schedule)],
+    )
+
+
+def _main_line(cell: Cell) -> list[Any]:
+    """All the passes, or where `auto` tried several cures, those that led through the kept one."""
+    passes = cell["passes"]
+    if not (trial := passes[cell.get("kept_pass", 1) - 1]["trial"]):
+        return list(passes)
+    line = [result for result in passes if result["trial"] == trial][-1:]
+    while line[0]["after"]:
+        line.insert(0, passes[line[0]["after"] - 1])
+    return line
