@@ -99,3 +99,10 @@ def test_a_mistake_is_named(run, model, arguments, message):
     Path("broken/study.json").write_text("[]")
     result = run("report", *arguments.split())
     assert (result.status, message in result.err) == (2, True), result.err
+
+
+def test_auto_shows_each_cure_that_it_tried_and_why_it_chose(tmp_path):
+    model = reclick.train(easy_to_memorise(1500), batch_size=512, settings={"max_epochs": 6})
+    page, choice = Page(reclick.report(model, out=tmp_path / "a.html")), model.summary["choice"]
+    assert choice["reason"] in page.text
+    assert {trial["name"] for trial in choice["trials"]} <= set(page.texts)
