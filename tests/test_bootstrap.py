@@ -4,7 +4,7 @@ from sklearn.metrics import roc_curve
 
 from reclick.metrics import METRICS
 from reclick.metrics.assessment import assess
-from reclick.metrics.bootstrap import deviations
+from reclick.metrics.bootstrap import _resamples, deviations
 from reclick.metrics.curves import curves
 from reclick.metrics.differences import difference
 from reclick.metrics.truth import Truth
@@ -22,18 +22,20 @@ def population(random, users=60, each=14, real=False):
 
 
 @pytest.mark.parametrize("real", [False, True])
-def test_resamples_spread_as_those_of_a_naive_bootstrap(real):
-    random = np.random.default_rng(0)
-    truth, scores = population(random, real=real)
-    by_user, naive = np.arange(len(truth)).reshape(60, -1), []
-    for _ in range(400):
-        rows = by_user[random.integers(60, size=60)].ravel()
-        drawn = Truth(truth.labels[rows], truth.weights[rows], truth.users, real=real)
-        naive.append(drawn.measure(scores[rows]))
+def test_each_resample_gives_what_measuring_its_rows_anew_would(real):
+    truth, scores = population(np.random.default_rng(0), real=real)
+    (bundles, count), whole, naive = truth.bundles, truth.measure(scores), []
+    for times in _resamples(count).T[:100].astype(int):
+        drawn = np.repeat(np.arange(count), times)
+        rows = np.concatenate([np.flatnonzero(bundles == user) for user in drawn])
+        copy = Truth(truth.labels[rows], truth.weights[rows], truth.users, real=real)
+        naive.append(copy.measure(scores[rows]))
     moves = deviations(truth, scores)
-    assert set(moves) == {name for name in METRICS if naive[0][name] is not None}
+    assert set(moves) == {name for name in METRICS if whole[name] is not None}
     for name in moves:
-        assert moves[name].std() == pytest.approx(np.std([m[name] for m in naive]), rel=0.12), name
+        expected = np.array([metrics[name] - whole[name] for metrics in naive])
+        error = np.sqrt(np.mean((moves[name][:100] - expected) ** 2))
+        assert error <= (0.15 * expected.std() if name in ("auc", "gini") else 1e-5), name
 
 
 def test_intervals_cover_the_truth_only_when_users_are_resampled():

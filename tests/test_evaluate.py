@@ -75,12 +75,11 @@ def test_against_scores_the_same_negatives_whatever_the_rival_would_draw():
         events[:2000],
         events[2000:].with_columns(pl.col("item") + pl.col("time") % 2 * 200),
     )
-    model = reclick.train(past, history=0, **QUICK)
-    twin = reclick.train(past, history=0, settings={"negatives.held_out": 5}, **QUICK)
-    assert twin.evaluate(later)["rows"] == 3000
-    found = model.evaluate(later, against=twin)
+    model, twin = (reclick.train(past, settings={"negatives.held_out": n}, **QUICK) for n in (1, 5))
+    assert twin.evaluate(later, events=later)["rows"] == 3000
+    found = model.evaluate(later, against=twin, events=later)
     assert found["against"]["rows"] == found["rows"] == 1000
-    assert found["difference"]["auc"]["interval"] == pytest.approx([0, 0], abs=1e-9)
+    assert found["difference"]["auc"]["interval"] == pytest.approx([0, 0], abs=1e-4)
 
 
 def test_models_of_different_labels_are_not_compared():

@@ -121,10 +121,11 @@ def test_diagnose_finds_memorised_ids_in_the_embeddings(run):
     log = easy_to_memorise(5000)
     log[:3000].write_parquet("log.parquet")
     log[3000:].write_parquet("valid.parquet")
-    flags = ["--valid", "valid.parquet", "--epochs", "3", "--batch-size", "256"]
-    study = run(
-        "diagnose", "log.parquet", "--out", "d", *flags, "--set", "network.hidden=16", "--json"
-    ).json
+    Path("fast.toml").write_text(
+        "batch_size = 512\nlearning_rate = 0.01\nembeddings.learning_rate = 0.3\nnetwork.hidden = 16"
+    )
+    flags = ["--valid", "valid.parquet", "--epochs", "3", "--config", "fast.toml"]
+    study = run("diagnose", "log.parquet", "--out", "d", *flags, "--json").json
     assert (study["overfits"], study["where"]) == ("yes", "embeddings")
     assert not any(cell["error"] for cell in study["cells"])
     assert len(study["controls"]) == 9
@@ -133,7 +134,9 @@ def test_diagnose_finds_memorised_ids_in_the_embeddings(run):
     direct, meda = (cell for cell in study["cells"] if "within" in cell)
     assert direct["within"][-1]["auc"] == direct["passes"][-1]["valid"]["auc"]
     assert meda["distances"][0]["bank"]["cosine"] > 2 * direct["distances"][0]["bank"]["cosine"]
-    unwatched = reclick.train(log[:3000], valid=log[3000:], **ONE_EPOCH | {"epochs": 3}).summary
+    unwatched = reclick.train(
+        log[:3000], valid=log[3000:], schedule="direct", epochs=3, config="fast.toml"
+    ).summary
     assert unwatched["passes"][-1]["valid"] == direct["passes"][-1]["valid"]
     assert Path("d/report.html").read_text().count("<svg") == 11
 
@@ -146,14 +149,14 @@ def test_diagnose_claims_nothing_where_nothing_is_memorised():
 
 def test_tune_prunes_resumes_and_writes_settings_that_train_takes(run, trainings):
     LOG.write_csv("log.csv")
-    command = ["tune", "log.csv", "--out", "t", "--epochs", "4", "--schedule", "direct", "--json"]
-    command += ["--batch-size", "512", "--set", "network.hidden=16"]
-    first = run(*command, "--trials", "5").json
-    study = run(*command, "--trials", "10").json
-    assert (study["cells"][:6], len(trainings)) == (first["cells"], 11)
+    command = ["tune", "log.csv", "--out", "t", "--epochs", "5", "--schedule", "direct", "--json"]
+    command += ["--batch-size", "1024", "--set", "network.hidden=16"]
+    first = run(*command, "--trials", "4").json
+    study = run(*command, "--trials", "7").json
+    assert (study["cells"][:5], len(trainings)) == (first["cells"], 8)
     pruned = [cell for cell in study["cells"] if cell.get("remark") == "pruned"]
     assert pruned
-    assert all(len(cell["passes"]) < 4 for cell in pruned)
+    assert all(len(cell["passes"]) < 5 for cell in pruned)
     assert not any(cell["error"] or cell["test"] for cell in study["cells"])
     assert "batch_size" not in study["space"]
 

@@ -9,8 +9,7 @@ from reclick.api import evidence, scoring, slicing
 from reclick.api.scoring import Scored
 from reclick.data import sources
 from reclick.data.attributes import attach
-from reclick.data.notices import Notices
-from reclick.data.reading import without_empty_rows
+from reclick.data.pipeline import Pipeline
 from reclick.data.sources import Source
 from reclick.data.values import as_ids
 from reclick.errors import InputError, suggest
@@ -80,7 +79,7 @@ def _rival_scores(
         raise InputError("One model predicts clicks and the other values. Compare two of a kind.")
     events, join = events if schema.built else None, join if rival.pipeline.tables else None
     if scored.samples.items is not None:
-        rows = _with_the_same_negatives(rival, parts.pipeline.keys["item"], scored, data)
+        rows = _with_the_same_negatives(rival, parts.pipeline, scored, data)
         return scoring.predict(rival, rows, events, join)[0]
     theirs = scoring.score_labelled(rival, data, events, join)
     if not np.array_equal(theirs.samples.labels, scored.samples.labels):
@@ -91,9 +90,11 @@ def _rival_scores(
     return theirs.scores
 
 
-def _with_the_same_negatives(rival: Parts, item: str, scored: Scored, data: Source) -> pl.DataFrame:
+def _with_the_same_negatives(
+    rival: Parts, first: Pipeline, scored: Scored, data: Source
+) -> pl.DataFrame:
     """Each model would draw from its own catalogue, so the first one's samples are written out."""
-    table = without_empty_rows(sources.read(data), Notices())
+    table, item = sources.read(data, first.settings.read, schema=first.schema), first.keys["item"]
     key = table.require(item, "it is the item")
     frame = table.frame.with_columns(as_ids(table.frame[key]))
     attributes = (table.find(column.name) for column in rival.pipeline.schema.attributes("item"))

@@ -4,7 +4,7 @@ Each metric is written as a ratio of two sums over rows, so a resample only rewe
 sums. The same rows always get the same resamples, which makes any two models' paired.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -16,6 +16,8 @@ from reclick.metrics.truth import Truth
 
 Floats = NDArray[np.float64]
 Interval = list[float] | None
+Ratio = tuple[str, Any, Floats, Floats]
+"""Its name, the rows that its terms belong to, and the terms of its two sums."""
 
 LEVEL = 0.95
 RESAMPLES = 1000
@@ -32,25 +34,29 @@ _RANGES = {"gini": (-1, 1), "calibration": (-np.inf, np.inf)} | dict.fromkeys(
 def deviations(truth: Truth, scores: NDArray[Any]) -> dict[str, Floats]:
     """For each metric that can have an interval: its value in each resample, less its own."""
     found = {}
-    for name, rows, above, below in _ratios(truth, np.asarray(scores, np.float64)):
-        if (values := ratio(truth, above, below, rows)) is not None:
-            values = np.sqrt(values) if name == "rmse" else values
-            # A pair has two ends, so Gini moves twice as far as its rows' mean, and AUC half that.
-            found[name] = (values[1:] - values[0]) * (2 if name == "gini" else 1)
+    for name, value, moves in resampled(truth, _ratios(truth, np.asarray(scores, np.float64))):
+        if name == "rmse":
+            moves = np.sqrt(np.maximum(value + moves, 0)) - np.sqrt(value)
+        # A pair has two ends, so Gini moves twice as far as its rows' mean, and AUC half that.
+        found[name] = moves * (2 if name == "gini" else 1)
     return found
 
 
-def ratio(truth: Truth, above: Floats, below: Floats, rows: Any = slice(None)) -> Floats | None:
-    """The ratio of two sums over `rows`: first as it is, then in each resample."""
-    bundles, count = truth.bundles
-    sums = np.stack([np.bincount(bundles[rows], each, count) for each in (above, below)], axis=1)
-    whole = sums.sum(axis=0)
-    if np.count_nonzero(sums[:, 1]) < FEWEST_UNITS or whole[1] <= 0:
-        return None
-    drawn = np.vstack([whole, _resamples(count) @ sums])
-    values = np.full(len(drawn), whole[0] / whole[1])
-    np.divide(drawn[:, 0], drawn[:, 1], out=values, where=drawn[:, 1] > 0)
-    return values
+def resampled(truth: Truth, ratios: Iterable[Ratio]) -> list[tuple[str, float, Floats]]:
+    """For each ratio that enough units add to: its name, its value, and its deviations."""
+    (bundles, count), values, sums = truth.bundles, {}, []
+    for name, rows, *terms in ratios:
+        above, below = (np.bincount(bundles[rows], each, count) for each in terms)
+        if np.count_nonzero(below) >= FEWEST_UNITS and (whole := below.sum()) > 0:
+            values[name] = float(above.sum() / whole)
+            # Centred and scaled, the sums lose nothing in single precision, which is faster.
+            sums += [(above - values[name] * below) / whole, below / whole]
+    if not sums:
+        return []
+    drawn = (np.array(sums, np.float32) @ _resamples(count)).astype(np.float64)
+    above, below = drawn[::2], drawn[1::2]
+    moves = np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+    return list(zip(values, values.values(), moves, strict=True))
 
 
 def interval(value: float | None, moves: Floats | None, metric: str | None = None) -> Interval:
@@ -61,16 +67,15 @@ def interval(value: float | None, moves: Floats | None, metric: str | None = Non
     return [float(e) for e in (np.clip(ends, *_RANGES.get(metric, (0, 1))) if metric else ends)]
 
 
-@lru_cache(maxsize=2)
-def _resamples(count: int) -> Floats:
-    """(resamples, count): how often each bundle is drawn."""
-    drawn = np.random.default_rng(1).integers(count, size=(RESAMPLES, count))
-    drawn += np.arange(RESAMPLES)[:, None] * count
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
+@lru_cache(maxsize=4)
+def _resamples(count: int) -> NDArray[np.float32]:
+    """(count, resamples): how often each bundle is drawn."""
+    drawn = np.random.default_rng(1).integers(count, size=(count, RESAMPLES))
+    cells = (drawn * RESAMPLES + np.arange(RESAMPLES)).ravel()
+    return np.bincount(cells, minlength=drawn.size).reshape(drawn.shape).astype(np.float32)
 
 
-def _ratios(truth: Truth, scores: Floats) -> Iterator[tuple[str, Any, Floats, Floats]]:
-    """Each metric's name, the rows that its terms belong to, and the terms of its two sums."""
+def _ratios(truth: Truth, scores: Floats) -> Iterator[Ratio]:
     labels, weights = (np.asarray(each, np.float64) for each in (truth.labels, truth.weights))
     positive, every = labels > 0, slice(None)
     with_positives, with_negatives = (

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.metrics.bootstrap import Floats, interval, ratio
+from reclick.metrics.bootstrap import Floats, interval, resampled
 from reclick.metrics.truth import Truth
 
 _POINTS = 64
@@ -43,22 +43,19 @@ def _bin_of(sizes: NDArray[Any]) -> Any:
 
 def _bins(truth: Truth, scores: Floats, bins: Any) -> list[dict[str, Any]]:
     """Rows of about equal weight, from the lowest scores to the highest."""
-    found = []
+    found: dict[str, dict[str, Any]] = {}
+    ratios = []
     for each in range(_BINS - 1, -1, -1):
         rows = np.flatnonzero(bins == each)
         labels, weights = truth.labels[rows], truth.weights[rows].astype(np.float64)
-        if not weights.any():
-            continue
-        observed, drawn = (
-            float(np.average(labels, weights=weights)),
-            ratio(truth, weights * labels, weights, rows) if np.ptp(labels) else None,
-        )
-        found.append(
-            {
+        if weights.any():
+            found[str(each)] = {
                 "rows": len(rows),
                 "predicted": float(np.average(scores[rows], weights=weights)),
-                "observed": observed,
-                "interval": interval(observed, None if drawn is None else drawn[1:] - drawn[0]),
+                "observed": float(np.average(labels, weights=weights)),
+                "interval": None,
             }
-        )
-    return found
+            ratios += [(str(each), rows, weights * labels, weights)] if np.ptp(labels) else []
+    for name, observed, moves in resampled(truth, ratios):
+        found[name]["interval"] = interval(observed, moves)
+    return list(found.values())
