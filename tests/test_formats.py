@@ -59,12 +59,30 @@ YIDIAN = [(u, i, t * 1000, r % 3, r, i % 6, r // 4, 30 * (r // 4)) for u, i, r, 
 
 # The format, its files with the log first, the files to join, and the roles.
 CASES = {
-    "criteo": ("criteo", {"day_0": lines(map(criteo_row, range(ROWS)))}, 0, {"label": "label"} | CRITEO),
+    "criteo": (
+        "criteo",
+        {"day_0": lines(map(criteo_row, range(ROWS)))},
+        0,
+        {"label": "label"} | CRITEO,
+    ),
     "avazu": (
         "avazu",
         {
-            "train": ",".join(["id", "click", "hour", *AVAZU]) + "\n"
-            + lines(([9 * n + 5, 2**63 + n, n % 2, f"1410{21 + n // 24}{n % 24:02}", *[n * n % 97] * 6] for n in range(ROWS)), ",")
+            "train": ",".join(["id", "click", "hour", *AVAZU])
+            + "\n"
+            + lines(
+                (
+                    [
+                        9 * n + 5,
+                        2**63 + n,
+                        n % 2,
+                        f"1410{21 + n // 24}{n % 24:02}",
+                        *[n * n % 97] * 6,
+                    ]
+                    for n in range(ROWS)
+                ),
+                ",",
+            )
         },
         0,
         {"unnamed_1": "ignored", "id": "ignored", "click": "label", "hour": "time", **CLOCK}
@@ -82,7 +100,16 @@ CASES = {
         {
             "reviews.json": OLD_REVIEWS,
             "meta.json": records(
-                ({"asin": f"{i:010}", "title": "It's", "price": i + 0.5, "brand": f"b{i % 2}", "categories": [["Toys", f"Kind's, {i % 3}"], ["Other"]]} for i in range(24)),
+                (
+                    {
+                        "asin": f"{i:010}",
+                        "title": "It's",
+                        "price": i + 0.5,
+                        "brand": f"b{i % 2}",
+                        "categories": [["Toys", f"Kind's, {i % 3}"], ["Other"]],
+                    }
+                    for i in range(24)
+                ),
                 repr,
             ),
         },
@@ -94,7 +121,14 @@ CASES = {
         {
             "reviews.json": OLD_REVIEWS,
             "meta.json": records(
-                {"category": ["Toys", f"K{i % 3}"] * (i % 2), "title": "", "brand": f"b{i}", "main_cat": "Toys", "price": f"${i},000.50", "asin": f"{i % 24:010}"}
+                {
+                    "category": ["Toys", f"K{i % 3}"] * (i % 2),
+                    "title": "",
+                    "brand": f"b{i}",
+                    "main_cat": "Toys",
+                    "price": f"${i},000.50",
+                    "asin": f"{i % 24:010}",
+                }
                 for i in range(30)
             ),
         },
@@ -105,16 +139,31 @@ CASES = {
         "amazon",
         {
             "reviews.jsonl": records(
-                {"rating": r, "images": [], "asin": f"C{t}", "parent_asin": f"B{i}", "user_id": f"A{u}", "timestamp": t * 1000}
+                {
+                    "rating": r,
+                    "images": [],
+                    "asin": f"C{t}",
+                    "parent_asin": f"B{i}",
+                    "user_id": f"A{u}",
+                    "timestamp": t * 1000,
+                }
                 for u, i, r, t in EVENTS
             ),
             "meta.jsonl": records(
-                {"main_category": f"M{i % 2}", "price": i or None, "store": f"s{i % 4}", "categories": [], "details": {"a": 1}, "parent_asin": f"B{i}"}
+                {
+                    "main_category": f"M{i % 2}",
+                    "price": i or None,
+                    "store": f"s{i % 4}",
+                    "categories": [],
+                    "details": {"a": 1},
+                    "parent_asin": f"B{i}",
+                }
                 for i in range(24)
             ),
         },
         1,
-        {"user_id": "user", "parent_asin": "item", "rating": "ignored", "timestamp": "time"} | DESCRIBED,
+        {"user_id": "user", "parent_asin": "item", "rating": "ignored", "timestamp": "time"}
+        | DESCRIBED,
     ),
     "citeulike": (
         "citeulike",
@@ -127,43 +176,87 @@ CASES = {
         {
             "train_data.txt": lines(YIDIAN),
             "user_info.txt": lines(
-                (u, f"P{u % 2}", "Android", "江西", f"市{u % 3}", f"A_0_24:0.{u},A_25_29:0.1,A_30_39:0.2,A_40+:0.{u}", f"female:0.{u},male:0.5")
+                (
+                    u,
+                    f"P{u % 2}",
+                    "Android",
+                    "江西",
+                    f"市{u % 3}",
+                    f"A_0_24:0.{u},A_25_29:0.1,A_30_39:0.2,A_40+:0.{u}",
+                    f"female:0.{u},male:0.5",
+                )
                 for u in range(1, 13)
             ),
             "doc_info.txt": lines(
-                (i, '"标题', START * 1000, i % 3, f"类{i % 2}", f"类/{i % 4}", f"甲:1.5,乙{i % 2}:0.25") for i in range(24)
+                (
+                    i,
+                    '"标题',
+                    START * 1000,
+                    i % 3,
+                    f"类{i % 2}",
+                    f"类/{i % 4}",
+                    f"甲:1.5,乙{i % 2}:0.25",
+                )
+                for i in range(24)
             ),
         },
         2,
-        {"userId": "user", "itemId": "item", "showTime": "time", "showPos": "position", "click": "label", "keywords": "list", **CLOCK}
+        {
+            "userId": "user",
+            "itemId": "item",
+            "showTime": "time",
+            "showPos": "position",
+            "click": "label",
+            "keywords": "list",
+            **CLOCK,
+        }
         | dict.fromkeys(["network", "deviceName", "city", "category", "subcategory"], "category")
         | dict.fromkeys(["refresh", "A_0_24", "A_40+", "female", "images"], "number")
-        | dict.fromkeys(["duration", "OS", "province", "A_25_29", "A_30_39", "male", "title", "published"], "ignored"),
+        | dict.fromkeys(
+            ["duration", "OS", "province", "A_25_29", "A_30_39", "male", "title", "published"],
+            "ignored",
+        ),
     ),
     "libfm": (
         "libsvm",
-        {"a": "".join(f"{n % 2 * 2 - 1:+} {n % 5}:1 {5 + n % 7}:1 20:{n / 8}\n" for n in range(ROWS))},
+        {
+            "a": "".join(
+                f"{n % 2 * 2 - 1:+} {n % 5}:1 {5 + n % 7}:1 20:{n / 8}\n" for n in range(ROWS)
+            )
+        },
         0,
         {"label": "label", "value_20": "number", "field_1": "category", "field_2": "category"},
     ),
     "libsvm": (
         "libsvm",
-        {"a": "".join(f"{n % 2} qid:{n // 4} {n % 5}:1{' 9:1' * (n % 3 == 0)} # note\n" for n in range(ROWS))},
+        {
+            "a": "".join(
+                f"{n % 2} qid:{n // 4} {n % 5}:1{' 9:1' * (n % 3 == 0)} # note\n"
+                for n in range(ROWS)
+            )
+        },
         0,
         {"label": "label", "qid": "group", "features": "list"},
     ),
     "libffm": (
         "libffm",
-        {"a": "".join(f"{n % 2} 0:{n % 5}:1 1:7:{n / 8}{' 2:8:1 2:9:1' * (n % 3 == 0)}\n" for n in range(ROWS))},
+        {
+            "a": "".join(
+                f"{n % 2} 0:{n % 5}:1 1:7:{n / 8}{' 2:8:1 2:9:1' * (n % 3 == 0)}\n"
+                for n in range(ROWS)
+            )
+        },
         0,
         {"label": "label", "field_0": "category", "value_1": "number", "fields_2": "list"},
     ),
     "recbole": (
         "recbole",
         {
-            "ml.inter": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n" + lines(EVENTS),
+            "ml.inter": "user_id:token\titem_id:token\trating:float\ttimestamp:float\n"
+            + lines(EVENTS),
             "ml.user": "user_id:token\tage:token\n" + lines((u, 20 + u) for u in range(1, 13)),
-            "ml.item": "item_id:token\tclass:token_seq\tlook:float_seq\n" + lines((i, f"a b{i % 3}", f"0.5 {i}") for i in range(24)),
+            "ml.item": "item_id:token\tclass:token_seq\tlook:float_seq\n"
+            + lines((i, f"a b{i % 3}", f"0.5 {i}") for i in range(24)),
         },
         0,
         {"user_id": "user", "item_id": "item", "rating": "label", "timestamp": "time", **CLOCK}
@@ -171,47 +264,104 @@ CASES = {
     ),
     "fuxictr": (
         "fuxictr",
-        {"a": "label,user_id,item_id,item_history\n" + lines(((r // 4, u, i, f"0^{r}") for u, i, r, _ in EVENTS), ",")},
+        {
+            "a": "label,user_id,item_id,item_history\n"
+            + lines(((r // 4, u, i, f"0^{r}") for u, i, r, _ in EVENTS), ",")
+        },
         0,
         {"label": "label", "user_id": "user", "item_id": "item", "item_history": "list"},
     ),
     "dien": (
         "dien",
-        {"local_train_splitByUser": lines((r // 4, f"A{u}", f"B{i}", f"Art, {i % 3}", f"B1\x02B{r}", "Art, 1\x02Art, 2") for u, i, r, _ in EVENTS)},
+        {
+            "local_train_splitByUser": lines(
+                (r // 4, f"A{u}", f"B{i}", f"Art, {i % 3}", f"B1\x02B{r}", "Art, 1\x02Art, 2")
+                for u, i, r, _ in EVENTS
+            )
+        },
         0,
-        {"label": "label", "user": "user", "item": "item", "category": "category", "item_history": "list", "category_history": "list"},
+        {
+            "label": "label",
+            "user": "user",
+            "item": "item",
+            "category": "category",
+            "item_history": "list",
+            "category_history": "list",
+        },
     ),
     "movielens 100K": (
         "movielens",
         {
             "u.data": lines(EVENTS),
-            "u.item": lines(((i, "Café (1995)", "01-Jan-1995", "", "http://x", *(int(g == i % 19) for g in range(19))) for i in range(24)), "|").encode("latin-1"),
-            "u.user": lines(((u, 20 + u, "MF"[u % 2], "writer", f"0{u}") for u in range(1, 13)), "|"),
+            "u.item": lines(
+                (
+                    (
+                        i,
+                        "Café (1995)",
+                        "01-Jan-1995",
+                        "",
+                        "http://x",
+                        *(int(g == i % 19) for g in range(19)),
+                    )
+                    for i in range(24)
+                ),
+                "|",
+            ).encode("latin-1"),
+            "u.user": lines(
+                ((u, 20 + u, "MF"[u % 2], "writer", f"0{u}") for u in range(1, 13)), "|"
+            ),
         },
         2,
-        RATED | {"title": "ignored", "genres": "list", "age": "number"} | dict.fromkeys(["gender", "occupation", "zip"], "category"),
+        RATED
+        | {"title": "ignored", "genres": "list", "age": "number"}
+        | dict.fromkeys(["gender", "occupation", "zip"], "category"),
     ),
     "movielens 1M": (
         "movielens",
         {
             "ratings.dat": lines(EVENTS, "::"),
-            "movies.dat": lines(((i, "Up, Up: Two (1995)", "Drama|War"[: 5 + i % 2 * 4]) for i in range(24)), "::"),
-            "users.dat": lines(((u, "MF"[u % 2], 20 + u, u % 3, f"0{u}") for u in range(1, 13)), "::"),
+            "movies.dat": lines(
+                ((i, "Up, Up: Two (1995)", "Drama|War"[: 5 + i % 2 * 4]) for i in range(24)), "::"
+            ),
+            "users.dat": lines(
+                ((u, "MF"[u % 2], 20 + u, u % 3, f"0{u}") for u in range(1, 13)), "::"
+            ),
         },
         2,
-        RATED | {"title": "ignored", "genres": "list", "age": "number"} | dict.fromkeys(["gender", "occupation", "zip"], "category"),
+        RATED
+        | {"title": "ignored", "genres": "list", "age": "number"}
+        | dict.fromkeys(["gender", "occupation", "zip"], "category"),
     ),
     "mind": (
         "mind",
         {
             "behaviors.tsv": lines(map(mind_row, range(ROWS))),
-            "news.tsv": lines((f"N{i}", f"c{i % 2}", f"s{i % 4}", '"A quote'[i != 3 :], 'ends"', "http://x", "[]", "[]") for i in range(12)),
+            "news.tsv": lines(
+                (
+                    f"N{i}",
+                    f"c{i % 2}",
+                    f"s{i % 4}",
+                    '"A quote'[i != 3 :],
+                    'ends"',
+                    "http://x",
+                    "[]",
+                    "[]",
+                )
+                for i in range(12)
+            ),
         },
         0,
-        {"impression_id": "group", "user_id": "user", "time": "time", "history": "list", "news_id": "item", "clicked": "label"}
+        {
+            "impression_id": "group",
+            "user_id": "user",
+            "time": "time",
+            "history": "list",
+            "news_id": "item",
+            "clicked": "label",
+        }
         | {"category": "category", "subcategory": "category", **CLOCK},
     ),
-}  # fmt: skip
+}
 
 
 def written(folder, case):
@@ -309,7 +459,7 @@ def test_behaviours_can_be_chosen(tmp_path):
     log, notices = written(tmp_path, "taobao")[0], Notices()
     assert len(sources.read(log, ReadSettings(behaviors="buy"), notices)) == ROWS // 5
     assert notices.notes[0].endswith("events other than buy are left out: 96.")
-    with pytest.raises(InputError, match="no 'byu' event. Did you mean 'buy'"):
+    with pytest.raises(InputError, match=r"no 'byu' event. Did you mean 'buy'"):
         sources.read(log, ReadSettings(behaviors="byu"))
 
 

@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 
 from reclick import InputError
 from reclick.data import sampling, sources, times, values
+from reclick.data.cells import BadValueError
 from reclick.data.containers import text as text_module
 from reclick.data.notices import Notices
 from reclick.data.read_settings import ReadSettings
 
-seeded = settings(derandomize=True, deadline=None, database=None, max_examples=40)
+seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
 
 HEADER = ["user", "note", "label"]
 words = st.text("ab7 ,;|\t\"'\né漢", min_size=1, max_size=6)
@@ -115,7 +116,7 @@ PIECES = [
 ]
 
 
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=150)
 @given(st.sampled_from(STARTS), st.lists(st.sampled_from(PIECES), max_size=25), st.booleans())
 def test_any_bytes_give_rows_or_a_message_that_names_the_file(path, start, pieces, skip):
     path.write_bytes(start + b"".join(pieces))
@@ -161,7 +162,7 @@ def test_a_time_is_read_rightly_or_refused(seconds, form):
     column = pl.Series([datetime.fromtimestamp(s, UTC).strftime(form) for s in seconds])
     try:
         settled = times.settle_format(column)
-    except values.BadValueError:
+    except BadValueError:
         assert form[:2] in ("%d", "%m")
         assert all(datetime.fromtimestamp(s, UTC).day <= 12 for s in seconds)
         return

@@ -17,8 +17,10 @@ from logs import prepared
 import reclick
 from reclick import InputError
 from reclick.data import lists, sampling, sources, times, values
+from reclick.data.cells import BadValueError
 from reclick.data.containers import streams
 from reclick.data.notices import Notices
+from reclick.data.numbers import comma_use
 from reclick.data.read_settings import ReadSettings
 from reclick.data.reading import read_rows
 from reclick.data.split import VALID
@@ -70,6 +72,7 @@ def workbook(**sheets):
         zipped(**{"log.csv": CLEAN, "README.txt": "Words", "__MACOSX/log.csv": ""}),
         "My export\nMade on, 2024-01-31\n\n" + CLEAN,
         "My export,,\n,,\n" + CLEAN + ",,\n",
+        "Report,2024-01-31,12\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace("\n2", "\nuser,item,label\n2"),
         '{"user": 1, "item": "a", "label": 0}\n\n{"label": 1, "item": "b c", "user": "2"}',
@@ -77,11 +80,14 @@ def workbook(**sheets):
             Notes=[["Hi"]], Log=[["Title"], [], CLEAN.split()[0].split(","), [1, "a", 0], ROWS[1]]
         ),
     ],
-    ids=range(21),
+    ids=range(22),
 )
 def test_ordinary_spellings_of_a_text_file(tmp_path, content):
     frame = read(tmp_path, content)
-    assert (frame.columns, frame.rows()) == (["user", "item", "label"], ROWS)
+    text = frame.select(
+        values.as_ids(column).cast(pl.String).alias(column.name) for column in frame
+    )
+    assert (text.columns, text.rows()) == (["user", "item", "label"], ROWS)
 
 
 def test_quotes(tmp_path):
@@ -172,7 +178,7 @@ def test_ids(raw, expected):
 
 
 def test_a_float_that_lost_digits_is_no_id():
-    with pytest.raises(values.BadValueError, match="too large"):
+    with pytest.raises(BadValueError, match="too large"):
         values.as_ids(pl.Series([2.0**60]))
 
 
@@ -188,7 +194,7 @@ def test_labels(raw):
     "raw", [[0, 1, 2], [0, 1, -1], [0, 1, None], [0.0, 1.0, 0.5], ["0", "1", "x"]]
 )
 def test_odd_labels(raw):
-    with pytest.raises(values.BadValueError) as caught:
+    with pytest.raises(BadValueError) as caught:
         values.as_labels(pl.Series(raw))
     assert caught.value.row == 2
 
@@ -196,7 +202,7 @@ def test_odd_labels(raw):
 def test_numbers_with_commas():
     assert values.as_numbers(pl.Series(["1,5", "1.234,5", "NA"])).to_list() == [1.5, 1234.5, None]
     assert values.as_numbers(pl.Series(["1,234.5", "7"])).to_list() == [1234.5, 7]
-    with pytest.raises(values.BadValueError, match="decimals or thousands"):
+    with pytest.raises(BadValueError, match="decimals or thousands"):
         values.as_numbers(pl.Series(["1,234", "7"]))
 
 
@@ -223,7 +229,7 @@ def test_times(raw):
 
 def test_day_and_month_are_never_guessed():
     for text in ("01/02/2024", "01-02-03"):
-        with pytest.raises(values.BadValueError, match="time_format"):
+        with pytest.raises(BadValueError, match="time_format"):
             times.as_times(pl.Series([text]))
     stated = times.as_times(pl.Series(["01/02/2024"]), "%d/%m/%Y")
     assert stated.to_list() == times.as_times(pl.Series([date(2024, 2, 1)])).to_list()
@@ -343,11 +349,11 @@ def test_arrow_files_and_streams_come_in_chunks(tmp_path):
 
 
 def test_a_workbook_keeps_its_digits_and_dates(tmp_path):
-    rows = [["id", "share", "time"], [123456789012345, 0.25, datetime(2024, 1, 31, 12)]]
+    rows = [["id", "share", "time"], [123456789012345, 1.5e-11, datetime(2024, 1, 31, 12)]]
     frame = read(tmp_path, workbook(Long=[["a"], [1], [2]], Log=rows), sheet="Log")
     assert values.as_ids(frame["id"])[0] == 123456789012345
     assert (values.as_numbers(frame["share"])[0], times.as_times(frame["time"])[0]) == (
-        0.25,
+        1.5e-11,
         NOON * 10**6,
     )
 
@@ -411,14 +417,14 @@ def test_training_settles_how_times_are_written(trained, later, expected):
 
 
 def test_dates_in_both_orders_are_refused():
-    with pytest.raises(values.BadValueError, match="the other way round"):
+    with pytest.raises(BadValueError, match="the other way round"):
         times.settle_format(pl.Series(["13/02/2024", "02/14/2024"]))
 
 
 def test_a_number_reads_alone_as_it_did_in_training():
-    comma = values.comma_use(pl.Series(["1.234,5", "1.234"]))
+    comma = comma_use(pl.Series(["1.234,5", "1.234"]))
     assert values.as_numbers(pl.Series(["1.234"]), comma)[0] == 1234
-    comma = values.comma_use(pl.Series(["0,5", "1,234"]))
+    comma = comma_use(pl.Series(["0,5", "1,234"]))
     assert values.as_numbers(pl.Series(["1.234", "1,234", "1 234,5"]), comma).to_list() == [
         1.234,
         1.234,
@@ -437,3 +443,9 @@ def test_the_other_columns_show_what_a_mark_means(price, views):
     frame = pl.DataFrame({"label": [0, 1], "price": [price, "3"], "views": [views, "7"]})
     rows = read_rows(sources.read(frame), prepared(frame).pipeline.schema, labelled=True)
     assert rows.frame.row(0) == (2.5, 1200)
+
+
+def test_a_header_may_have_numbers_for_names(tmp_path):
+    assert read(tmp_path, "click,0,1\n1,.5,.6\n0,.7,.8\n").columns == ["click", "0", "1"]
+    assert read(tmp_path, "NA,0,1\n1,.5,.6\n0,.7,.8\n").height == 3
+    assert read(tmp_path, "2 7 1\n2 3 0\n").rows() == [("2", "7", "1"), ("2", "3", "0")]

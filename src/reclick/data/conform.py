@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.data import lists, times, values
+from reclick.data.cells import BadValueError, reject
 from reclick.data.schema import Column
 from reclick.data.table import Table
 from reclick.errors import InputError
@@ -26,7 +27,7 @@ def locating(table: Table, name: str) -> Iterator[None]:
     """Turn a bad value of a column into an error that names the file, the row and the column."""
     try:
         yield
-    except values.BadValueError as error:
+    except BadValueError as error:
         problem = f"{table.where(error.row)}: column {name!r} {error}"
         if error.bad is None or len(error.bad) != len(table):
             raise InputError(problem) from None
@@ -70,4 +71,4 @@ def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series
 
 def require_filled(table: Table, typed: pl.Series, why: str) -> None:
     with locating(table, typed.name):
-        values.reject(typed, typed.is_null(), f"but {why}. Fill it in, or remove the row.")
+        reject(typed, typed.is_null(), f"but {why}. Fill it in, or remove the row.")

@@ -12,9 +12,9 @@ from pydantic import Field
 from reclick.config import Config
 from reclick.data import arrays
 from reclick.data.columns import Listed, Numbers, Stored, ids_of, values_in
+from reclick.data.numbers import parse_numbers
 from reclick.data.ragged import Encoded, Slices
 from reclick.data.schema import Column, Schema
-from reclick.data.values import parse_numbers
 from reclick.data.vocabulary import Vocabulary, VocabularySettings
 
 UNKNOWN = 0

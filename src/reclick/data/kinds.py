@@ -4,16 +4,10 @@ import numpy as np
 import polars as pl
 
 from reclick.data import lists, names, times
+from reclick.data.cells import BadValueError, as_text, reject
+from reclick.data.numbers import comma_use, parse_numbers
 from reclick.data.schema import KINDS, Column, Comma, Role
-from reclick.data.values import (
-    BadValueError,
-    as_ids,
-    as_text,
-    comma_use,
-    parse_numbers,
-    reject,
-    words_for_missing,
-)
+from reclick.data.values import as_ids, words_for_missing
 
 ROW_NUMBER, ROW_ID = "it counts the rows", "nearly every row has a value of its own"
 
@@ -56,6 +50,8 @@ def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
         return column("ignored", "the logging policy's chance, which a new row does not have")
     if names.says_no_click(values.name):
         return column("ignored", "its name says that it is the label, inverted")
+    if _are_plain_numbers(values) and values.n_unique() > 1:
+        return column(*_scalar_kind(values, usual))
     if (values.dtype.is_temporal() and values.dtype != pl.Duration) or times.are_dates(values):
         return column("ignored", "a time, but not the row's own")
     if values.dtype in (pl.Struct, pl.Object):
@@ -110,6 +106,11 @@ def infer_list(
     if stated is None and has_fractions:
         return column("ignored", "lists of fractions, of differing lengths")
     return column("list", f"lists of {sizes.mean():.1f} values on average")
+
+
+def _are_plain_numbers(values: pl.Series) -> bool:
+    is_text = values.dtype == pl.String
+    return is_text and values.cast(pl.Float64, strict=False).count() == values.count()
 
 
 def _are_nested_as_text(values: pl.Series) -> bool:

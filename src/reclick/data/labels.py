@@ -6,11 +6,13 @@ import polars as pl
 
 from reclick.data import names, roles
 from reclick.data.attributes import follows_from
+from reclick.data.cells import BadValueError
 from reclick.data.conform import conform, locating
 from reclick.data.notices import Notices
+from reclick.data.numbers import comma_use
 from reclick.data.schema import Column, Entity
 from reclick.data.table import Table
-from reclick.data.values import BadValueError, as_labels, as_real_labels, comma_use
+from reclick.data.values import as_labels, as_real_labels
 from reclick.errors import InputError, suggest
 
 _THRESHOLDS = {5: 4, 10: 7, 100: 70}

@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.values import BadValueError, as_ids, as_text, parse_numbers, reject
+from reclick.data.cells import BadValueError, as_text, reject
+from reclick.data.numbers import parse_numbers
+from reclick.data.values import as_ids
 
 # Marks that separate values and do little else, and marks that ordinary text has too.
 CLEAR_SEPARATORS = "^|\x02"

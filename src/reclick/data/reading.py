@@ -7,13 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from reclick.data import lists, names
+from reclick.data.cells import reject
 from reclick.data.conform import conform, locating, require_filled
 from reclick.data.history import HistorySettings
 from reclick.data.rows import Rows
 from reclick.data.schema import ENTITIES, Column, Schema
 from reclick.data.table import Table
 from reclick.data.times import time_part
-from reclick.data.values import reject
 
 
 def without_empty_rows(table: Table, notices: object) -> Table:
@@ -59,9 +59,10 @@ def check_values(table: Table, schema: Schema, labelled: bool) -> None:
     """Raise as `read_rows` would for a bad value, whichever columns `table` has."""
     frame = conform(table, _used(schema, labelled), schema.time_format)
     _check_sequences(table, frame, schema)
-    for role in ("time", *ENTITIES * schema.events) if labelled else ():
-        if (name := schema.name_of(role)) in frame.columns:
-            require_filled(table, frame[name], f"the row needs its {role}")
+    needed = ("time", *ENTITIES * schema.events) if labelled else ()
+    for column in schema.columns:
+        if column.role in needed and column.name in frame.columns:
+            require_filled(table, frame[column.name], f"the row needs its {column.role}")
 
 
 def with_order(table: Table, rows: Rows, history: HistorySettings, first: int = 0) -> Rows:

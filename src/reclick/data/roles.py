@@ -4,9 +4,11 @@ import polars as pl
 
 from reclick.data import names, times
 from reclick.data.attributes import follows_from
+from reclick.data.cells import BadValueError
+from reclick.data.numbers import parse_numbers
 from reclick.data.schema import ENTITIES, SINGLE_ROLES, Column, ColumnSettings, Entity, Role
 from reclick.data.table import Table, words
-from reclick.data.values import BadValueError, as_labels, codes, parse_numbers
+from reclick.data.values import as_labels, codes
 from reclick.errors import InputError, suggest
 
 STATED = "you said so"

@@ -3,8 +3,9 @@
 import numpy as np
 import polars as pl
 
+from reclick.data.cells import MISSING_NUMBER, as_text, reject
+from reclick.data.numbers import parse_numbers
 from reclick.data.schema import TimePart
-from reclick.data.values import MISSING_NUMBER, as_text, parse_numbers, reject
 
 DAY_FIRST, MONTH_FIRST, COUNTER = "day-first", "month-first", "counter"
 
@@ -26,7 +27,8 @@ _CLOCK = (
 _DAY_OF_WEEK = r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s*"
 _DATES = (
     r"^(?<year>\d{4})[-/.年 ] ?(?<month>\d\d?|[a-z]+)[-/.月 ] ?(?<day>\d\d?)[日.]?$",
-    r"^(?<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?:of )?(?<month>[a-z]+)\.?,?[-/ ]?(?<year>\d{4}|\d\d)$",
+    r"^(?<day>\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?(?:of )?(?<month>[a-z]+)\.?,?[-/ ]?"
+    r"(?<year>\d{4}|\d\d)$",
     r"^(?<month>[a-z]+)\.?[-/ ]?(?<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]+(?<year>\d{4}|\d\d)$",
 )
 _OPEN_ORDER = r"^(?<a>\d\d?)[-/. ] ?(?<b>\d\d?)[-/.,] ?(?<year>\d{4}|\d\d)$"
@@ -90,9 +92,8 @@ def _parse(values: pl.Series, time_format: str | None) -> tuple[pl.Series, pl.Se
     if values.dtype in (pl.Datetime, pl.Date):
         return values.dt.epoch("us"), values.is_not_null()
     is_form = time_format is not None and "%" in time_format
-    if not is_form and (values.dtype.is_numeric() or _are_all_digits(values)):
-        numbers = _numbers(values)
-        return _from_numbers(numbers, time_format == COUNTER), numbers.is_not_null()
+    if not is_form and (plain := _plain_numbers(values)) is not None:
+        return _from_numbers(plain, time_format == COUNTER), plain.is_not_null()
     text = as_text(values, MISSING_NUMBER)
     times = pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
     if time_format is not None and is_form:
@@ -117,28 +118,26 @@ def _parse(values: pl.Series, time_format: str | None) -> tuple[pl.Series, pl.Se
     return times, text.is_not_null()
 
 
-def _are_all_digits(values: pl.Series) -> bool:
-    return values.dtype == pl.String and all(
-        part.cast(pl.Int64, strict=False).count() == part.count() for part in (values[:9], values)
-    )
+def _plain_numbers(values: pl.Series) -> pl.Series | None:
+    if values.dtype.is_numeric():
+        return values.cast(pl.Float64).fill_nan(None)
+    if values.dtype != pl.String:
+        return None
+    for part in (values.head(16), values):
+        whole = part.cast(pl.Int64, strict=False)
+        if whole.count() < part.count():
+            return None
+    return whole.cast(pl.Float64)
 
 
 def _numbers(values: pl.Series) -> pl.Series:
-    """Whole numbers where all are, so that nanoseconds keep their digits."""
-    if values.dtype.is_integer() or _are_all_digits(values):
-        whole = values.cast(pl.Int64, strict=False)
-        if whole.count() == values.count():
-            return whole
-    return parse_numbers(values, "decimals after dots" if _has_one_comma(values) else None)[0]
+    """Null where a value is no number. No time has its digits grouped by commas."""
+    plain = _plain_numbers(values)
+    return parse_numbers(values, "decimals")[0] if plain is None else plain
 
 
-def _has_one_comma(values: pl.Series) -> bool:
-    return values.dtype == pl.String and bool(values.str.contains(r"^\d{4,},\d+$").any())
-
-
-def _from_numbers(numbers: pl.Series, are_counters: bool) -> pl.Series:
+def _from_numbers(floats: pl.Series, are_counters: bool) -> pl.Series:
     """A value's size tells seconds, milliseconds, microseconds and nanoseconds apart."""
-    floats = numbers.cast(pl.Float64)
     size = floats.abs().fill_null(0).to_numpy()
     unit = sum((size >= edge).astype(np.int8) for edge in (1e11, 1e14, 1e17))
     floats = floats.set(pl.Series(size > 1e19), None)
@@ -150,7 +149,7 @@ def _from_numbers(numbers: pl.Series, are_counters: bool) -> pl.Series:
         times = (seconds.cast(pl.Int64) * 1_000_000).fill_null(times)
     for digits, form in _PACKED.items():
         if floats.is_between(1.9 * 10 ** (digits - 1), 2.2 * 10 ** (digits - 1)).any():
-            text = numbers.cast(pl.Int64, strict=False).cast(pl.String)
+            text = floats.cast(pl.Int64, strict=False).cast(pl.String)
             times = _packed(text, digits, form).fill_null(times)
     return times
 

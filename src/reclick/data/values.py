@@ -1,75 +1,22 @@
 """Reading one column as IDs, numbers, labels or weights, however it was stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.data.cells import DOUBTFUL, MISSING, as_text, reject
+from reclick.data.numbers import parse_numbers
 from reclick.data.schema import Comma
 from reclick.data.table import stack
 
-_MISSING = [
-    *("", "null", "NULL", "Null", "nan", "NaN", "NAN", "N/A", "n/a", "#N/A", "#NA", "<NA>", "\\N"),
-    *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"),
-]
-# These may be real categories (NA is Namibia), but never numbers.
-_DOUBTFUL = (
-    "NA",
-    "na",
-    "n.a.",
-    "None",
-    "none",
-    "NaT",
-    "nil",
-    "-",
-    "--",
-    "\u2013",
-    "\u2014",
-    "?",
-    ".",
-)
-MISSING_NUMBER = [*_MISSING, *_DOUBTFUL]
 _BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
 _LABEL_WORDS = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "verdadero"), "1"),
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), "0"),
 }
-_DECIMAL_COMMA = r"^[-+]?(\d*|\d{1,3}(\.\d{3})+),\d+([eE][-+]?\d+)?$"
-_THOUSANDS_COMMA = r"^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?$"
-_THOUSANDS_DOT = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
-_THOUSANDS_GAP = r"^[-+]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d+)?$"
-_NUMBER_LIKE = r"^[-+]?[\d.,]+$"
 _GROUPED_ID = r"^[1-9]\d{0,2}((,\d{3})+|([\s'\u2019]\d{3})+|(\.\d{3}){2,})(\.0+)?$"
-
-
-class BadValueError(Exception):
-    """A value that its column's role cannot take. The caller adds the file and the column."""
-
-    def __init__(self, row: int, problem: str, bad: pl.Series | None = None) -> None:
-        super().__init__(problem)
-        self.row, self.bad = row, bad
-
-
-def reject(values: pl.Series, bad: pl.Series, problem: str, skippable: bool = True) -> None:
-    """Raise for the first row where `bad` holds. To skip rows mends no doubt about a column."""
-    bad = bad.fill_null(False)
-    if bad.any():
-        row = bad.arg_true()[0]
-        shown = "is empty" if values[row] is None else f"holds {str(values[row])[:60]!r}"
-        raise BadValueError(row, f"{shown}, {problem}", bad if skippable else None)
-
-
-def as_text(values: pl.Series, missing: list[str] = _MISSING) -> pl.Series:
-    """Trimmed text, null where it spells a missing value."""
-    if values.dtype.is_nested() or values.dtype == pl.Object:
-        raise BadValueError(0, "holds lists or records where single values are needed.")
-    if values.dtype == pl.Binary:
-        values = values.bin.encode("hex")
-    elif values.dtype == pl.Duration:
-        values = values.dt.total_seconds(fractional=True)
-    text = values.cast(pl.String).str.strip_chars()
-    return text.set(text.is_in(missing).fill_null(False), None)
 
 
 def as_ids(values: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
@@ -89,7 +36,7 @@ def as_ids(values: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
         return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
     if values.dtype == pl.String and (plain := _plain_integers(values)) is not None:
         return plain
-    text = as_text(values, [*_MISSING, *missing])
+    text = as_text(values, [*MISSING, *missing])
     if text.str.contains(r"[^0-9A-Za-z_-]").any():
         grouped = text.str.contains(_GROUPED_ID).fill_null(False)
         text = text.str.replace(r"^(-?\d+)(\.0+|,00?)$", "${1}")
@@ -117,10 +64,10 @@ def _plain_integers(text: pl.Series) -> pl.Series | None:
 
 def words_for_missing(values: pl.Series) -> tuple[str, ...]:
     """Those such as NA and None in a column of IDs, if the others show that they are no IDs."""
-    if values.dtype != pl.String:
+    if values.dtype != pl.String or not values.str.strip_chars().is_in(DOUBTFUL).any():
         return ()
     text = as_text(values.unique()).drop_nulls()
-    is_doubtful = text.is_in(_DOUBTFUL)
+    is_doubtful = text.is_in(DOUBTFUL)
     found, others = text.filter(is_doubtful), text.filter(~is_doubtful)
     if not others.str.contains(r"^-?[\d.,]+$").all():
         are_codes = others.str.contains(r"^[A-Z]{2}$").any()
@@ -145,71 +92,6 @@ def distinct(*parts: pl.Series) -> pl.Series:
 def codes(ids: pl.Series) -> NDArray[np.int64]:
     """A small integer for each distinct value, in sorted order, and -1 for null."""
     return (ids.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
-
-
-def parse_numbers(values: pl.Series, comma: Comma | None = None) -> tuple[pl.Series, pl.Series]:
-    """The column as floats, and which rows hold something that is no number."""
-    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-        return values.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(values), eager=True)
-    if values.dtype == pl.String and comma != "decimals after dots":
-        numbers = values.cast(pl.Float64, strict=False)
-        if numbers.null_count() == values.null_count():
-            return numbers.fill_nan(None), pl.repeat(False, len(values), eager=True)
-    text = _number_text(values)
-    comma = comma or comma_use(values)
-    if comma is not None:
-        decimals, thousands = text.str.contains(_DECIMAL_COMMA), text.str.contains(_THOUSANDS_COMMA)
-        decimals &= ~thousands | (comma != "thousands")
-        decimals |= text.str.contains(_THOUSANDS_DOT) & (comma == "decimals after dots")
-        with_point = text.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
-        ungrouped = text.str.replace_all(",", "", literal=True).zip_with(thousands, text)
-        text = with_point.zip_with(decimals, ungrouped)
-    numbers = text.cast(pl.Float64, strict=False)
-    return numbers.fill_nan(None), numbers.is_null() & text.is_not_null()
-
-
-def _number_text(values: pl.Series) -> pl.Series:
-    text = as_text(values, MISSING_NUMBER).str.replace("\u2212", "-", literal=True)
-    gapped = text.str.contains(_THOUSANDS_GAP)
-    return text.str.replace_all(r"[\s'\u2019]", "").zip_with(gapped, text) if gapped.any() else text
-
-
-def comma_use(values: pl.Series, usual: Comma | None = None) -> Comma | None:
-    """What the commas in a column of numbers mark. `usual` settles it where both would fit."""
-    marks = r"\d,\d|\d\.\d+\.\d" if usual != "decimals" else r"\d[.,]\d"
-    if values.dtype != pl.String or not values.str.contains(marks).any():
-        return None
-    text = _number_text(values)
-    shown = _uses_shown(text) or ({usual} if usual else set())
-    thousands = text.str.contains(_THOUSANDS_COMMA)
-    if len(shown) != 1 and 2 * text.str.contains(_NUMBER_LIKE).sum() > text.count():
-        problem = "where the comma may mark decimals or thousands. Write numbers like 1234.5."
-        reject(text, text.str.contains(_DECIMAL_COMMA) & thousands, problem, skippable=False)
-    if shown == {"decimals"}:
-        return "decimals after dots" if text.str.contains(r"\d\.\d").any() else "decimals"
-    return "decimals" if "decimals" in shown else "thousands" if thousands.any() else None
-
-
-def usual_comma(columns: Iterable[pl.Series]) -> Comma | None:
-    """What a comma marks in a file, if its columns of numbers show that and agree."""
-    heads = (_number_text(values.head(1000)) for values in columns if values.dtype == pl.String)
-    numbers = (text for text in heads if text.str.contains(_NUMBER_LIKE).all())
-    shown = {use for text in numbers for use in _uses_shown(text)}
-    return shown.pop() if len(shown) == 1 else None
-
-
-def _uses_shown(text: pl.Series) -> set[Comma]:
-    """1,5 and 1.234.567 show that a comma marks decimals; 1.5 and 1,234,567 that it does not."""
-    text = text.filter(text.str.contains(r"[.,]"))
-    if text.is_empty():
-        return set()
-    decimals = text.str.contains(_DECIMAL_COMMA) | text.str.contains(_THOUSANDS_DOT)
-    thousands = text.str.contains(_THOUSANDS_COMMA) | text.str.contains(r"^[-+]?\d*\.\d+$")
-    uses: dict[Comma, pl.Series] = {
-        "decimals": decimals & ~thousands,
-        "thousands": thousands & ~decimals,
-    }
-    return {use for use, rows in uses.items() if rows.any()}
 
 
 def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:

@@ -5,10 +5,9 @@ from typing import Any
 
 from rich.console import Console
 
-from reclick.display.text import grid, number, plain, say, show
-from reclick.metrics import METRICS, OTHER_LABELS, Metrics
-
-_TOP_TEN = ("hit@10", "precision@10")
+from reclick.display.sheets import metrics_sheet
+from reclick.display.text import grid, plain, say, show
+from reclick.metrics import Metrics
 
 
 def show_data(console: Console, description: Mapping[str, Any]) -> None:
@@ -37,26 +36,8 @@ def show_data(console: Console, description: Mapping[str, Any]) -> None:
 
 def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
     """One column for each part. Metrics that say nothing here give way to the reason."""
-    table = grid("metric", *parts, numeric=tuple(range(1, len(parts) + 1)))
-    left_out: dict[str, list[str]] = {}
-    for name in METRICS:
-        reasons = [_why_not_shown(name, metrics) for metrics in parts.values()]
-        if all(reasons):
-            left_out.setdefault(str(reasons[0]), []).append(name)
-        else:
-            table.add_row(name, *(number(metrics[name]) for metrics in parts.values()))
-    show(console, table)
-    left_out.pop(OTHER_LABELS, None)
-    for reason, names in left_out.items():
-        say(console, f"Not shown: {', '.join(names)}, because {reason}.", "dim")
+    metrics_sheet(parts).show(console)
     part, metrics = list(parts.items())[-1]
-    if metrics["users"] and metrics["one_class_users"]:
-        say(
-            console,
-            f"Per-user metrics cover {metrics['users']:,} users; "
-            f"{metrics['one_class_users']:,} with one class are skipped.",
-            "dim",
-        )
     show_unseen(console, metrics["unseen"], f" in {part}" if len(parts) > 1 else "")
 
 
@@ -68,11 +49,3 @@ def show_unseen(console: Console, shares: Mapping[str, float], where: str = "") 
     if listed:
         more = f", and {len(listed) - 6} more columns" if len(listed) > 6 else ""
         say(console, f"Unseen or missing IDs{where}: {', '.join(listed[:6])}{more}.")
-
-
-def _why_not_shown(name: str, metrics: Metrics) -> str | None:
-    if name in metrics["undefined"]:
-        return str(metrics["undefined"][name])
-    if name in _TOP_TEN and metrics["longest_list"] <= 10:
-        return "no list is longer than 10 rows"
-    return None

@@ -61,6 +61,11 @@ class Delimited(Text):
             )
         header = () if names or not head.rows else head.rows[at]
         names = checked_names(list(names or self._start.names), self.name)
+        if 0 < len(header) < len(names) and not self.columns[0]:
+            self.reading.notices.note(
+                f"{self.name}: each row has one field more than the header. The first is taken "
+                "for an index, as R and pandas write it."
+            )
         reach = self.reading.settings.max_line_bytes
         first, rest, line = head.lines[at] if head.rows else 1, b"", 1
         for block in self.blocks():

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from reclick.data import names
+from reclick.data.cells import MISSING_NUMBER
 from reclick.errors import InputError
 
 _MOST_TITLE_ROWS = 50
-_NUMBER = re.compile(r"[-+]?\d[\d.,:/ +TZ-]*([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?\.?\d[\d.,:/ +TZ-]*([eE][-+]?\d+)?")
+_WORD = re.compile(r"[^\W\d]+([ _.-]\w+)*")
 
 Cells = list[str]
 
@@ -28,6 +30,11 @@ def is_number(cell: str) -> bool:
 
 def find_start(rows: Sequence[Cells], width: int) -> Start:
     """`rows` are not blank, and most have `width` cells."""
+    for at, row in enumerate(rows[:10]):
+        if _names_roles(row) and len(row) == width:
+            return Start(at, _fitted(row, rows[at + 1 :], width))
+        if len(row) == width == _filled(row) and not any(map(is_number, row)):
+            break
     full = [row for row in rows[len(rows) // 2 :] if len(row) == width]
     used = sum(any(column) for column in zip(*full, strict=True))
     candidates = []
@@ -63,17 +70,21 @@ def _filled(row: Cells) -> int:
     return 1 + sum(map(bool, row[1:]))
 
 
+def _names_roles(row: Cells) -> bool:
+    return sum(map(names.is_role_name, set(row))) > 1
+
+
 def _is_header(row: Cells, below: Sequence[Cells]) -> bool:
     if not any(map(is_number, row)):
         return True
     named = [cell for cell in row if cell]
     if len(named) > 3 and named == [str(at) for at in range(len(named))]:
         return True
-    if sum(map(names.is_role_name, set(row))) > 1:
+    if _names_roles(row):
         return True
     alike = [other for other in below[:20] if len(other) == len(row)]
     return any(
-        names.is_role_name(cell) and all(map(is_number, column))
+        _WORD.fullmatch(cell) and cell not in MISSING_NUMBER and all(map(is_number, column))
         for cell, column in zip(row, zip(*alike, strict=True), strict=False)
     )
 

@@ -28,14 +28,18 @@ class Records(NamedTuple):
     """A last record whose quote may close in the text to come."""
 
 
+def count_lines(text: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == _NEWLINE))
+
+
 def split(text: bytes, separator: str, quoted: bool, width: int = 0, reach: int = 0) -> Records:
     """Width 0 keeps every record. A quote within `reach` bytes of the end may close later."""
     if len(separator) > 1:
         text, mark = text.replace(separator.encode(), FIELD_END.encode()), _FIELD_END
     else:
         mark = ord(separator)
-    array, most = np.frombuffer(text, np.uint8), text.count(b"\n")
-    kept, counts, lines, used = _split(array, most, mark, quoted, width, reach)
+    array = np.frombuffer(text, np.uint8)
+    kept, counts, lines, used = _split(array, count_lines(text), mark, quoted, width, reach)
     return Records(kept.tobytes(), counts, lines, text[used:])
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from reclick.data.containers.content import Content, Reading
+from reclick.data.containers.records import count_lines
 from reclick.data.containers.streams import Stored, opened
 from reclick.data.table import Table
 from reclick.errors import InputError
@@ -75,7 +76,7 @@ class Text(Content):
             end = text.rfind(b"\n") + 1
             if end:
                 yield Block(self._as_utf8(text[:end], line), line, False, False)
-            line, rest, piece = line + text.count(b"\n"), text[end:], following
+            line, rest, piece = line + count_lines(text), text[end:], following
 
     def lines(self) -> Iterator[tuple[Table, Block]]:
         """The lines that are not blank, trimmed, in a column `text`."""

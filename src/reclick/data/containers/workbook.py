@@ -31,7 +31,9 @@ class Workbook(Content):
         file = seekable(stored, reading.settings)
         try:
             self._check_size(Path(file))
-            self.frame = self._sheet(fastexcel.read_excel(Path(file).read_bytes()))
+            self.book = fastexcel.read_excel(Path(file).read_bytes())
+            sheet = self._sheet(self.book)
+            self.sheet_name, self.frame = sheet.name, sheet.to_polars()
         except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError) as error:
             raise stored.unreadable(error) from error
         reading.check_width(self.name, self.frame.width)
@@ -56,6 +58,12 @@ class Workbook(Content):
 
     def tables(self) -> Iterator[Table]:
         frame = self.frame.slice(self.first)
+        if frame.height:
+            # As text, a number keeps only nine decimals.
+            typed = self.book.load_sheet(
+                self.sheet_name, header_row=None, skip_rows=self.first, schema_sample_rows=None
+            ).to_polars()
+            frame = frame.with_columns(typed.select(pl.col(pl.Float64)).get_columns())
         frame.columns = self.columns
         yield Table.of(frame, self.name, self.first + 1)
 
@@ -75,7 +83,7 @@ class Workbook(Content):
                         "Clear those outside the table, or save it as CSV."
                     )
 
-    def _sheet(self, book: fastexcel.ExcelReader) -> pl.DataFrame:
+    def _sheet(self, book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
         wanted, names = self.reading.settings.sheet, book.sheet_names
         if wanted is not None and wanted not in names and len(names) > 1:
             raise InputError(f"{self.name} has no sheet {wanted!r}. {suggest(wanted, names)}")
@@ -88,7 +96,7 @@ class Workbook(Content):
             self.reading.notices.note(
                 f"{self.name}: the longest sheet, {sheet.name!r}, is read. See read.sheet."
             )
-        return sheet.to_polars()
+        return sheet
 
 
 def _column_number(letters: bytes) -> int:

@@ -31,7 +31,8 @@ class _CiteULike(Format):
         assert isinstance(content, Delimited)
         rows = [line.split() for line in content.first_lines]
         counted = [row for row in rows if row[0] == str(len(row) - 1)]
-        return len(counted) >= max(0.9 * len(rows), len(rows) > 1) and len(counted[-1]) > 1
+        # In a table with a fixed number of columns, the first may hold that number by chance.
+        return len(counted) >= 0.9 * len(rows) and len(set(map(len, counted))) > 1
 
     def fits(self, content: Content) -> bool:
         return isinstance(content, Delimited) and bool(re.match(_NUMBERS, content.first_lines[0]))
