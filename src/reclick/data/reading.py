@@ -16,10 +16,6 @@ from reclick.data.table import Table
 from reclick.data.times import time_part
 
 
-def without_empty_rows(table: Table, notices: object) -> Table:
-    return table
-
-
 def read_rows(
     table: Table, schema: Schema, labelled: bool, looked_up: Collection[str] = ()
 ) -> Rows:
