@@ -1,7 +1,8 @@
 PYTHON ?= python3
+PEERS ?= build/peers
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint peers
 
 install: .venv/.installed
 
@@ -21,3 +22,12 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The environment of benchmarks/peers.py. It gets the project's own PyTorch, so that times compare.
+peers: $(PEERS)/.installed
+
+$(PEERS)/.installed: benchmarks/peer_runs/requirements.txt constraints.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --constraint constraints.txt torch
+	$(PEERS)/bin/python -m pip install --quiet --constraint constraints.txt --requirement $<
+	touch $@
