@@ -1,57 +1,28 @@
-"""One-epoch overfitting and MEDA on the Amazon Sports split.
+"""The defaults, and updates with several banks, on the Amazon Sports split.
 
-python benchmarks/amazon.py FOLDER [--part schedules|networks|defaults|updates]
+python benchmarks/amazon.py FOLDER [--part defaults|updates]
 """
 
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from reporting import header, row, run_parts
 
 import reclick
 
-
-def schedules(train) -> dict[str, bool]:
-    train = partial(train, model="dnn", preset="paper", epochs=6)
-    runs = {schedule: train(schedule=schedule) for schedule in ("direct", "meda")}
-    curves = {name: [each["valid"]["auc"] for each in run["passes"]] for name, run in runs.items()}
-    one_epoch = train(epochs=1)["test"]["auc"]
-    header("dnn, paper preset", *(f"valid {epoch}" for epoch in range(1, 7)), "test")
-    row("one epoch", curves["meda"][0], *[""] * 5, one_epoch)
-    for name, run in runs.items():
-        row(name, *curves[name], run["test"]["auc"])
-    direct, meda = curves["direct"], curves["meda"]
-    tests = {name: run["test"]["auc"] for name, run in runs.items()}
-    return {
-        "the last direct epoch is below the best": direct[-1] < max(direct),
-        "MEDA gains 0.01 on one epoch": min(max(meda) - meda[0], tests["meda"] - one_epoch) >= 0.01,
-        "MEDA beats the best direct epoch": max(meda) > max(direct)
-        and tests["meda"] > tests["direct"],
-    }
-
-
-def networks(train) -> dict[str, bool]:
-    header("paper preset", "valid, 1 epoch", "valid, 2 of MEDA", "test, 1 epoch", "test, 2 of MEDA")
-    checks = {}
-    for network in ("dnn", "din", "dien", "mimn", "adfm"):
-        runs = [train(model=network, preset="paper", epochs=n, keep="last") for n in (1, 2)]
-        aucs = [run[part]["auc"] for part in ("valid", "test") for run in runs]
-        row(network, *aucs)
-        checks[f"{network}: two epochs of MEDA beat one"] = aucs[1] > aucs[0] and aucs[3] > aucs[2]
-    return checks
+TARGETS_BY_ENSEMBLE = {1: 0.841, 8: 0.846}
 
 
 def defaults(train) -> dict[str, bool]:
-    header("defaults", "valid, 1 epoch", "valid, kept", "kept pass", "test")
-    runs = {network: train(model=network) for network in ("dnn", "din")}
-    for network, run in runs.items():
-        kept = f"{run['kept_pass']} of {len(run['passes'])}"
-        row(
-            network, run["passes"][0]["valid"]["auc"], run["valid"]["auc"], kept, run["test"]["auc"]
-        )
-    return {"din reaches 0.828": runs["din"]["test"]["auc"] >= 0.828}
+    header("--ensemble", "passes", "valid, pass 1", "valid", "test")
+    checks = {}
+    for size, target in TARGETS_BY_ENSEMBLE.items():
+        run = train(ensemble=size)
+        passes, test = run["passes"], run["test"]["auc"]
+        row(size, len(passes), passes[0]["valid"]["auc"], run["valid"]["auc"], test)
+        checks[f"an ensemble of {size} reaches {target}"] = test >= target
+    return checks
 
 
 def updates(train) -> dict[str, bool]:
@@ -77,5 +48,5 @@ def trainer(folder: Path, seed: int, in_two: bool = False, split: bool = False, 
 
 
 if __name__ == "__main__":
-    parts = [schedules, networks, defaults, updates]
+    parts = [defaults, updates]
     sys.exit(run_parts(__doc__, "with train/, valid.parquet and test.parquet", parts, trainer))

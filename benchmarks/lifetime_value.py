@@ -1,22 +1,21 @@
 """A household's spend in a category over the next four weeks, on Complete Journey.
 
-    python benchmarks/lifetime_value.py
-
 A row is a (household, category) pair with a purchase before the window, and its features come
 from before the window too. Windows do not overlap: the test one is the last.
 """
 
-import sys
+from functools import cache
 
 import polars as pl
-from reporting import complete_journey, exit_status, header, parser_for, row
+from reporting import complete_journey
+from runs import Data
 
-import reclick
-from reclick.metrics import summarize
+from reclick.api.dataset import DataSet
+from reclick.metrics import Metrics, summarize
 
 WEEKS = 4
-FIRST_WEEKS = {"train": (29, 33, 37, 41), "valid": (45,), "test": (49,)}
-METRICS = ("gini", "auc", "mae", "rmse")
+# Three quarters of the training rows are the first period, as in the MEDA paper.
+PERIODS, VALID_WEEK, TEST_WEEK = ((29, 33, 37), (41,)), 45, 49
 
 
 def window(purchases: pl.DataFrame, first_week: int) -> pl.DataFrame:
@@ -50,36 +49,21 @@ def window(purchases: pl.DataFrame, first_week: int) -> pl.DataFrame:
     )
 
 
-def main() -> int:
-    seed = parser_for(__doc__).parse_args().seed
+@cache
+def _purchases() -> pl.DataFrame:
     categories = complete_journey("products").select("product_id", category="product_category")
-    purchases = complete_journey("transactions").join(categories.drop_nulls(), on="product_id")
-    parts = {
-        name: pl.concat(window(purchases, w) for w in weeks) for name, weeks in FIRST_WEEKS.items()
-    }
-    print(", ".join(f"{name}: {len(rows):,} rows" for name, rows in parts.items()))
-    test = parts["test"]
-    print(f"{(test['label'] == 0).mean():.0%} of the test labels are 0")
-
-    header("test window", *METRICS)
-    results = {
-        "the pair's past mean": summarize(
-            test["label"].to_numpy(), test["mean_spend"].to_numpy(), real=True
-        )
-    }
-    for name, options in {
-        "ziln, one epoch": {"loss": "ziln", "epochs": 1},
-        "ziln, MEDA, best of 4": {"loss": "ziln", "epochs": 4},
-        "mse, one epoch": {"loss": "mse", "epochs": 1},
-    }.items():
-        options |= {"settings": {"columns.number": "idle_weeks"}, "seed": seed, "progress": False}
-        model = reclick.train(parts["train"], valid=parts["valid"], test=test, **options)
-        results[name] = model.summary["test"]
-    for name, metrics in results.items():
-        row(name, *(metrics[metric] for metric in METRICS))
-    beats = results["ziln, MEDA, best of 4"]["gini"] > results["the pair's past mean"]["gini"]
-    return exit_status({"ziln beats the past mean in normalised Gini": beats})
+    return complete_journey("transactions").join(categories.drop_nulls(), on="product_id")
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+def lifetime_values() -> Data:
+    def load() -> DataSet:
+        train = [pl.concat(window(_purchases(), week) for week in weeks) for weeks in PERIODS]
+        return DataSet(train, window(_purchases(), VALID_WEEK), window(_purchases(), TEST_WEEK))
+
+    return Data("complete-journey", load, settings={"columns.number": "idle_weeks"})
+
+
+def past_mean() -> Metrics:
+    """The test metrics of predicting each pair's mean spend so far."""
+    test = window(_purchases(), TEST_WEEK)
+    return summarize(test["label"].to_numpy(), test["mean_spend"].to_numpy(), real=True)
