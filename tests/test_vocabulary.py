@@ -1,7 +1,9 @@
+import numpy as np
 import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from reclick.data.columns import Counted
 from reclick.data.vocabulary import Vocabulary, VocabularySettings
 
 
@@ -9,7 +11,7 @@ def through(periods, **options):
     vocabulary = Vocabulary.from_stored()
     for period, ids in enumerate(periods, start=1):
         vocabulary = vocabulary.grown(
-            [pl.Series("id", list(ids), pl.String).value_counts()],
+            [Counted(pl.Series(list(ids), dtype=pl.String), np.ones(len(ids), int))],
             period,
             VocabularySettings(**options),
         )

@@ -80,7 +80,7 @@ def _check_values(name: str, rows: CodedRows, pipeline: Pipeline) -> None:
         vocabulary = pipeline.encoder.vocabularies.get(column.history_of or column.name)
         if vocabulary is None or not rows.has(column.name):
             continue
-        new = ids_of(rows.column(column.name)).counted()["id"]
+        new = ids_of(rows.column(column.name)).counted().ids
         old = vocabulary.known
         if len(new) and len(old) and (index_of(new, old) >= 0).mean() < 0.5:
             was, now = _share_of_whole_numbers(old), _share_of_whole_numbers(new)

@@ -44,23 +44,28 @@ class IdCoder:
         self._start()
 
     def _start(self) -> None:
-        self._keys: list[pl.Series] = []
+        self._texts: list[pl.Series] = []
         self._marks, self._count = np.empty(512, np.uint64), 0
         self._slots = np.zeros(1024, np.int32)
 
+    def _keys(self) -> pl.Series:
+        if self._is_text:
+            return pl.concat(self._texts, rechunk=True)
+        return pl.Series("id", self._marks[: self._count].view(np.int64))
+
     def add(self, values: pl.Series) -> None:
         if values.dtype == pl.String and not self._is_text:
-            earlier, self._is_text = self._keys, True
+            earlier, self._is_text = self._keys(), True
             self._start()
-            for keys in earlier:
-                self._number(keys)
+            self._number(earlier)
         self._codes.add(self._number(values))
 
     def _number(self, ids: pl.Series) -> Array:
-        ids = ids.cast(pl.String if self._is_text else pl.Int64).alias("id")
-        marks = ids.hash() if self._is_text else ids.fill_null(0)
+        ids = ids.cast(pl.String if self._is_text else pl.Int64)
+        marks, missing = ids.hash() if self._is_text else ids, np.zeros(len(ids), bool)
+        if ids.has_nulls():
+            marks, missing = marks.fill_null(0), ids.is_null().to_numpy(writable=True)
         given = marks.to_numpy(writable=True).view(np.uint64)
-        missing = ids.is_null().to_numpy(writable=True)
         codes, is_new, done = np.empty(len(ids), np.int32), np.zeros(len(ids), bool), 0
         while True:
             done, self._count = _number(
@@ -69,9 +74,11 @@ class IdCoder:
             if done == len(ids):
                 break
             self._grow()
-        new = ids.filter(pl.Series(is_new))
-        # Text that was only filtered would keep the whole piece's buffers alive.
-        self._keys.append((new + " ").str.strip_suffix(" ") if self._is_text else new)
+        if self._is_text:
+            # Text that was only filtered would keep the whole piece's buffers alive.
+            self._texts.append(
+                (ids.filter(pl.Series(is_new)) + " ").str.strip_suffix(" ").alias("id")
+            )
         return codes
 
     def _grow(self) -> None:
@@ -81,11 +88,13 @@ class IdCoder:
         _number(old, np.zeros(count, bool), 0, self._slots, self._marks, 0, *unused)
 
     def finish(self) -> Coded:
-        keys = pl.concat(self._keys, rechunk=True)
+        keys = self._keys()
         self._start()
-        order, places = keys.arg_sort().to_numpy(), np.full(len(keys) + 1, -1, np.int32)
+        order = keys.arg_sort().to_numpy() if self._is_text else keys.to_numpy().argsort()
+        places = np.full(len(keys) + 1, -1, np.int32)
         places[order] = np.arange(len(keys))
-        return Coded(arrays.gather(places, self._codes.finish()), keys.gather(order))
+        keys = keys.gather(order) if self._is_text else pl.Series("id", keys.to_numpy()[order])
+        return Coded(arrays.gather(places, self._codes.finish()), keys)
 
 
 class NumberCoder:

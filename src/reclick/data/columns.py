@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,13 @@ from reclick.data.values import distinct, index_of
 
 NO_TIME = np.iinfo(np.int64).max
 """Stands for a missing time, and sorts last."""
+
+
+class Counted(NamedTuple):
+    """The IDs that occur in a column."""
+
+    ids: pl.Series
+    counts: NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -35,19 +42,22 @@ class Coded:
         return self.codes[block] < 0
 
     def series(self) -> pl.Series:
-        codes = pl.Series(self.codes)
-        return self.keys.gather(codes.set(codes < 0, None))
+        codes, missing = pl.Series(self.codes), self.codes < 0
+        return self.keys.gather(codes.set(pl.Series(missing), None) if missing.any() else codes)
 
-    def counted(self) -> pl.DataFrame:
-        """Each `id` that occurs, with its `code` and its `count`."""
+    def counted(self) -> Counted:
+        used, ids, counts = self._used()
+        return Counted(ids, counts[used])
+
+    def _used(self) -> tuple[Indices, pl.Series, NDArray[np.int64]]:
         counts = arrays.tally(self.codes, len(self.keys))[:-1]
         used = np.flatnonzero(counts)
-        return pl.DataFrame({"id": self.keys.gather(used), "code": used, "count": counts[used]})
+        return used, self.keys if counts.all() else self.keys.gather(used), counts
 
     def mapped(self, function: Callable[[pl.Series], Array], missing: int = -1) -> Indices:
         """For each row, the number that `function` gives for its ID. It sees each ID once."""
-        used, table = self.counted(), np.full(len(self.keys) + 1, missing, np.int32)
-        table[used["code"].to_numpy()] = function(used["id"])
+        (used, ids, _), table = self._used(), np.full(len(self.keys) + 1, missing, np.int32)
+        table[used] = function(ids)
         return arrays.gather(table, self.codes)
 
     def among(self, keys: pl.Series) -> Indices:
@@ -61,7 +71,7 @@ class Coded:
     def concat(cls, parts: Sequence["Coded"]) -> "Coded":
         keys = parts[0].keys
         if any(part.keys is not keys for part in parts):
-            keys = distinct(*(part.counted()["id"] for part in parts))
+            keys = distinct(*(part.counted().ids for part in parts))
         return cls(arrays.concatenated([part.among(keys) for part in parts]), keys)
 
 

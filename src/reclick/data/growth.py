@@ -93,7 +93,7 @@ def without_the_past(pipeline: Pipeline, rows: CodedRows, settings: VocabularySe
         if entity in known and not any(
             column.joined for column in pipeline.schema.attributes(entity)
         ):
-            logged = [(log.users if entity == "user" else log.items).counted()["id"]] if log else []
+            logged = [(log.users if entity == "user" else log.items).counted().ids] if log else []
             needed = distinct(known[entity], *logged)
             tables[entity] = table.filter(pl.Series(index_of(table.to_series(), needed) >= 0))
     return replace(pipeline, tables=tables, log=log)

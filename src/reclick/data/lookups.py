@@ -29,7 +29,7 @@ def look_up(rows: CodedRows, tables: Tables, name: str) -> Stored:
         return own
     assert entity is not None
     table, ids = tables[entity], rows.ids(entity)
-    used = ids.counted()["id"]
+    used = ids.counted().ids
     # One value for each ID in use, and a last one for the rows without an ID.
     at = pl.Series(np.append(index_of(used, table.to_series()), -1))
     found = stored(table[name].gather(at.set(at < 0, None)), rows.schema[name])

@@ -82,8 +82,8 @@ class Pipeline:
                 and can_look_up(rows, self.tables, column.name)
             ):
                 ids = ids_of(look_up(rows, self.tables, column.name))
-                used = ids.counted()
-                seen = used["count"].to_numpy()[vocabulary.encode(used["id"]) != UNKNOWN].sum()
+                used, times = ids.counted()
+                seen = times[vocabulary.encode(used) != UNKNOWN].sum()
                 counts[column.name] = len(ids) - int(seen), len(ids)
         return counts
 

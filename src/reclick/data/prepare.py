@@ -107,12 +107,13 @@ def _hold_out(
 
 
 def _check_match(join: Join, rows: CodedRows, notices: Notices) -> None:
-    ids, keys = rows.ids(join.entity).counted(), join.table.frame[join.key].drop_nulls().unique()
-    matched, counts = index_of(ids["id"], keys) >= 0, ids["count"].to_numpy()
+    ids, counts = rows.ids(join.entity).counted()
+    keys = join.table.frame[join.key].drop_nulls().unique()
+    matched = index_of(ids, keys) >= 0
     if not matched.any():
         raise InputError(
             f"No {join.key} of the log is in {join.table.name}: the log has "
-            f"{ids['id'].head(3).to_list()}, the table {keys.sort().head(3).to_list()}. "
+            f"{ids.head(3).to_list()}, the table {keys.sort().head(3).to_list()}. "
             "Write them alike."
         )
     if (share := counts[matched].sum() / counts.sum()) < _LEAST_MATCHED:

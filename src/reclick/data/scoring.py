@@ -150,12 +150,13 @@ def _in_blocks(pieces: Iterable[_Piece], size: int) -> Iterator[list[_Piece]]:
     for rows, carried in pieces:
         while True:
             room = size - sum(len(each) for each, _ in block)
-            end = min(room, len(rows)) if room > 0 else _rest_of_request(block[-1][0], rows)
-            if end or not block:
+            end = room if room > 0 else _rest_of_request(block[-1][0], rows)
+            if end >= len(rows):
+                block.append((rows, carried))
+                break
+            if end:
                 block.append((rows.take(slice(0, end)), carried[:end]))
                 rows, carried = rows.take(slice(end, None)), carried[end:]
-            if not len(rows):
-                break
             if room <= 0:
                 yield block
                 block = []

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from reclick.config import Config
+from reclick.data.columns import Counted
 from reclick.data.fingerprint import id_hashes
 from reclick.data.table import stack
 from reclick.data.values import as_ids, index_of
@@ -81,11 +82,11 @@ class Vocabulary:
         return np.flatnonzero(self.frame["since"].to_numpy() > period) + 1
 
     def grown(
-        self, counted: list[pl.DataFrame], period: int, settings: VocabularySettings
+        self, counted: list[Counted], period: int, settings: VocabularySettings
     ) -> "Vocabulary":
-        """The vocabulary after a period whose rows hold each `id` `count` times."""
-        ids, counts = (stack([each[name] for each in counted]) for name in ("id", "count"))
-        new = pl.DataFrame({"id": as_ids(ids), "count": counts})
+        """The vocabulary after a period whose columns hold the `counted` IDs."""
+        ids, counts = zip(*counted, strict=True)
+        new = pl.DataFrame({"id": as_ids(stack(ids)), "count": np.concatenate(counts)})
         if self.hashed:
             return self._shared(new, period, self.frame.height)
         tally = self._tallied(new, period)
