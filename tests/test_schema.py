@@ -322,3 +322,16 @@ def test_a_rare_outcome_is_flagged_by_its_name(clicks):
 def test_columns_that_no_new_row_has_are_ignored(clicks):
     found = roles(clicks.with_columns(nonclk=1 - pl.col("label"), propensity_score=pl.col("price")))
     assert found["nonclk"] == found["propensity_score"] == "ignored"
+
+
+def test_other_dates_are_ignored_and_versions_are_no_dates(clicks):
+    few = pl.col("item") % 3
+    frame = clicks.with_columns(
+        date=20240101 + few, version=pl.format("10.12.1{}", few), clicks_item=pl.col("item")
+    )
+    found = roles(frame)
+    assert [found[name] for name in ("date", "version", "clicks_item")] == [
+        "ignored",
+        "category",
+        "number",
+    ]

@@ -11,6 +11,7 @@ from reclick.data.values import as_ids, words_for_missing
 
 ROW_NUMBER, ROW_ID = "it counts the rows", "nearly every row has a value of its own"
 
+_OTHER_TIME = "a time, but not the row's own"
 _ROWS_TO_JUDGE = 50
 _FEW_VALUES = 32
 _LIST_ROWS_EXAMINED = 20_000
@@ -50,10 +51,12 @@ def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
         return column("ignored", "the logging policy's chance, which a new row does not have")
     if names.says_no_click(values.name):
         return column("ignored", "its name says that it is the label, inverted")
+    if times.are_packed_days(values):
+        return column("ignored", _OTHER_TIME)
     if _are_plain_numbers(values) and values.n_unique() > 1:
         return column(*_scalar_kind(values, usual))
     if (values.dtype.is_temporal() and values.dtype != pl.Duration) or times.are_dates(values):
-        return column("ignored", "a time, but not the row's own")
+        return column("ignored", _OTHER_TIME)
     if values.dtype in (pl.Struct, pl.Object):
         return column("ignored", "it holds records")
     if values.dtype == pl.String and _are_nested_as_text(values):

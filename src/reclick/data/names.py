@@ -47,9 +47,9 @@ _ID_WORDS = {
     *("id", "ids", "code", "key", "type", "category", "cate", "cat", "brand", "zip", "zipcode"),
     *("gender", "country", "region", "city", "device", "segment", "class", "genre", "campaign"),
     *("store", "shop", "site", "seller", "advertiser", "publisher", "channel", "occupation"),
-    *("customer", "user", "item", "product", "author", "merchant", "vendor", "postcode", "os"),
-    *("level", "group", "bucket", "band"),
+    *("postcode", "os", "level", "group", "bucket", "band"),
 }
+_OWNER_WORDS = {"customer", "user", "item", "product", "author", "merchant", "vendor"}
 _NOT_IDS = {"bid", "paid", "unpaid", "valid", "invalid", "prepaid", "android", "grid"}
 _NUMBER_WORDS = {
     *("count", "cnt", "num", "price", "cost", "amount", "age", "total", "sum", "score", "rate"),
@@ -80,9 +80,11 @@ def is_role_name(name: str) -> bool:
 
 def says_id(name: str) -> bool:
     parts = words(name)
-    # `clicks_per_user` is a number.
     if not parts or re.fullmatch(r"C\d+|(sparse|cat)_?\d+", name):
         return bool(parts)
+    # `clicks_user` and `clicks_per_city` are numbers.
+    if parts[-1] in _OWNER_WORDS:
+        return len(parts) == 1
     if parts[-1] in _ID_WORDS:
         return parts[-1] in ("id", "ids") or {"per", "by", "n", "num"}.isdisjoint(parts)
     return parts[-1].endswith("id") and parts[-1] not in _NOT_IDS

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from reclick.data import names
 from reclick.data.cells import MISSING_NUMBER, as_text, reject
 from reclick.data.numbers import parse_numbers
 from reclick.data.schema import TimePart
@@ -70,12 +71,23 @@ def are_dates(values: pl.Series) -> bool:
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.dtype in (pl.Datetime, pl.Date)
     text = as_text(values.drop_nulls().head(200), MISSING_NUMBER).drop_nulls()
-    # Version numbers such as 1.2.10 are no dates.
-    shaped = text.str.contains(r"\d{4}\D|\D\d{4}|\d/\d+/\d|\d-[A-Za-z]{3}-\d|\d\d[.-]\d\d[.-]\d\d")
+    # Version numbers such as 10.12.11 are no dates.
+    shaped = text.str.contains(r"\d{4}\D|\D\d{4}|\d/\d+/\d|\d-[A-Za-z]{3}-\d")
+    shaped |= text.str.contains(r"\d[.-]\d+[.-]\d") & names.says_time(values.name)
     if not len(text) or not _are_mostly(shaped, 0.9):
         return False
     either = _spelled(text, DAY_FIRST).fill_null(_spelled(text, MONTH_FIRST))
     return _are_mostly(either.is_not_null(), 0.9)
+
+
+def are_packed_days(values: pl.Series) -> bool:
+    """Whether they are named like a date, and are numbers such as 20240131."""
+    if not names.says_time(values.name) or not (
+        values.dtype.is_integer() or values.dtype == pl.String
+    ):
+        return False
+    text = values.drop_nulls().head(200).cast(pl.String)
+    return _are_mostly(_packed(text, 8, _PACKED[8]).is_not_null())
 
 
 def time_part(times: pl.Series, part: TimePart) -> pl.Series:

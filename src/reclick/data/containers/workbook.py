@@ -58,10 +58,14 @@ class Workbook(Content):
 
     def tables(self) -> Iterator[Table]:
         frame = self.frame.slice(self.first)
-        if frame.height:
+        if filled := {values.name for values in frame if values.count()}:
             # As text, a number keeps only nine decimals.
             typed = self.book.load_sheet(
-                self.sheet_name, header_row=None, skip_rows=self.first, schema_sample_rows=None
+                self.sheet_name,
+                header_row=None,
+                skip_rows=self.first,
+                schema_sample_rows=None,
+                use_columns=lambda column: column.name in filled,
             ).to_polars()
             frame = frame.with_columns(typed.select(pl.col(pl.Float64)).get_columns())
         frame.columns = self.columns
