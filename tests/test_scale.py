@@ -240,7 +240,7 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(cached, monkeypatch
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     with warnings.catch_warnings(action="ignore"):
-        model = reclick.train(mixed_log(), epochs=1, settings=REQUESTS)
+        model = reclick.train(mixed_log(), epochs=1, settings=REQUESTS | {"read.skip_broken": True})
     model.save(folder := tmp_path_factory.mktemp("saved"))
     return folder
 
@@ -279,10 +279,12 @@ def test_carried_text_stays_text_in_a_spreadsheet(run, saved):
 def test_predict_scores_each_line_of_standard_input(run, saved, monkeypatch):
     rows = mixed_log().head(5)
     header, *lines = rows.write_csv().splitlines()
-    text = "\n".join([header, *lines[:2], "," * header.count(","), *lines[2:], ""])
+    text = "\n".join([header, *lines[:2], "," * header.count(","), "1,2", *lines[2:], ""])
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
-    scores = pl.read_csv(run("predict", saved, "-").out.encode())["score"].to_numpy()
-    np.testing.assert_allclose(np.delete(scores, 2), reclick.load(saved).predict(rows), rtol=1e-5)
+    result = run("predict", saved, "-")
+    assert (result.status, "Warning" in result.err) == (0, True), result.err
+    scores, expected = pl.read_csv(result.out.encode())["score"], reclick.load(saved).predict(rows)
+    np.testing.assert_allclose(np.delete(scores.to_numpy(), [2, 3]), expected, rtol=1e-5)
 
 
 def test_scored_samples_know_their_own_items_and_any_column_of_the_file():

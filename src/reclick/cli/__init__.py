@@ -24,6 +24,7 @@ from reclick.cli import (
     tune,
     update,
 )
+from reclick.cli.options import STANDARD_INPUT
 from reclick.errors import Interrupted, ReclickError, ReclickWarning
 
 _USER_MISTAKE = 2
@@ -68,7 +69,7 @@ def run(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ReclickWarning)
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}", "yellow")
-            app(list(arguments), exit_on_error=False, print_error=False)
+            app(_with_standard_input(arguments), exit_on_error=False, print_error=False)
     except ReclickError as error:
         _tell(f"Error: {error}", "red")
         return _USER_MISTAKE
@@ -86,6 +87,14 @@ def run(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     return 0
+
+
+def _with_standard_input(arguments: Sequence[str]) -> list[str]:
+    """A lone - is data, unless it is the value of a flag."""
+    return [
+        STANDARD_INPUT if word == "-" and (before == "--json" or before[:2] != "--") else word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+    ]
 
 
 def _tell(message: str, style: str) -> None:

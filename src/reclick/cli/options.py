@@ -1,19 +1,32 @@
 """The flags that several commands share."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from cyclopts import Group, Parameter
+from cyclopts import Group, Parameter, Token
 
 from reclick.errors import InputError
 
 _DATA, _TRAINING, _OTHER = (Group.create_ordered(name) for name in ("Data", "Training", "Settings"))
 
+STANDARD_INPUT = "<standard input>"
+"""Takes the place of a lone - while the arguments are parsed, where that would be a flag."""
+
+
+def _sources(_: object, tokens: Sequence[Token]) -> list[str]:
+    return ["-" if token.value == STANDARD_INPUT else token.value for token in tokens]
+
+
 Data = Annotated[
     list[str],
-    Parameter(help="Files, folders or globs, in any usual format.", consume_multiple=True),
+    Parameter(
+        help="Files, folders or globs, in any usual format, or - for standard input.",
+        consume_multiple=True,
+        converter=_sources,
+    ),
 ]
 ModelFolder = Annotated[Path, Parameter(help="The folder that `reclick train` wrote.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object; everything else goes to stderr.")]

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from reclick.cli.options import (
+    Data,
     Device,
     Events,
     Json,
@@ -16,13 +17,12 @@ from reclick.cli.options import (
 from reclick.cli.plugins import load_plugins
 from reclick.errors import InputError
 
-_DATA = "Files, folders or globs, in any usual format, or - for standard input."
 _CARRY = "Columns of the input to put before each score, with commas between. Repeatable."
 
 
 def predict(
     model: ModelFolder,
-    data: Annotated[list[str], Parameter(help=_DATA, consume_multiple=True)],
+    data: Data,
     /,
     *,
     out: Annotated[
