@@ -1,7 +1,7 @@
 """The reports on the three studies."""
 
 from reclick.display import study_sheets as sheets
-from reclick.display.figures import as_text, duration, span
+from reclick.display.figures import as_text, span
 from reclick.display.sheets import Sheet
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
@@ -23,8 +23,8 @@ def study_page(study: Study, name: str) -> Page:
     }[study["study"]]
     tiles, sections, shown = build(study)
     cells, data = study["cells"], study["data"]
-    seconds = sum(cell.get("seconds", 0) for cell in cells)
-    tiles.append(Tile("runs", str(len(cells)), f"{duration(seconds)} of training"))
+    passes = sum(len(cell["passes"]) for cell in cells)
+    tiles.append(Tile("runs", str(len(cells)), f"{passes} passes in all"))
     settings = next(c["settings"] for c in cells if c["name"] == shown and "settings" in c)
     text = " ".join([f"Those of “{shown}”.", *study["notes"]])
     sections += [data_section(data), settings_section(settings, text)]
