@@ -11,12 +11,14 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from logs import events_with_taste, item_table
+from logs import NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import InputError, ReclickWarning
 from reclick.data import arrays, cache, entries, scoring
 from reclick.data.coders import IdCoder
+from reclick.data.lookups import look_up
+from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
 from reclick.metrics import pieces, summarize
 from reclick.model import format as model_format
@@ -297,3 +299,31 @@ def test_scored_samples_know_their_own_items_and_any_column_of_the_file():
     assert not items.filter(~positive).equals(later["item"])
     assert scored.column("category").to_list() == [f"c{item % 10}" for item in items]
     assert scored.column("note").to_list() == np.repeat(later["note"], 2).tolist()
+
+
+def test_no_rows_give_no_scores_but_a_header(run, saved):
+    mixed_log().head(0).write_csv("empty.csv")
+    assert run("predict", saved, "empty.csv", "--carry", "item").out == "item,score\n"
+
+
+@pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")
+def test_a_hashed_model_keeps_its_size_through_a_folder_and_an_update(tmp_path):
+    events, settings = events_with_taste(900), {"vocabulary.hash_buckets": 20}
+    reclick.train(events[:600], epochs=1, settings=settings).save(tmp_path)
+    model, new = reclick.load(tmp_path), events[600:].with_columns(pl.col("item") + 1000)
+    assert model.predict(new, return_unseen=True)[1] == {"user": 0, "item": 0}
+    model.update(new, settings={"vocabulary.evict_after": 1})
+    assert model._parts.pipeline.encoder.sizes == {"user": 21, "item": 21}
+    assert len(model._parts.pipeline.log.times) == 900
+
+
+def test_a_rows_own_list_or_vector_beats_the_tables_unless_it_has_none():
+    items = {"item": [1, 2], "tags": [["a"], ["b", "c"]], "image": [[0.5, 1.5], [2.5, 3.5]]}
+    log = pl.DataFrame({"item": [1, 2], "label": [0, 1]})
+    pipeline = prepared(log, NO_SPLIT, join=pl.DataFrame(items)).pipeline
+    own = {"tags": [["z"], [], None, None], "image": [[9.5, 9.5], None, None, None]}
+    asked = pl.DataFrame({"item": [1, 1, 2, 3], **own})
+    ((rows, _),) = scoring.blocks_to_score(pipeline, asked, [], Notices())
+    tags, images = (look_up(rows, pipeline.tables, name).series().to_list() for name in own)
+    assert tags == [["z"], [], ["b", "c"], None]
+    assert images == [[9.5, 9.5], *items["image"], None]
