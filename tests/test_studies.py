@@ -122,7 +122,8 @@ def test_diagnose_finds_memorised_ids_in_the_embeddings(run):
     log[:3000].write_parquet("log.parquet")
     log[3000:].write_parquet("valid.parquet")
     Path("fast.toml").write_text(
-        "batch_size = 512\nlearning_rate = 0.01\nembeddings.learning_rate = 0.3\nnetwork.hidden = 16"
+        "batch_size = 512\nlearning_rate = 0.01\n"
+        "embeddings.learning_rate = 0.3\nnetwork.hidden = 16"
     )
     flags = ["--valid", "valid.parquet", "--epochs", "3", "--config", "fast.toml"]
     study = run("diagnose", "log.parquet", "--out", "d", *flags, "--json").json

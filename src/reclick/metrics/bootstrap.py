@@ -54,8 +54,8 @@ def resampled(truth: Truth, ratios: Iterable[Ratio]) -> list[tuple[str, float, F
     if not sums:
         return []
     drawn = (np.array(sums, np.float32) @ _resamples(count)).astype(np.float64)
-    above, below = drawn[::2], drawn[1::2]
-    moves = np.divide(above, below, out=np.zeros_like(above), where=below > 0)
+    centred, totals = drawn[::2], drawn[1::2]
+    moves = np.divide(centred, totals, out=np.zeros_like(centred), where=totals > 0)
     return list(zip(values, values.values(), moves, strict=True))
 
 
