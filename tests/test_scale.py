@@ -21,6 +21,8 @@ from reclick.data.lookups import look_up
 from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
 from reclick.metrics import pieces, summarize
+from reclick.metrics.bootstrap import deviations
+from reclick.metrics.truth import Truth
 from reclick.model import format as model_format
 
 REQUESTS = {"columns.group": "request_id"}
@@ -105,11 +107,14 @@ def test_metrics_in_pieces_are_those_of_the_whole(monkeypatch):
     labels, scores = random.integers(2, size=2000), random.integers(1, 50, size=2000) / 50
     lists = {"users": random.integers(-1, 90, 2000), "groups": random.integers(500, size=2000)}
     given = {"weights": random.integers(3, size=2000), **lists}
-    whole = summarize(labels, scores, **given)
+    whole, moves = summarize(labels, scores, **given), deviations(Truth(labels, **given), scores)
     monkeypatch.setattr(pieces, "ROWS_A_PIECE", 150)
     cut = summarize(labels, scores, **given)
     assert cut.pop("undefined") == whole.pop("undefined")
     assert cut == pytest.approx(whole)
+    in_pieces = deviations(Truth(labels, **given), scores)
+    assert list(in_pieces) == list(moves)
+    np.testing.assert_allclose(list(in_pieces.values()), list(moves.values()), atol=1e-6)
 
 
 def test_a_full_scratch_disk_is_named(monkeypatch, clicks):

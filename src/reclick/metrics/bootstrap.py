@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from reclick.metrics import pieces
 from reclick.metrics.ranking import RankedLists
 from reclick.metrics.truth import Truth
 
 Floats = NDArray[np.float64]
 Interval = list[float] | None
 Ratio = tuple[str, Any, Floats, Floats]
-"""Its name, the rows that its terms belong to, and the terms of its two sums."""
+"""Its name, the rows that its terms belong to, and the terms of its two sums; or a piece of it."""
 
 LEVEL = 0.95
 RESAMPLES = 1000
@@ -45,8 +46,11 @@ def deviations(truth: Truth, scores: NDArray[Any]) -> dict[str, Floats]:
 def resampled(truth: Truth, ratios: Iterable[Ratio]) -> list[tuple[str, float, Floats]]:
     """For each ratio that enough units add to: its name, its value, and its deviations."""
     (bundles, count), values, sums = truth.bundles, {}, []
+    totals_of: dict[str, Any] = {}
     for name, rows, *terms in ratios:
-        above, below = (np.bincount(bundles[rows], each, count) for each in terms)
+        added = np.array([np.bincount(bundles[rows], each, count) for each in terms], np.float64)
+        totals_of[name] = totals_of.get(name, 0) + added
+    for name, (above, below) in totals_of.items():
         if np.count_nonzero(below) >= FEWEST_UNITS and (whole := below.sum()) > 0:
             values[name] = float(above.sum() / whole)
             # Centred and scaled, the sums lose nothing in single precision, which is faster.
@@ -94,16 +98,14 @@ def _ratios(truth: Truth, scores: Floats) -> Iterator[Ratio]:
         given_to_truth = np.maximum(np.where(positive, scores, 1 - scores), _TINY)
         yield "logloss", every, weights * -np.log(given_to_truth), weights
 
-    by_user, by_group = (
-        _ranked(positive, scores, lists, weights) for lists in (truth.users, truth.groups)
-    )
-    if found := by_user or by_group:
-        ranked, rows = found
+    known = [e for e in (truth.users, truth.groups) if e is not None and weights[e >= 0].any()]
+    if not known:
+        return
+    for ranked, rows in _ranked(positive, scores, known[0], weights):
         each, sizes = ranked.auc(), ranked.sizes.astype(np.float64)
         yield "user_auc", rows, each, np.ones(len(rows))
         yield "gauc", rows, each * sizes, sizes
-    if found := by_group or by_user:
-        ranked, rows = found
+    for ranked, rows in _ranked(positive, scores, known[-1], weights):
         yield "mrr", rows, ranked.reciprocal_rank(), np.ones(len(rows))
         for name in ("hit", "precision", "ndcg"):
             yield f"{name}@{_CUT_OFF}", rows, getattr(ranked, name)(_CUT_OFF), np.ones(len(rows))
@@ -128,14 +130,16 @@ def _pair_terms(labels: Floats, scores: Floats, weights: Floats) -> tuple[Floats
 
 
 def _ranked(
-    positive: NDArray[np.bool_], scores: Floats, lists: NDArray[Any] | None, weights: Floats
-) -> tuple[RankedLists, NDArray[np.intp]] | None:
-    """The lists, and one row of each that has both classes."""
-    if lists is None or not len(rows := np.flatnonzero((lists >= 0) & (weights > 0))):
-        return None
-    lists, positive = lists[rows], positive[rows]
-    sizes, positives = np.bincount(lists), np.bincount(lists, positive)
-    a_row = np.zeros(len(sizes), np.intp)
-    a_row[lists] = rows
-    ranked = RankedLists(positive, scores[rows], lists, weights[rows])
-    return ranked, a_row[(positives > 0) & (positives < sizes)]
+    positive: NDArray[np.bool_], scores: Floats, lists: NDArray[Any], weights: Floats
+) -> Iterator[tuple[RankedLists, NDArray[np.intp]]]:
+    """Some whole lists at a time, and one row of each that has both classes."""
+    for piece in pieces.by_key(lists):
+        rows = np.arange(len(lists)) if isinstance(piece, slice) else piece
+        if not len(rows := rows[(lists[rows] >= 0) & (weights[rows] > 0)]):
+            continue
+        own = lists[rows] - lists[rows].min()
+        sizes, positives = np.bincount(own), np.bincount(own, positive[rows])
+        a_row = np.zeros(len(sizes), np.intp)
+        a_row[own] = rows
+        ranked = RankedLists(positive[rows], scores[rows], own, weights[rows])
+        yield ranked, a_row[(positives > 0) & (positives < sizes)]
