@@ -31,7 +31,9 @@ def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
     ):
-        text = (page.parent / target if target else page).read_text(encoding="utf-8")
+        linked = page.parent / target if target else page
+        assert linked.exists()
+        text = linked.read_text(encoding="utf-8") if anchor else ""
         headings = [
             re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
             for h in re.findall(r"^#+ (.*)", text, re.MULTILINE)

@@ -80,9 +80,9 @@ def test_a_stated_decay_is_not_searched():
 
 
 def test_a_small_budget_goes_to_one_cure():
-    assert [each.trial for each in race(peaking("lazy_l2"), epochs=5).passes] == [
+    assert [each.trial for each in race(peaking("staleness"), epochs=5).passes] == [
         "meda",
-        *["lazy_l2 30"] * 4,
+        *["staleness 2"] * 4,
     ]
 
 

@@ -21,7 +21,7 @@ class HeadSettings(MLPSettings):
     """How a history becomes one vector. `sqrt` divides its sum by the root of its length."""
     products: bool = True
     """Whether the MLP also gets candidate times history, element by element."""
-    recent: Widths = (1, 4)
+    newest: Widths = (1, 4)
     """For each of these, the MLP also gets a history's so many newest events, pooled alike."""
 
 
@@ -45,7 +45,7 @@ class FlatFeatures:
         self.width = layout.width(layout.fields) + layout.dense
         for at, history in enumerate(layout.histories):
             whole = Lookup(history.fields, layout.dim, settings.pooling)
-            for newest in (None, *settings.recent):
+            for newest in (None, *settings.newest):
                 name = f"pooled{at}" if newest is None else f"newest{newest}of{at}"
                 self._views.append((name, f"candidate{at}"))
                 self.lookups[name] = replace(whole, newest=newest)

@@ -16,7 +16,7 @@ MEDA_PAPER = _SHARED | {
     "negatives.redraw": False,
     "network.hidden": (200, 80),
 }
-MEDA_PAPER_WITH_HISTORIES = MEDA_PAPER | {"network.pooling": "sum", "network.recent": ()}
+MEDA_PAPER_WITH_HISTORIES = MEDA_PAPER | {"network.pooling": "sum", "network.newest": ()}
 MEDA_PAPER_WITH_ATTENTION = MEDA_PAPER_WITH_HISTORIES | {"network.attention_activation": "sigmoid"}
 
 # The rates and the L2 were tuned on validation rows; the paper does not give its own.

@@ -70,11 +70,11 @@ class Search:
         """The first is one ordinary epoch, so the best of them is never worse than that."""
         meda, rivals, budget = _Runner("meda"), self._rivals(), self._passes_left()
         if _FEWEST_PASSES < budget < _BUDGET_FOR_ALL:
-            # Too few passes to start everything, so the likeliest cure goes first.
+            # Too few passes to start everything, so the cure that starts fastest goes first.
             self.runners.append(meda)
             yield from self._advance(meda)
             meda.waits = True
-            yield from self._race(rivals[0])
+            yield from self._race(rivals[-1])
             meda.waits = False
             yield from self._race()
         else:
