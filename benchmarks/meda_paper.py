@@ -99,6 +99,9 @@ def lifetime_value(study: Study, claims: Claims) -> None:
         if way != "One epoch":
             claims.above(f"{way} beats one epoch", figures[0], ours["auc"]["One epoch"])
     row("Two direct epochs", len(direct.by_seed), *(direct.at(2, m) for m in metrics), "")
+    ordered = study.curves(recipe | incremental(1))
+    figures = (ordered.at(metric=metric) for metric in metrics)
+    row("One epoch in time order", len(ordered.by_seed), *figures, "")
     past = past_mean()
     row("The pair's past mean", "", *(short(past[metric]) for metric in metrics), "")
     claims.above("MEDA beats two direct epochs", ours["auc"]["MEDA"], direct.at(2))
