@@ -111,10 +111,6 @@ def tau(study: Study, claims: Claims) -> None:
 
 def search(study: Study, claims: Claims) -> None:
     """Where does Smooth-AUC beat BCE? The hybrids take the settings that were tuned for BCE."""
-    conditions = {"As tuned": {}, "No L2": {"embeddings.l2": 0}}
-    if study.published == "citeulike":
-        conditions["Negatives drawn once"] = {"negatives.redraw": False}
-        conditions["4 negatives a positive"] = {"negatives.count": 4}
     hybrids = {
         "On logits, with 0.5 BCE": {"loss.on": "logits", "loss.bce_mix": 0.5},
         "On logits with τ 0.1, after 20 epochs of BCE": {
@@ -123,8 +119,12 @@ def search(study: Study, claims: Claims) -> None:
             "loss.bce_warmup": 20,
         },
     }
+    conditions = {"As tuned": {}, **hybrids, "No L2": {"embeddings.l2": 0}}
+    if study.published == "citeulike":
+        conditions["Negatives drawn once"] = {"negatives.redraw": False}
+        conditions["4 negatives a positive"] = {"negatives.count": 4}
     header(study.networks[0], "Loss", "Seeds", "Kept pass", *METRICS, "Light users' user_auc")
-    for name, changes in (conditions | hybrids).items():
+    for name, changes in conditions.items():
         is_hybrid = name in hybrids
         bce = study.results("bce", {} if is_hybrid else changes)
         smooth = study.results("smooth-auc", changes, tuned_as="bce" if is_hybrid else None)
