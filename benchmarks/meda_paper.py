@@ -80,7 +80,7 @@ def table_3(study: Study, claims: Claims) -> None:
             needed, never = next(enough, 0), f"over {MOST_EPOCHS}"
             published = theirs[paper.NETWORKS.index(network)] or never
             reached, seeds = curves.at(needed), len(curves.by_seed)
-            row(network, share, seeds, goal, needed or never, reached, published)
+            row(network, str(share), seeds, goal, needed or never, reached, published)
             if share == 0.5:
                 claim = f"{network}: {MOST_EPOCHS} epochs on half the rows beat one on all"
                 claims.above(claim, curves.at(), goal)

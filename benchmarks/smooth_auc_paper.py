@@ -104,7 +104,7 @@ def tau(study: Study, claims: Claims) -> None:
     found = {}
     for each in TAUS:
         found[each] = study.results("smooth-auc", {} if each == PAPER_TAU else {"loss.tau": each})
-        row(each, *found[each].cells())
+        row(str(each), *found[each].cells())
     for end in (TAUS[0], TAUS[-1]):
         claims.above(f"τ {PAPER_TAU} beats τ {end}", found[PAPER_TAU].figure(), found[end].figure())
 
