@@ -13,7 +13,7 @@ from reporting import complete_journey, exit_status, header, parser_for, row
 
 import reclick
 
-JOURNEY_WEEKS = 8
+JOURNEY_WEEKS = 4
 
 
 def logs(folder: Path) -> dict[str, dict]:

@@ -28,9 +28,9 @@ DIM, BATCH_SIZE = 16, 1024
 
 
 def reclick_pass(network: str, workload: Workload, schedule: str = "meda") -> Callable[[], object]:
-    settings = resolve(
-        {"model": network, "dim": DIM, "batch_size": BATCH_SIZE, "schedule": schedule}
-    )
+    given = {"model": network, "dim": DIM, "batch_size": BATCH_SIZE, "schedule": schedule}
+    # The plain baseline has no views of the newest events.
+    settings = resolve(given, defaults={"network.newest": ()})
     parts = Parts.blank(workload.pipeline, ModelSettings.part_of(settings), torch.device("cpu"))
     parts.add_network()
     trainer, plans = Trainer(parts, settings), repeated_passes(settings.schedule)

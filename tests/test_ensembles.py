@@ -39,15 +39,18 @@ def test_an_update_trains_every_pair(clicks, folder):
 def test_validation_is_that_of_the_whole_and_each_member_keeps_its_cure(clicks, run):
     clicks[:2500].write_csv("log.csv")
     clicks[2500:3000].write_csv("valid.csv")
-    flags = ["--valid", "valid.csv", "--epochs", 3, "--ensemble", 3, "--history", 0]
+    flags = ["--valid", "valid.csv", "--epochs", 7, "--ensemble", 3, "--history", 0]
     done = run("train", "log.csv", "--out", "model", "--batch-size", 200, "--json", *flags)
-    assert "take 3 times the time and memory" in " ".join(done.err.split())
-    model = reclick.load("model")
-    assert model.evaluate("valid.csv")["logloss"] == pytest.approx(done.json["valid"]["logloss"])
+    said, summary = " ".join(done.err.split()), done.json
+    assert "take 3 times the time and memory" in said
+    assert f"Averaged 3 passes: valid auc {summary['valid']['auc']:.4f}" in said
+    model, undecayed = reclick.load("model"), reclick.load("model")
+    assert model.evaluate("valid.csv")["logloss"] == pytest.approx(summary["valid"]["logloss"])
     trials = [each["trial"] for each in model.update(clicks[3000:])["passes"]]
-    assert trials == [each["trial"] for each in done.json["passes"]]
-    decays = [model._parts.bank(at).tables["main/item"].touched is not None for at in range(3)]
-    assert decays == [False, True, True]
+    assert trials == [summary["passes"][number - 1]["trial"] for number in summary["members"]]
+    assert model.summary["choice"] == summary["choice"]
+    undecayed.update(clicks[3000:], settings={"embeddings.staleness": 0})
+    assert not np.allclose(model.predict(clicks), undecayed.predict(clicks))
 
 
 def test_incremental_banks_share_one_network(clicks):

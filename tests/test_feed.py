@@ -33,7 +33,7 @@ def content(batch):
 
 
 @pytest.mark.usefixtures("windows")
-@pytest.mark.parametrize("options", [{}, {"by_users": True}, {"in_time_order": True}])
+@pytest.mark.parametrize("options", [{}, {"by_users": True}])
 def test_a_pass_has_each_event_once_before_its_negatives_and_resumes_anywhere(events, options):
     whole = feed_of(events, **options)
     batches = list(whole.batches())
@@ -54,11 +54,6 @@ def test_rows_are_shuffled_or_go_from_old_to_new():
     weights = np.concatenate([batch.weights[::3] for batch in feed_of(rows).batches()])
     assert abs(np.corrcoef(times, weights)[0, 1]) < 0.4
     assert np.mean(np.diff(weights) > 0) == pytest.approx(0.5, abs=0.05)
-
-
-def test_in_time_order_no_batch_is_older_than_the_one_before(events):
-    batches = [batch.weights for batch in feed_of(events, in_time_order=True).batches()]
-    assert all(a.max() < b.min() for a, b in zip(batches, batches[1:], strict=False))  # noqa: RUF007
 
 
 def test_ranking_gets_whole_users_with_their_negatives(events):

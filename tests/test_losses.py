@@ -170,7 +170,7 @@ def test_values_are_learnt_in_any_unit(loss, unit, tmp_path):
     segment = random.integers(2, size=12_000)
     spend = (random.random(12_000) < 0.3 + 0.4 * segment) * random.lognormal(segment, 0.5) * unit
     frame = pl.DataFrame({"segment": segment, "spend": spend})
-    reclick.train(frame, label="spend", loss=loss, epochs=1, batch_size=128).save(tmp_path)
+    reclick.train(frame, label="spend", loss=loss, epochs=2, batch_size=256).save(tmp_path)
     model = reclick.load(tmp_path)
     means = np.array([0.3, 0.7]) * np.exp(np.array([0, 1]) + 0.125) * unit
     assert model.predict(pl.DataFrame({"segment": [0, 1]})) == pytest.approx(means, rel=0.2)

@@ -48,7 +48,7 @@ def test_learns_a_pattern_that_needs_its_mechanism(network):
     ("pattern", "network", "settings"),
     [
         (in_history, "dnn", LINEAR_HEAD),
-        (newest_in_history, "din", {}),
+        (newest_in_history, "din", {"network.newest": ()}),
         (said_thrice, "dnn", LINEAR_HEAD),
         (pairs_agree, "dnn", LINEAR),
         (parity_of_three, "deepfm", LINEAR),
@@ -96,15 +96,15 @@ def test_survives_empty_histories_in_batches_of_one_under_the_paper_preset(netwo
 def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypatch):
     after_reset, reset = [], Bank.reset
 
-    def watched(bank, seed):
-        reset(bank, seed)
+    def watched(bank, *how):
+        reset(bank, *how)
         after_reset.append({name: t.clone() for name, t in bank.state_dict().items()})
 
     monkeypatch.setattr(Bank, "reset", watched)
     small = reclick.train(rows, model=network, epochs=2, keep="last")
     assert len(after_reset) == 2
     for name, trained in small._parts.bank(0).state_dict().items():
-        if name == "period":
+        if name in ("period", "pass_rows"):
             continue
         bound = 0.01 if name.startswith("weights") else 0
         assert after_reset[1][name].abs().max() <= bound < trained.abs().max()
@@ -148,10 +148,12 @@ def test_a_network_of_pairs_needs_two_fields(network, rows):
         reclick.train(rows.select("label", "item"), model=network)
 
 
-def test_dnn_ignores_the_order_of_a_history(rows):
-    model = reclick.train(rows, epochs=1)
+def test_dnn_sees_the_order_of_a_history_through_its_newest_events_alone(rows):
+    model = reclick.train(rows, epochs=1, settings={"network.newest": ()})
     backwards = rows.with_columns(pl.col("item_history").list.reverse())
     np.testing.assert_allclose(model.predict(backwards), model.predict(rows), atol=1e-5)
+    usual = reclick.train(rows, epochs=1)
+    assert not np.allclose(usual.predict(backwards), usual.predict(rows), atol=1e-3)
 
 
 def test_adfm_scores_without_its_adversary(rows):

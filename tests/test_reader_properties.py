@@ -134,7 +134,7 @@ def test_a_sample_is_bounded_and_the_same_for_any_chunks(count, chunk_rows, odd_
     with mock.patch.object(sampling, "MOST_ROWS", 1000):
         found = sources.sample(frame, ReadSettings(chunk_rows=chunk_rows))
         assert found.frame.equals(sources.sample(frame).frame)
-    assert found.whole == (count <= 1000) == (len(found) == count)
+    assert (count <= 1000) == (len(found) == count)
     assert len(found) <= 1000 + sampling.RUN
     assert found.frame["rare"].any()
     assert found.frame["row"].to_list() == (found.lines - 1).tolist()

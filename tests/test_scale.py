@@ -261,7 +261,8 @@ def test_predict_reads_no_further_than_it_has_scored_and_keeps_requests_whole(sa
     assert all(len(frame) % 3 == 0 for frame in frames)
     np.testing.assert_allclose(pl.concat(frames)["score"], expected, rtol=1e-5)
 
-    blocks = model.predict_blocks([log, log.with_columns(price=pl.lit("dear"))])
+    late = [log, log.with_columns(price=pl.lit("dear"))]
+    blocks = model.predict_blocks(late, settings={"read.skip_broken": False})
     assert len(next(blocks)) == len(frames[0])
     with pytest.raises(InputError, match="dear"):
         list(blocks)

@@ -6,6 +6,7 @@ from logs import easy_to_memorise
 
 import reclick
 from reclick.api.dataset import DataSet
+from reclick.data import arrays
 from reclick.training.progress import Progress
 
 
@@ -81,7 +82,8 @@ def test_a_muted_column_does_not_reach_the_score(clicks):
     assert (model.predict(rows) == model.predict(rows.with_columns(user=rows["user"] + 50))).all()
 
 
-def test_mapped_tables_give_the_same_model(clicks):
+def test_mapped_tables_give_the_same_model(clicks, monkeypatch):
+    monkeypatch.setattr(arrays, "MOST_BYTES_IN_MEMORY", 0)
     options = {"epochs": 3, "batch_size": 500}
     plain, mapped = (
         reclick.train(clicks, settings={"embeddings.mapped": each}, **options)

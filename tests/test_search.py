@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,7 +27,9 @@ def race(value_of, stated=None, thin=(), **options):
         assert plan.after in (None, number - 1, *available), "its weights were not kept"
         available = (available | {number - 1}) & plan.keeping
         cure = plan.trial.name.split()[0]
-        value = value_of(cure, remedies.get(cure, 0), "muted" in remedies, plan.epoch)
+        value = value_of(
+            cure, remedies.get(cure, 0), bool({"muted", "strengths"} & remedies.keys()), plan.epoch
+        )
         result = PassResult.model_construct(
             number=number, epoch=plan.epoch, trial=plan.trial.name, rate=plan.rate,
             after=plan.after, warm_up=False, elapsed=60 * number, valid={chosen.metric: value},
@@ -54,7 +57,7 @@ def test_a_slow_starter_wins_and_losers_are_dropped_early(winner):
     results = race(peaking(winner))
     assert (results.best().trial.split()[0], results.best().epoch) == (winner, 5)
     for loser in {"meda", "lazy_l2", "staleness"} - {winner}:
-        assert max(each.epoch for each in passes_of(results, loser)) == 2
+        assert max(each.epoch for each in passes_of(results, loser)) == 2 + (loser == "lazy_l2")
 
 
 @pytest.mark.parametrize("strength", [10 / 3, 30, 270])
@@ -72,6 +75,24 @@ def test_a_thin_column_is_dropped_where_that_pays():
     for gain, name in ((0.01, "meda without user"), (-0.01, "meda")):
         results = race(lambda *at, gain=gain: peaking("meda")(*at) + gain * at[2], thin=("user",))
         assert results.best().trial == name
+
+
+def test_under_a_decay_the_thinnest_column_gets_a_strength_of_its_own():
+    results = race(lambda *at: peaking("lazy_l2")(*at) + 0.01 * at[2], thin=("user", "ad"))
+    assert results.best().trial == "lazy_l2 30, user x10"
+
+
+def test_an_ensemble_of_nearly_every_pass_takes_none_that_overfits():
+    assert {each.trial for each in race(peaking("lazy_l2"), epochs=5, ensemble=4).passes} == {
+        "meda"
+    }
+
+
+def test_a_warm_up_is_not_searched(clicks):
+    options = {"loss": "bpr", "epochs": 2, "batch_size": 800, "settings": {"loss.bce_warmup": 1}}
+    assert reclick.train(clicks, **options).summary["settings"]["schedule"] == "meda"
+    with pytest.raises(reclick.InputError, match="repeat the warm-up"):
+        reclick.train(clicks, schedule="auto", **options)
 
 
 def test_a_stated_decay_is_not_searched():
@@ -119,7 +140,16 @@ def test_by_default_it_cures_overfitting_and_says_how(run):
     rows = easy_to_memorise()
     rows.head(10_000).write_csv("log.csv")
     rows.tail(2000).write_csv("valid.csv")
-    flags = ["--valid", "valid.csv", "--batch-size", 512, "--set", "max_epochs=12", "--log", "passes.jsonl"]
+    flags = [
+        "--valid",
+        "valid.csv",
+        "--batch-size",
+        512,
+        "--set",
+        "max_epochs=12",
+        "--log",
+        "passes.jsonl",
+    ]
     done = run("train", "log.csv", "--out", "model", "--json", *flags)
     summary, choice = done.json, done.json["choice"]
     curve = [each["valid"]["auc"] for each in summary["passes"]]
@@ -154,6 +184,15 @@ def test_a_refit_trains_on_the_validation_rows_and_not_on_the_test_rows(clicks):
     assert refit.evaluate(rows[3500:])["auc"] == refit.summary["test"]["auc"]
     with pytest.raises(reclick.AlreadyTrainedError):
         refit.update(rows[2500:3500])
+
+
+def test_the_slices_of_a_refitted_model_keep_their_names(clicks):
+    rows = clicks.select("label", side=pl.lit("x"))
+    valid = rows[3000:].with_columns(side=pl.lit("y"))
+    train = pl.concat([rows[:600], rows[600:1000].with_columns(side=pl.lit("y"))])
+    model = reclick.train(train, valid=valid, epochs=1, batch_size=500, settings={"refit": True})
+    (side,) = (s for s in model.summary["evidence"]["valid"]["slices"] if s["by"] == "value")
+    assert [(each["name"], each["rows"]) for each in side["slices"]] == [("y", 1000)]
 
 
 def test_after_a_refit_only_the_test_rows_wait_for_an_update(clicks):

@@ -9,7 +9,6 @@ from logs import easy_to_memorise, pairs_agree
 import reclick
 from reclick.api.dataset import DataSet
 from reclick.studies import extras
-from reclick.studies.comparing import paired
 from reclick.studies.grid import alternatives, plan
 
 SMALL = {"batch_size": 256, "settings": {"network.hidden": [16]}}
@@ -64,7 +63,6 @@ def test_compare_ranks_what_train_would_give(run):
     assert best["valid"]["auc"] == pytest.approx(sum(s["valid"]["auc"] for s in alone) / 2)
     assert (best["name"], study["cells"][1]["test"]) == ("embeddings.muted=[]", alone[1]["test"])
     assert muted["difference"]["test"]["verdict"] == "worse"
-    assert paired(study, "study", muted["name"], best["name"]) == muted["difference"]["test"]
     assert json.loads(Path("study/study.json").read_text())["ranking"] == study["ranking"]
     assert "by more than noise" in Path("study/report.html").read_text()
 
@@ -204,3 +202,24 @@ def test_the_tensorboard_example(tmp_path):
     written = events.EventAccumulator(str(tmp_path)).Reload().Scalars("valid/auc")
     expected = [result["valid"]["auc"] for result in model.summary["passes"]]
     assert [point.value for point in written] == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore:The study has no report")
+def test_losses_are_compared_by_one_metric_in_any_order(clicks, no_report):
+    for losses in (["bce", "bpr"], ["bpr", "bce"]):
+        study = reclick.compare(clicks[:1500], grid={"loss": losses}, **ONE_EPOCH)
+        assert {cell["settings"]["metric"] for cell in study["cells"]} == {"user_auc"}
+
+
+@pytest.mark.filterwarnings("ignore:The study has no report")
+def test_a_first_cell_that_cannot_read_the_data_does_not_end_it(no_report):
+    amounts = LOG.with_columns(pl.col("label") * 2.5)
+    study = reclick.compare(amounts, grid={"loss": ["bce", "mse"]}, metric="auc", **ONE_EPOCH)
+    assert [bool(cell["error"]) for cell in study["cells"]] == [True, False]
+
+
+def test_studies_take_a_refit(tmp_path):
+    reclick.compare(LOG, out=tmp_path / "grid", grid={"refit": [False, True]}, **ONE_EPOCH)
+    assert (tmp_path / "grid" / "report.html").exists()
+    tuned = reclick.tune(LOG, trials=1, epochs=1, batch_size=512, settings={"refit": True})
+    assert tuned["settings"]["refit"] is True

@@ -3,14 +3,15 @@
 import os
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from reclick.config import Config
-from reclick.data.pipeline import DataSettings
+from reclick.data.pipeline import DataSettings, Pipeline
 from reclick.data.schema import SINGLE_ROLES
 from reclick.errors import InputError, first_line, suggest
 from reclick.losses import LOSSES, LossSettings
@@ -27,7 +28,9 @@ SHORT_NAMES = {
     **{name: f"columns.{name}" for name in (*SINGLE_ROLES, "ignore")},
 }
 _BY_COLUMN = ("columns.history.", "embeddings.strengths.")
+READING = ("read.", "columns.time_format")
 _UPDATE_SETTINGS = (
+    *READING,
     *("select", "periods", "vocabulary.", "batch_size", "learning_rate", "cooldown", "seed"),
     *("embeddings.learning_rate", "device", "checkpoint_seconds", "embeddings.mapped"),
     *(f"embeddings.{name}" for name in ("l2", "lazy_l2", "batch_l2", "staleness", "strengths")),
@@ -38,25 +41,31 @@ class Settings(DataSettings, ModelSettings, TrainingSettings):
     preset: Literal["paper"] | None = None
     """`paper` starts from the papers' settings in place of the defaults."""
 
+    @model_validator(mode="after")
+    def _search_needs_no_warm_up(self) -> Self:
+        if self.schedule == "auto" and getattr(self.loss, "bce_warmup", 0):
+            raise ValueError("each trial of auto would repeat the warm-up. Name another --schedule")
+        return self
+
 
 def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Settings:
     """Settings from nested or dotted keys. A later layer wins.
 
     Below the layers lie the preset, then `defaults`, then the defaults of the loss.
     """
-    flat = {key: value for layer in layers for key, value in flatten(layer)}
+    given = flat(*layers)
     defaults = dict(defaults or {})
-    network = NETWORKS.named((defaults | flat).get("network.name", NetworkSettings().name))
-    loss = LOSSES.named(flat.get("loss.name", LossSettings().name))
-    if flat.get("preset") == "paper":
-        flat = {**network.paper, **loss.paper, **flat}
+    network = NETWORKS.named((defaults | given).get("network.name", NetworkSettings().name))
+    loss = LOSSES.named(given.get("loss.name", LossSettings().name))
+    if given.get("preset") == "paper":
+        given = {**network.paper, **loss.paper, **given}
     known = dict(setting_fields(network.Settings, loss.Settings))
     defaults = {**loss.defaults, **defaults}
-    if flat.get("preset") == "paper" or flat.get("keep") == "last":
-        defaults["schedule"] = "meda"
-    flat = {key: value for key, value in defaults.items() if key in known} | flat
+    if given.get("keep") == "last" or str(given.get("loss.bce_warmup", 0)) != "0":
+        defaults.setdefault("schedule", "meda")
+    given = {key: value for key, value in defaults.items() if key in known} | given
     nested: dict[str, Any] = {}
-    for key, value in flat.items():
+    for key, value in given.items():
         if key not in known and not key.startswith(_BY_COLUMN):
             raise _unknown(key, known)
         *sections, name = key.split(".", 2)
@@ -86,7 +95,7 @@ def resolve_update(stored: Mapping[str, Any], *layers: Mapping[str, Any]) -> Set
     # N equal parts suited the first data. They should not cut up every night's.
     stored = {**stored, "periods": "files"} if isinstance(stored["periods"], int) else stored
     before, after = resolve(stored), resolve(stored, *layers)
-    old, new = (dict(flatten(each.model_dump())) for each in (before, after))
+    old, new = (flat(each.model_dump()) for each in (before, after))
     for key in new:
         if new[key] != old.get(key) and not key.startswith(_UPDATE_SETTINGS):
             raise InputError(
@@ -94,6 +103,25 @@ def resolve_update(stored: Mapping[str, Any], *layers: Mapping[str, Any]) -> Set
                 f"It can change {', '.join(name.rstrip('.') for name in _UPDATE_SETTINGS)}."
             )
     return after
+
+
+def for_reading(pipeline: Pipeline, settings: Mapping[str, Any]) -> Pipeline:
+    """A model's pipeline as it reads one later file. The training log's format does not bind it."""
+    given = flat(settings)
+    if not given and pipeline.settings.read.format is None:
+        return pipeline
+    chosen = resolve({"read": pipeline.settings.read.model_dump(exclude={"format"})}, given)
+    if others := [key for key in given if not key.startswith(READING)]:
+        raise InputError(
+            f"Scoring cannot change {others[0]}. It takes the settings under read, and "
+            "columns.time_format."
+        )
+    times = chosen.columns.time_format or pipeline.schema.time_format
+    return replace(
+        pipeline,
+        schema=pipeline.schema.model_copy(update={"time_format": times}),
+        settings=pipeline.settings.model_copy(update={"read": chosen.read}),
+    )
 
 
 def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -113,6 +141,11 @@ def setting_fields(network: type[Config], loss: type[Config]) -> Iterator[tuple[
             yield from ((f"{name}.{key}", inner) for key, inner in section.model_fields.items())
         else:
             yield name, field
+
+
+def flat(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """By their full names. A later layer wins."""
+    return {key: value for layer in layers for key, value in flatten(layer)}
 
 
 def flatten(layer: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -18,7 +18,7 @@ from reclick.inspection import describe
 from reclick.losses import LOSSES
 from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
-from reclick.settings import Settings, flatten, resolve
+from reclick.settings import Settings, flat, resolve
 from reclick.training.defaults import defaults_for
 from reclick.training.progress import Progress
 from reclick.training.starting import first_training
@@ -49,8 +49,7 @@ class DataSet:
         # A run adds notices of its own, which the next run must not inherit.
         notices = self._last[1].notices
         prepared = replace(self._last[1], notices=Notices([*notices.notes], [*notices.warnings]))
-        given = {key: value for layer in layers for key, value in flatten(layer)}
-        chosen = resolve(*layers, defaults=defaults_for(prepared, stated, given))
+        chosen = resolve(*layers, defaults=defaults_for(prepared, stated, flat(*layers)))
         if chosen.negatives != stated.negatives:
             pipeline = replace(prepared.pipeline, settings=DataSettings.part_of(chosen))
             samples = pipeline.samples_by_part(prepared.rows)

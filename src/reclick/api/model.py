@@ -21,7 +21,7 @@ from reclick.model.devices import resolve_device
 from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
 from reclick.model.storage import Scratch
-from reclick.settings import resolve_update
+from reclick.settings import READING, flat, for_reading, resolve_update
 from reclick.training import jobs
 from reclick.training.checkpoints import clear_checkpoints
 from reclick.training.progress import Callback, Reporter
@@ -67,13 +67,13 @@ class Model:
     @overload
     def predict(
         self, data: Source, *, events: Source | None = None, join: Source | None = None,
-        return_unseen: Literal[False] = False,
+        settings: Mapping[str, Any] | None = None, return_unseen: Literal[False] = False,
     ) -> NDArray[np.float64]: ...  # fmt: skip
 
     @overload
     def predict(
         self, data: Source, *, events: Source | None = None, join: Source | None = None,
-        return_unseen: Literal[True],
+        settings: Mapping[str, Any] | None = None, return_unseen: Literal[True],
     ) -> tuple[NDArray[np.float64], dict[str, float]]: ...  # fmt: skip
 
     def predict(
@@ -82,14 +82,16 @@ class Model:
         *,
         events: Source | None = None,
         join: Source | None = None,
+        settings: Mapping[str, Any] | None = None,
         return_unseen: bool = False,
     ) -> NDArray[np.float64] | tuple[NDArray[np.float64], dict[str, float]]:
         """One score for each row of `data`, in order.
 
         `events` adds to the stored histories and `join` to the stored tables, for this call alone.
+        `settings` say how to read them: those under `read`, and `columns.time_format`.
         With `return_unseen`, also gives each column's share of IDs that are new or missing.
         """
-        scores, unseen = scoring.predict(self._parts, data, events, join)
+        scores, unseen = scoring.predict(self._reading(settings), data, events, join)
         return (scores, unseen) if return_unseen else scores
 
     def predict_blocks(
@@ -99,12 +101,12 @@ class Model:
         carry: str | Sequence[str] = (),
         events: Source | None = None,
         join: Source | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> scoring.Predictions:
         """As `predict`, for data of any size: frames of the columns to `carry` and `score`."""
         names = carry.split(",") if isinstance(carry, str) else carry
-        return scoring.Predictions(
-            self._parts, data, events, join, [name.strip() for name in names if name.strip()]
-        )
+        names = [name.strip() for name in names if name.strip()]
+        return scoring.Predictions(self._reading(settings), data, events, join, names)
 
     def evaluate(
         self,
@@ -114,6 +116,7 @@ class Model:
         by: str | Sequence[str] = (),
         events: Source | None = None,
         join: Source | None = None,
+        settings: Mapping[str, Any] | None = None,
     ) -> Metrics:
         """The metrics on labelled rows, or on events with fixed sampled negatives.
 
@@ -121,14 +124,17 @@ class Model:
         `intervals`. `unseen` has each column's share of IDs that are new or missing. `slices` go
         by how often training saw the user and the item, and by each of `by`: a column, or
         `frequency:COLUMN`. With another model or its folder, `against` has that one's metrics on
-        the same rows, and `difference` this one's less those. `events` and `join` are as for
-        `predict`.
+        the same rows, and `difference` this one's less those. `events`, `join` and `settings` are
+        as for `predict`.
         """
         if against is not None and not isinstance(against, Model):
             against = load(against, device=str(self._parts.device))
-        rival = None if against is None else against._parts
+        rival = None if against is None else against._reading(settings)
         columns = [by] if isinstance(by, str) else by
-        return evaluating.evaluate(self._parts, data, events, join, rival, columns)
+        return evaluating.evaluate(self._reading(settings), data, events, join, rival, columns)
+
+    def _reading(self, settings: Mapping[str, Any] | None) -> Parts:
+        return replace(self._parts, pipeline=for_reading(self._parts.pipeline, settings or {}))
 
     def update(
         self,
@@ -153,25 +159,26 @@ class Model:
         It is all or nothing, and no folder changes until `save`. Settings hold for this update
         alone. Data that was trained on before is refused, unless `force`.
         """
-        given = layers(config, settings, {"batch_size": batch_size, "seed": seed})
+        given = flat(*layers(config, settings, {"batch_size": batch_size, "seed": seed}))
         chosen = resolve_update(
-            self.summary["settings"], {"device": str(self._parts.device)}, *given
+            self.summary["settings"], {"device": str(self._parts.device)}, given
         )
+        own = self._parts.pipeline
+        reading = for_reading(own, {key: given[key] for key in given if key.startswith(READING)})
         with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
-            arrival = read_arrival(
-                self._parts.pipeline, data, valid=valid, test=test, join=join, events=events
-            )
+            arrival = read_arrival(reading, data, valid=valid, test=test, join=join, events=events)
             self._parts.shelf.scratch = Scratch(place)
             parts = replace(
                 self._parts.branch(resolve_device(chosen.device)),
                 settings=ModelSettings.part_of(chosen),
             )
-            job = jobs.update(parts, arrival, chosen, chosen.vocabulary, force)
+            job = jobs.update(parts, arrival, chosen, chosen.vocabulary, given, force)
             display.updating(arrival.notices.notes, chosen, parts.loss.title)
             warn(arrival.notices.warnings)
             watchers = [display, Reporter(callback)] if callback else [display]
             summary = run_job(job, chosen, watchers, place, resume, self.summary["valid"])
         parts.settings = self._parts.settings
+        parts.pipeline = replace(parts.pipeline, schema=own.schema, settings=own.settings)
         self._parts, self._checkpoints = parts, place or self._checkpoints
         self.summary = self.summary | summary
         return self.summary

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from reclick.api.evidence import digests
+from reclick.data.pipeline import Pipeline
 from reclick.data.split import TEST, VALID
 from reclick.errors import InputError, ReclickWarning
 from reclick.metrics import Metrics
 from reclick.model.folder import locked
-from reclick.settings import Settings, flatten, read_config
+from reclick.settings import Settings, flat, read_config
 from reclick.training.checkpoints import Checkpoints
 from reclick.training.explaining import choice
 from reclick.training.jobs import Job
@@ -52,7 +53,7 @@ def run_job(
     run, parts = job.run, job.run.parts
     run.progress = Audience(watchers)
     if folder is not None:
-        chosen = dict(flatten(settings.model_dump(mode="json", exclude={"checkpoint_seconds"})))
+        chosen = flat(settings.model_dump(mode="json", exclude={"checkpoint_seconds"}))
         run.checkpoints = Checkpoints(folder, job.inputs | chosen, settings.checkpoint_seconds)
         parts.shelf.scratch = run.checkpoints.scratch
     if resume:
@@ -65,12 +66,15 @@ def run_job(
         earlier.append(period["metrics"])
     warn(drops, stacklevel=4)
 
+    def encoded_by(part: int) -> Pipeline:
+        """A refit has new vocabularies, which the validation rows were not measured with."""
+        return job.before if run.refit and part == VALID else parts.pipeline
+
     def metrics_of(part: int) -> Metrics | None:
         if part not in outcome.held_out or part not in job.rows:
             return None
-        # After a refit the model knows the validation rows' IDs, which it did not when measured.
-        pipeline = job.before if run.refit and part == VALID else parts.pipeline
-        return outcome.held_out[part].metrics | {"unseen": pipeline.unseen_shares(job.rows[part])}
+        unseen = encoded_by(part).unseen_shares(job.rows[part])
+        return outcome.held_out[part].metrics | {"unseen": unseen}
 
     held_out = {
         name: (found.samples, parts.calibration(found.raw))
@@ -87,8 +91,8 @@ def run_job(
         "members": outcome.members,
         "valid": valid,
         "test": metrics_of(TEST),
-        "choice": None if job.is_update else choice(outcome, run.results),
-        "evidence": digests(parts.pipeline, held_out),
+        **({} if job.is_update else {"choice": choice(outcome, run.results)}),
+        "evidence": digests(encoded_by(TEST if "test" in held_out else VALID), held_out),
         "periods": outcome.periods,
         "drops": drops,
         "score_kind": parts.calibration.meaning,

@@ -63,7 +63,7 @@ class Predictions(Iterator[pl.DataFrame]):
     def __next__(self) -> pl.DataFrame:
         block = next(self._blocks, None)
         if block is None:
-            warn(self._notices.warnings, stacklevel=4)
+            warn(self._notices.warnings + self._notices.notes, stacklevel=4)
             raise StopIteration
         rows, carried = block
         self.rows += len(rows)

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Samples
+from reclick.data.times import CALENDAR_TIMES_FROM
 
 MOST_VALUES = 12
 _RANGES = 5
 _LEAST_COUNTS = {"new (cold)": 0, "1 to 2": 1, "3 to 9": 3, "10 to 99": 10, "100 or more": 100}
-_CALENDAR_TIMES_FROM = 10**14
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ def _ranges(values: pl.Series, role: str | None) -> tuple[list[str], NDArray[Any
 
 
 def _text(value: Any, role: str | None) -> str:
-    if role == "time" and isinstance(value, int) and value >= _CALENDAR_TIMES_FROM:
+    if role == "time" and isinstance(value, int) and value >= CALENDAR_TIMES_FROM:
         value = datetime(1970, 1, 1) + timedelta(microseconds=value)
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M}"

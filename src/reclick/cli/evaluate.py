@@ -11,6 +11,8 @@ from reclick.cli.options import (
     ModelFolder,
     NewerTables,
     Plugins,
+    ReadingFlags,
+    keywords,
     print_json,
 )
 from reclick.cli.plugins import load_plugins
@@ -34,6 +36,7 @@ def evaluate(
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
+    reading: ReadingFlags | None = None,
 ) -> None:
     """Measure a model on labelled rows or on events, with intervals and slices."""
     from reclick import api
@@ -42,7 +45,9 @@ def evaluate(
 
     load_plugins(plugin)
     loaded = api.load(model, device=device)
-    metrics = loaded.evaluate(data, against=against, by=by or (), events=events, join=join)
+    metrics = loaded.evaluate(
+        data, against=against, by=by or (), events=events, join=join, **keywords(reading)
+    )
     if json:
         print_json(metrics)
         return

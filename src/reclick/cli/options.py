@@ -117,7 +117,22 @@ class SettingFlags:
         return {"settings": dict(map(_assignment, self.set or [])), "config": self.config}
 
 
-def keywords(*flags: DataFlags | TrainingFlags | SettingFlags | None) -> dict[str, Any]:
+@Parameter(name="*", group=_OTHER)
+@dataclass(kw_only=True)
+class ReadingFlags:
+    format: str | None = None
+    """The format of the data, if its content does not tell."""
+    set: list[str] | None = None
+    """How to read it, as in read.skip_broken=true or columns.time_format=day-first. Repeatable."""
+
+    def keywords(self) -> dict[str, Any]:
+        stated = {"format": self.format} if self.format else {}
+        return {"settings": dict(map(_assignment, self.set or [])) | stated}
+
+
+def keywords(
+    *flags: DataFlags | TrainingFlags | SettingFlags | ReadingFlags | None,
+) -> dict[str, Any]:
     """The flags as the Python API takes them."""
     return {key: value for group in flags if group for key, value in group.keywords().items()}
 

@@ -12,6 +12,8 @@ from reclick.cli.options import (
     ModelFolder,
     NewerTables,
     Plugins,
+    ReadingFlags,
+    keywords,
     print_json,
 )
 from reclick.cli.plugins import load_plugins
@@ -34,6 +36,7 @@ def predict(
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
+    reading: ReadingFlags | None = None,
 ) -> None:
     """Score rows: a column `score`, with one line for each row of the input, in its order."""
     from reclick import api
@@ -46,7 +49,9 @@ def predict(
         writing.check_writable(out)
         _check_is_no_input(out, [*data, *(join or []), *([events] if events else [])])
     loaded, screen = api.load(model, device=device), console(stderr=True)
-    frames = loaded.predict_blocks(data, carry=",".join(carry or []), events=events, join=join)
+    frames = loaded.predict_blocks(
+        data, carry=",".join(carry or []), events=events, join=join, **keywords(reading)
+    )
     result: dict[str, Any] = {}
     if out is not None:
         writing.write(frames, out)

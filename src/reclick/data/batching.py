@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.data import arrays
-from reclick.data.arrays import Array, Indices
-from reclick.data.grouping import by_group, by_value
+from reclick.data.arrays import Indices
+from reclick.data.grouping import by_group
 
 MOST_ROWS_OF_A_USER = 4096
 WINDOW = 1 << 22
 """How many rows are shuffled together."""
 RUN = 1 << 12
 """How many neighbouring rows enter a window together."""
-
-_WINDOWS_IN_TIME_ORDER = 100
 
 
 class BatchUsers(NamedTuple):
@@ -40,17 +38,11 @@ class ByRows:
     So large data is read in long stretches, and data that fits one window is shuffled fully.
     """
 
-    def __init__(
-        self, count: int, steps: int, seed: list[int], in_order: bool, times: Array | None
-    ) -> None:
-        """`in_order` keeps the order of `times`, or else of the rows, but for narrow windows."""
+    def __init__(self, count: int, steps: int, seed: list[int]) -> None:
         self._count, self._steps, self._seed = count, steps, seed
-        windows = max(-(-count // WINDOW), _WINDOWS_IN_TIME_ORDER if in_order else 1)
-        self._windows = min(windows, steps)
-        self._order = by_value(times) if in_order and times is not None else None
+        self._windows = min(max(-(-count // WINDOW), 1), steps)
         starts = np.arange(0, count, RUN)
-        if not in_order:
-            np.random.default_rng(seed).shuffle(starts)
+        np.random.default_rng(seed).shuffle(starts)
         self._ends = np.cumsum(np.minimum(count - starts, RUN))
         self._shifts = np.minimum(starts + RUN, count) - self._ends
 
@@ -65,7 +57,6 @@ class ByRows:
             bounds = np.arange(start, end + 1) * self._count // self._steps
             rows = np.arange(bounds[0], bounds[-1])
             rows += self._shifts[self._ends.searchsorted(rows, "right")]
-            rows = rows if self._order is None else self._order[rows]
             np.random.default_rng([*self._seed, window + 1]).shuffle(rows)
             for batch in np.split(rows, bounds[1:-1] - bounds[0])[max(first - start, 0) :]:
                 yield Cut(batch)

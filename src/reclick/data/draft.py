@@ -129,6 +129,8 @@ class Draft:
             if not is_feature or column.describes or column.history_of:
                 continue
             values = self.typed(name)
+            if not events and values.n_unique() == 1:
+                continue
             owner = next(
                 (e for e, ids in keys.items() if attributes.follows_from(ids, values)), None
             )

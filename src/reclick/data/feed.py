@@ -26,13 +26,9 @@ class Feed:
         by_users: bool,
         negatives_seed: list[int],
         order_seed: list[int],
-        in_time_order: bool = False,
         share_lists: bool = False,
     ) -> None:
-        """`in_time_order` goes from old rows to new, unless whole users are asked for.
-
-        With `share_lists`, an event's lists are packed once for it and its negatives.
-        """
+        """With `share_lists`, an event's lists are packed once for it and its negatives."""
         self._samples, self._share_lists = samples, share_lists
         self._negatives, self._seed = negatives, negatives_seed
         sampler, count = samples.sampler, len(samples)
@@ -50,7 +46,7 @@ class Feed:
             )
         else:
             steps = min(-(-self.rows // batch_size), count)
-            self._cuts = ByRows(count, steps, order_seed, in_time_order, samples.times)
+            self._cuts = ByRows(count, steps, order_seed)
         self.steps = len(self._cuts)
 
     def batches(self, first: int = 0) -> Iterator[Batch]:

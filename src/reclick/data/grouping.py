@@ -30,14 +30,6 @@ def by_group(codes: Indices, count: int, keys: Array | None = None) -> Groups:
     return Groups(order, offsets)
 
 
-def by_value(values: Array) -> Indices:
-    """A stable argsort."""
-    sample = np.sort(values[:: max(len(values) // arrays.BLOCK, 1)])
-    edges = sample[:: max(len(sample) // 256, 1)]
-    bins = arrays.computed(len(values), lambda at: edges.searchsorted(values[at]).astype(np.int32))
-    return by_group(bins, len(edges) + 1, values).order
-
-
 def by_pair(codes: Indices, count: int, keys: Array) -> Groups:
     """A group for each distinct pair of a code and a key, in sorted order."""
     order, offsets = by_group(codes, count, keys)

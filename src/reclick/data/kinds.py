@@ -13,6 +13,7 @@ ROW_NUMBER, ROW_ID = "it counts the rows", "nearly every row has a value of its 
 
 _OTHER_TIME = "a time, but not the row's own"
 _ROWS_TO_JUDGE = 50
+_FEWEST_ROW_NUMBERS = 20
 _FEW_VALUES = 32
 _LIST_ROWS_EXAMINED = 20_000
 
@@ -57,6 +58,8 @@ def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
         return column(*_scalar_kind(values, usual))
     if (values.dtype.is_temporal() and values.dtype != pl.Duration) or times.are_dates(values):
         return column("ignored", _OTHER_TIME)
+    if values.dtype == pl.String and values.str.contains(r"^\d\d?:\d\d:\d\d$").all():
+        return column("ignored", "a time of day; to use it, put it in one column with its date")
     if values.dtype in (pl.Struct, pl.Object):
         return column("ignored", "it holds records")
     if values.dtype == pl.String and _are_nested_as_text(values):
@@ -170,6 +173,8 @@ def _scalar_kind(values: pl.Series, usual: Comma | None) -> tuple[Role, str]:
         return "number", "it has fractions"
     if values.dtype == pl.String and values.str.contains(r"^\s*0\d").any():
         return _category_unless_unique(values, "digits with leading zeros")
+    if _are_row_numbers(numbers):
+        return "ignored", ROW_NUMBER
     if names.says_number(values.name):
         return "number", "its name says that it is a quantity"
     return _whole_number_kind(values, numbers.drop_nulls())
@@ -215,6 +220,13 @@ def _whole_number_kind(values: pl.Series, numbers: pl.Series) -> tuple[Role, str
     if distinct > len(numbers) / 3 and not _repeat_like_codes(finite):
         return "number", "whole numbers that seldom repeat"
     return "category", f"{distinct:,} whole numbers that repeat, like IDs"
+
+
+def _are_row_numbers(numbers: pl.Series) -> bool:
+    """Whether each number from 0 or 1 up is there once, in whatever order."""
+    if len(numbers) < _FEWEST_ROW_NUMBERS or numbers.has_nulls() or numbers.min() not in (0, 1):
+        return False
+    return bool(numbers.n_unique() == len(numbers) == np.ptp(numbers.to_numpy()) + 1)
 
 
 def _count_up(numbers: np.ndarray) -> bool:

@@ -21,11 +21,6 @@ class Loader:
     settings: ReadSettings
     notices: Notices
 
-    @classmethod
-    def for_later_files(cls, schema: Schema, settings: ReadSettings, notices: Notices) -> "Loader":
-        """A format that was stated for the training log says nothing of other files."""
-        return cls(schema, settings.model_copy(update={"format": None}), notices)
-
     def chunks(self, source: Source, to_score: bool = False) -> Iterator[Table]:
         return sources.chunks(
             source, self.settings, self.notices, schema=self.schema, to_score=to_score

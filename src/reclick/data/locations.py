@@ -51,6 +51,15 @@ def files_of(source: str | os.PathLike[str]) -> list[Path]:
     )
 
 
+def passed_over(source: str | os.PathLike[str]) -> list[Path]:
+    """A folder's files that may hold data, but give way to those that surely do."""
+    folder = Path(source).expanduser()
+    if not os.path.isdir(folder):  # noqa: PTH112
+        return []
+    inside = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
+    return _data_files(list(set(inside) - set(_data_files(inside))))
+
+
 def stored_in(source: str | os.PathLike[str]) -> list[Stored]:
     """As `files_of`, with each zip archive read like a folder."""
     paths = files_of(source)

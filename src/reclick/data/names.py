@@ -140,6 +140,10 @@ def says_time(name: str) -> bool:
     return not {"time", "timestamp", "ts", "date", "datetime", "at", "unix"}.isdisjoint(words(name))
 
 
+def says_day(name: str) -> bool:
+    return plain(name) in ("date", "dt", "eventdate")
+
+
 def says_own_time(name: str) -> bool:
     happenings = {"event", "transaction", "order", "purchase", "request", "impression", "shown"}
     return not (happenings | {"click", "view", "review", "log"}).isdisjoint(words(name))

@@ -107,7 +107,6 @@ class Pipeline:
             _weights(rows),
             users=rows.codes("user"),
             groups=rows.requests(),
-            times=moments if rows.is_timed else None,
         )
         return self._with_catalogue(samples, rows, part) if rows.needs_negatives else samples
 

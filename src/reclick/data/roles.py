@@ -100,25 +100,34 @@ def _infer_time(
 ) -> Column | None:
     """Calendar times come first, so that `date` beats a `time` that is only the time of day."""
     named = names.named_for("time", free)
-    for name in named:
-        if times.are_dates(frame[name]) or _are_epoch_times(frame[name]):
-            return Column(name=name, role="time", reason="its name")
-    for name in free:
-        values = frame[name]
-        if names.says_time(name) and _are_epoch_times(values):
-            reason = "its name, and numbers the size of epoch times"
-        elif _are_packed_times(values):
-            reason = "its name, and numbers that spell dates"
-        elif times.are_dates(values):
-            reason = "it holds dates"
-        else:
-            continue
-        if names.says_other_time(name):
-            continue
-        # A sign-up date is fixed for each user, but so is the time of each user's only visit.
-        if names.says_own_time(name) or not any(follows_from(k, values) for k in keys.values()):
-            return Column(name=name, role="time", reason=reason)
-    return Column(name=named[0], role="time", reason="its name") if named else None
+    dated = next(
+        (n for n in named if times.are_dates(frame[n]) or _are_epoch_times(frame[n])), None
+    )
+    if dated is None or names.says_day(dated):
+        # A `date` that partitions the files gives way to a finer time within them.
+        fewest = 0 if dated is None else frame[dated].n_unique()
+        for name in free:
+            reason = _why_a_time(frame[name], keys)
+            if reason and frame[name].n_unique() > fewest:
+                return Column(name=name, role="time", reason=reason)
+    return Column(name=dated or named[0], role="time", reason="its name") if named else None
+
+
+def _why_a_time(values: pl.Series, keys: dict[Entity, pl.Series]) -> str | None:
+    """One that many rows lack, such as the time of the click, is not each row's own."""
+    if names.says_other_time(values.name) or values.null_count() > 0.05 * len(values):
+        return None
+    if names.says_time(values.name) and _are_epoch_times(values):
+        reason = "its name, and numbers the size of epoch times"
+    elif _are_packed_times(values):
+        reason = "its name, and numbers that spell dates"
+    elif times.are_dates(values):
+        reason = "it holds dates"
+    else:
+        return None
+    # A sign-up date is fixed for each user, but so is the time of each user's only visit.
+    is_own = names.says_own_time(values.name)
+    return reason if is_own or not any(follows_from(k, values) for k in keys.values()) else None
 
 
 def _are_epoch_times(values: pl.Series) -> bool:

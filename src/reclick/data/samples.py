@@ -52,8 +52,6 @@ class Samples:
     """The items, and their attributes before they were encoded."""
     sampler: Sampler | None = None
     """Set while the samples are events that still lack their negatives."""
-    times: NDArray[np.int64] | None = None
-    """For each row, if all have a time or an order."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -41,7 +41,7 @@ def sample(chunks: Iterable[Table]) -> Table:
         while most is not None and start > most * stride:
             stride *= 2
             kept = [_thinned(table, places, stride, changes) for table, places in kept]
-    return replace(concatenate([table for table, _ in kept]), whole=stride == 1)
+    return concatenate([table for table, _ in kept])
 
 
 def _first_change(values: pl.Series, first: pl.Series) -> int | None:

@@ -29,7 +29,7 @@ _Piece = tuple[Rows, pl.DataFrame]
 
 
 def loader_for(pipeline: Pipeline, notices: Notices) -> Loader:
-    return Loader.for_later_files(pipeline.schema, pipeline.settings.read, notices)
+    return Loader(pipeline.schema, pipeline.settings.read, notices)
 
 
 def refreshed(
@@ -127,7 +127,7 @@ def blocks_to_score(
     check_history_attributes(pipeline)
 
     def piece(table: Table) -> _Piece:
-        carried = {n: table.frame[table.require(n, "it is to be carried along")] for n in carry}
+        carried = {n: table.as_read[table.require(n, "it is to be carried along")] for n in carry}
         rows = read_rows(table, pipeline.schema, False, pipeline.looked_up)
         return rows, pl.DataFrame(carried)
 

@@ -42,7 +42,8 @@ class Sieve:
         if not skipped:
             return table
         both = self.reading.with_blanks(kept, np.concatenate(skipped))
-        return replace(both, files=table.files[: len(both)])
+        unmended = table.frame if self.reading.to_score else None
+        return replace(both, files=table.files[: len(both)], unmended=unmended)
 
     def report(self, name: str, kept: int) -> None:
         reading = self.reading

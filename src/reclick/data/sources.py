@@ -17,7 +17,7 @@ from reclick.data.containers.content import rows_that_fit
 from reclick.data.containers.frames import Frame, as_polars
 from reclick.data.containers.streams import Spooled
 from reclick.data.formats import FORMATS, companions_of, format_of
-from reclick.data.locations import files_of, partitions, stored_in
+from reclick.data.locations import files_of, partitions, passed_over, stored_in
 from reclick.data.notices import Notices
 from reclick.data.read_settings import ReadSettings
 from reclick.data.schema import Schema
@@ -154,6 +154,10 @@ def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Table]:
     origins = tuple(Origin(i.name if isinstance(i, Stored) else "the frame") for i in inputs)
     name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
     name = name if len(parts) == 1 else f"{name} and {len(parts) - 1} more"
+    for part in parts:
+        if isinstance(part, str | os.PathLike) and (others := passed_over(part)):
+            shown = ", ".join(map(str, others[:3])) + ", ..." * (len(others) > 3)
+            reading.notices.note(f"Not read in {part}: {shown}. To read them too, give a glob.")
     first = None
     for at, one in enumerate(inputs):
         content = content_of(one, reading) if isinstance(one, Stored) else Frame(one, reading)
@@ -187,7 +191,7 @@ def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Table]:
 def _like(table: Table, first: Table) -> pl.DataFrame:
     if table.frame.columns == first.frame.columns:
         return table.frame
-    why = "has it, and files that are read together must agree"
+    why = "has it; files that are read together must agree, and a table goes with --join"
     if table.frame.width > first.frame.width:
         for column in table.frame.columns:
             first.require(column, f"{table.name} {why}")

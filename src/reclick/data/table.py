@@ -48,8 +48,8 @@ class Table:
     """The roles that the format gives its columns."""
     time_format: str | None = None
     """How the format writes its times."""
-    whole: bool = True
-    """False for a sample that leaves rows out."""
+    unmended: pl.DataFrame | None = None
+    """The rows as they were read, where broken ones have been emptied for scoring."""
     skips_broken: bool = False
     """Whether rows with a bad value are to be left out."""
 
@@ -64,6 +64,10 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.lines)
+
+    @property
+    def as_read(self) -> pl.DataFrame:
+        return self.frame if self.unmended is None else self.unmended
 
     @property
     def hinted(self) -> dict[str, Column]:

@@ -10,6 +10,9 @@ from reclick.data.schema import TimePart
 
 DAY_FIRST, MONTH_FIRST, COUNTER = "day-first", "month-first", "counter"
 
+CALENDAR_TIMES_FROM = 10**14
+"""Smaller times, in microseconds, are taken for counters."""
+
 _HOUR = 3_600_000_000
 _DAY = 24 * _HOUR
 _EXCEL_DAYS = (25_569, 73_051)
@@ -32,6 +35,13 @@ _DATES = (
     r"(?<year>\d{4}|\d\d)$",
     r"^(?<month>[a-z]+)\.?[-/ ]?(?<day>\d\d?)(?:st|nd|rd|th)?,?[-/ ]+(?<year>\d{4}|\d\d)$",
 )
+_REWRITES = (
+    (r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5:$6"),
+    (r"^(\d{4})(\d\d)(\d\d)[t ](\d\d?):?(\d\d)$", "$1-$2-$3 $4:$5"),
+    (r"(/\d{4}):", "$1 "),
+    (r"(\d[-/.]\d+[-/.]\d+[t ]\d\d?)( ?[ap]m)?$", "${1}:00${2}"),
+)
+"""Packed dates, web servers' logs, and an hour without its minutes."""
 _OPEN_ORDER = r"^(?<a>\d\d?)[-/. ] ?(?<b>\d\d?)[-/.,] ?(?<year>\d{4}|\d\d)$"
 _STATE_IT = "Pass --set columns.time_format=day-first or month-first, or a form such as '%y/%m/%d'."
 
@@ -44,7 +54,7 @@ def as_times(values: pl.Series, time_format: str | None = None) -> pl.Series:
         times.is_null() & present,
         f"which is no time{f' ({time_format})' if time_format else ''} that can be read without "
         "guessing. Write it like 2024-01-31 18:30:00, state its form as in "
-        "--set columns.time_format='%d/%m/%Y', or ignore the column.",
+        "--set columns.time_format=day-first or '%d/%m/%Y', or ignore the column.",
     )
     return times.alias(values.name)
 
@@ -125,7 +135,7 @@ def _parse(values: pl.Series, time_format: str | None) -> tuple[pl.Series, pl.Se
     if rest.count():
         order = time_format if time_format in (DAY_FIRST, MONTH_FIRST) else None
         distinct = rest.drop_nulls().unique()
-        found = _spelled(distinct, order or (None if is_form else _order(values, rest)))
+        found = _spelled(distinct, order)
         times = times.fill_null(rest.replace_strict(distinct, found, default=None))
     return times, text.is_not_null()
 
@@ -184,7 +194,8 @@ def _by_form(text: pl.Series, form: str) -> pl.Series:
 
 def _date_and_clock(text: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
     text = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(_DAY_OF_WEEK, "")
-    text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)[t ](\d\d):?(\d\d):?(\d\d)", "$1-$2-$3 $4:$5:$6")
+    for pattern, rewritten in _REWRITES:
+        text = text.str.replace(pattern, rewritten)
     return text.str.replace(_CLOCK, " ").str.strip_chars(), text.str.extract_groups(
         _CLOCK
     ).struct.unnest()
@@ -203,7 +214,7 @@ def _order(values: pl.Series, text: pl.Series) -> str | None:
             "but other rows have day and month the other way round",
             (b > 12 if days >= months else a > 12),
         )
-    elif days and year.is_between(1, 31).all() and a.n_unique() < year.n_unique():
+    elif days and year.is_between(1, 31).all() and a.n_unique() < max(year.n_unique(), 3):
         problem = "where the year could be first or last"
     elif days or months:
         return DAY_FIRST if days else MONTH_FIRST
@@ -218,8 +229,13 @@ def _spelled(text: pl.Series, order: str | None) -> pl.Series:
     found = [date.str.extract_groups(pattern).struct.unnest() for pattern in _DATES]
     open_order = date.str.extract_groups(_OPEN_ORDER).struct.unnest()
     if order is None:
-        same = open_order["a"].cast(pl.Int64) == open_order["b"].cast(pl.Int64)
-        open_order = open_order.select(pl.when(same).then(pl.all()))
+        # Only what reads one way whatever the other rows hold.
+        a, b = pl.col("a").cast(pl.Int64), pl.col("b").cast(pl.Int64)
+        is_clear = (a == b) | (pl.max_horizontal(a, b) > 12) & (pl.col("year").str.len_bytes() == 4)
+        ends = {"a": pl.max_horizontal(a, b), "b": pl.min_horizontal(a, b), "year": pl.col("year")}
+        open_order = open_order.select(
+            pl.when(is_clear).then(end.cast(pl.String)).alias(name) for name, end in ends.items()
+        )
     day, month = ("b", "a") if order == MONTH_FIRST else ("a", "b")
     found.append(open_order.rename({day: "day", month: "month"}))
     parts = pl.DataFrame(

@@ -14,7 +14,7 @@ from reclick.display.text import say
 def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> None:
     say(console)
     say(console, _verdict(summary), "bold")
-    for line in _ensemble_and_refit(summary):
+    for line in ensemble_and_refit(summary):
         say(console, line)
     if measured := {name: summary[name] for name in ("valid", "test") if summary[name]}:
         show_metrics(console, measured)
@@ -57,15 +57,17 @@ def _verdict(summary: Mapping[str, Any]) -> str:
     return f"{verdict}: valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
 
 
-def _ensemble_and_refit(summary: Mapping[str, Any]) -> list[str]:
+def ensemble_and_refit(summary: Mapping[str, Any]) -> list[str]:
     members, lines = summary["members"], []
     if len(members) > 1:
         lines.append(
             f"The model averages passes {', '.join(map(str, members))}, so scoring and updating "
             f"take {len(members)} times the time and memory of one."
         )
-    if summary["settings"]["refit"] and summary["valid"]:
-        lines.append("It was then trained anew with the validation rows. `valid` is from before.")
+    if summary["settings"]["refit"] and summary["valid"] and not summary["periods"]:
+        lines.append(
+            "It was then refitted with the validation rows, whose metrics are from before."
+        )
     return lines
 
 

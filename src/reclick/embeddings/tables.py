@@ -1,7 +1,6 @@
 """One table of a bank: where its numbers live, and how they are drawn."""
 
 import math
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,8 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reclick.data import arrays
 from reclick.embeddings.settings import EmbeddingSettings
-from reclick.errors import InputError, first_line
+from reclick.errors import InputError
 
 _NUMBERS_A_BLOCK = 1 << 22
 _CACHE_LINE = 64
@@ -45,18 +45,7 @@ def zeros(rows: int, width: int, mapped: bool, device: torch.device) -> Tensor:
         return torch.from_numpy(aligned_zeros(rows, width)).to(device)
     if device.type != "cpu":
         raise InputError("embeddings.mapped is for the CPU. Drop it, or use --device cpu.")
-    try:
-        with tempfile.TemporaryFile() as file:
-            # Written out, since a full disk would kill the process at a later write to a hole.
-            for done in range(0, rows * width, _NUMBERS_A_BLOCK):
-                file.write(bytes(4 * min(_NUMBERS_A_BLOCK, rows * width - done)))
-            file.flush()
-            return torch.from_numpy(np.memmap(file, np.float32, "r+", shape=(rows, width)))
-    except OSError as error:
-        raise InputError(
-            f"A table of {rows * width / 2**28:.1f} GB cannot be mapped in "
-            f"{tempfile.gettempdir()} ({first_line(error)}). Set TMPDIR to a larger disk."
-        ) from error
+    return torch.from_numpy(arrays.zeros(rows * width, np.float32).reshape(rows, width))
 
 
 def fresh_rows(

@@ -10,6 +10,7 @@ _SHARED: dict[str, Any] = {
 }
 
 MEDA_PAPER = _SHARED | {
+    "schedule": "meda",
     "batch_size": 512,
     "embeddings.dim": 16,
     "embeddings.init": "glorot",
@@ -21,6 +22,7 @@ MEDA_PAPER_WITH_ATTENTION = MEDA_PAPER_WITH_HISTORIES | {"network.attention_acti
 
 # The rates and the L2 were tuned on validation rows; the paper does not give its own.
 SMOOTH_AUC_PAPER = _SHARED | {
+    "schedule": "direct",
     "batch_size": 8192,
     "embeddings.dim": 8,
     "embeddings.init": "normal",

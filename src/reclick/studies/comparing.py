@@ -1,19 +1,20 @@
 """A grid of settings on one data set, ranked on validation rows."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, Unpack
 
 from reclick.api.dataset import DataSet
 from reclick.api.running import StrPath, layers
 from reclick.api.training import Options
+from reclick.data.pipeline import DataSettings
 from reclick.data.sources import Source
 from reclick.display.figures import listed, with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError, suggest
-from reclick.metrics.differences import Difference
+from reclick.settings import Settings, flat, resolve
 from reclick.studies import folder
-from reclick.studies.grid import Layer, flat, plan
+from reclick.studies.grid import Cell, Layer, plan
 from reclick.studies.recipes import Recipe, ranked, recipes
 from reclick.studies.reporting import publish
 from reclick.studies.runner import Result, Runner, public
@@ -42,6 +43,7 @@ def compare(
     `out`, a run that has finished is never repeated.
     """
     planned, notes = plan(flat(*layers(config, settings, options)), grid or {}, cells or [])
+    planned = _by_one_metric(planned, notes)
     names = list(dict.fromkeys(cell.name for cell in planned))
     if len(planned) < 2:
         raise InputError(
@@ -52,7 +54,7 @@ def compare(
         baseline = _recipe_named(baseline, names)
     with folder.opened(out) as place, study_display(progress) as display:
         runner = Runner(DataSet(data, valid, test, join), place, display)
-        description, chosen = runner.introduce(planned[0].settings)
+        description, chosen = _introduced(runner, planned)
         title = f"Comparing {len(names)} recipe{'s' * (len(names) > 1)} in {len(planned)} runs"
         display.announce(title, chosen.metric, names, len(planned), notes)
         results = runner.run_all(planned)
@@ -76,19 +78,28 @@ def compare(
     return study
 
 
-def paired(
-    study: Mapping[str, Any],
-    out: StrPath,
-    name: str,
-    other: str,
-    part: str = "test",
-    metric: str | None = None,
-) -> Difference | None:
-    """One recipe less another, for any two of a comparison that was written to `out`."""
-    place = folder.StudyFolder(Path(out).expanduser())
-    found = recipes(cell | place.recall(cell["key"]) for cell in study["cells"] if "key" in cell)
-    ours, theirs = (found[_recipe_named(each, list(found))] for each in (name, other))
-    return ours.less(theirs, part, metric or study["metric"])
+def _by_one_metric(cells: list[Cell], notes: list[str]) -> list[Cell]:
+    """Losses differ in their default metric, and cells that are ranked together must not."""
+    metrics = {resolve(cell.settings).metric for cell in cells}
+    if len(metrics) == 1 or any("metric" in cell.settings for cell in cells):
+        return cells
+    shared = next((name for name in ("user_auc", "auc") if name in metrics), "gini")
+    notes.append(f"Every run picks its pass by {shared}, unless you give another --metric.")
+    return [replace(cell, settings=cell.settings | {"metric": shared}) for cell in cells]
+
+
+def _introduced(runner: Runner, cells: list[Cell]) -> tuple[dict[str, Any], Settings]:
+    """The data as the first cell that can read it does. If none can, the first one's error."""
+    errors: dict[tuple[str, str], InputError] = {}
+    for cell in cells:
+        chosen = resolve(cell.settings)
+        reading = DataSettings.part_of(chosen).model_dump_json(), chosen.loss.name
+        if reading not in errors:
+            try:
+                return runner.introduce(cell.settings)
+            except InputError as error:
+                errors[reading] = error
+    raise next(iter(errors.values()))
 
 
 def _recipe_named(name: str, names: list[str]) -> str:

@@ -7,16 +7,17 @@ from reclick.api.dataset import DataSet
 from reclick.api.running import StrPath, layers
 from reclick.api.slicing import main_id_columns
 from reclick.api.training import Options
-from reclick.data.pipeline import Pipeline
+from reclick.data.prepare import Prepared
 from reclick.data.sources import Source
+from reclick.data.split import TRAIN
 from reclick.display.figures import as_text
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.embeddings.settings import Remedies
 from reclick.errors import InputError, TrainingError
-from reclick.settings import Settings
+from reclick.settings import Settings, flat
 from reclick.studies import folder
 from reclick.studies.answers import DIRECT, FRESH_BANK, FRESH_NETWORK, FROZEN_NETWORK, findings
-from reclick.studies.grid import Cell, flat
+from reclick.studies.grid import Cell
 from reclick.studies.probes import CloseProbe, EpochProbe
 from reclick.studies.reporting import publish
 from reclick.studies.runner import Probe, Runner, public
@@ -64,7 +65,7 @@ def diagnose(
         description, chosen = runner.introduce(shared)
         if chosen.epochs == 1:
             raise InputError("A diagnosis compares epochs. Give --epochs 2 or more.")
-        cells = _cells(shared, chosen, runner.data.prepare([shared])[0].pipeline)
+        cells = _cells(shared, chosen, runner.data.prepare([shared])[0])
         cells = [cell for cell in cells if cell.name in _QUICK or not quick]
         notes += _remedies_in_force(chosen)
         title = f"Diagnosing {chosen.network.name} in {len(cells)} runs of {chosen.epochs} epochs"
@@ -91,10 +92,15 @@ def diagnose(
     return study
 
 
-def _cells(shared: dict[str, Any], chosen: Settings, pipeline: Pipeline) -> list[Cell]:
+def _cells(shared: dict[str, Any], chosen: Settings, prepared: Prepared) -> list[Cell]:
     def cell(kind: str, name: str, own: dict[str, Any]) -> Cell:
-        return Cell(name, shared | own, tuple(key for key in own if key != "seed"), kind)
+        fixed = shared | sizes if kind == "share" else shared
+        return Cell(name, fixed | own, tuple(key for key in own if key != "seed"), kind)
 
+    pipeline, samples = prepared.pipeline, prepared.samples[TRAIN]
+    rows = len(samples) * (1 + chosen.negatives.count * (samples.sampler is not None))
+    # These follow from the rows by default, and only the rows may differ between shares.
+    sizes = {"batch_size": chosen.batch_size_for(rows), "embeddings.dim": chosen.embeddings.dim}
     epochs, most_ids = chosen.epochs or _EPOCHS, max(pipeline.encoder.sizes.values(), default=0)
     remedies: dict[str, dict[str, Any]] = {
         _STALENESS: {"embeddings.staleness": chosen.auto.staleness},

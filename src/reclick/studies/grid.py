@@ -10,7 +10,7 @@ from reclick.display.figures import as_text
 from reclick.errors import InputError
 from reclick.losses import LOSSES
 from reclick.networks import NETWORKS
-from reclick.settings import SHORT_NAMES, Settings, flatten, resolve, setting_fields
+from reclick.settings import SHORT_NAMES, Settings, flat, flatten, resolve, setting_fields
 
 Layer = Mapping[str, Any]
 
@@ -29,10 +29,6 @@ class Cell:
     varied: tuple[str, ...] = ()
     label: str | None = None
     """The name that the user gave it, if any."""
-
-
-def flat(*layers: Layer) -> dict[str, Any]:
-    return {key: value for layer in layers for key, value in flatten(layer)}
 
 
 def plan(

@@ -22,9 +22,9 @@ from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
 from reclick.inspection import describe
 from reclick.metrics.bootstrap import Floats, deviations
 from reclick.model.parts import Parts
-from reclick.settings import Settings, resolve
+from reclick.settings import Settings, flat, resolve
 from reclick.studies.folder import StudyFolder
-from reclick.studies.grid import Cell, flat
+from reclick.studies.grid import Cell
 from reclick.training.progress import Progress
 
 Result = dict[str, Any]

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from reclick.errors import InputError
-from reclick.settings import Settings
-from reclick.studies.grid import Layer, flat, plan, takes_fractions
+from reclick.settings import Settings, flat
+from reclick.studies.grid import Layer, plan, takes_fractions
 
 if TYPE_CHECKING:
     from optuna import Trial

@@ -11,14 +11,16 @@ from reclick.data.sources import Source
 from reclick.display.figures import with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError
+from reclick.settings import flat, resolve
 from reclick.studies import extras, folder
-from reclick.studies.grid import Cell, applicable, flat
+from reclick.studies.grid import Cell, applicable
 from reclick.studies.recipes import ranked, recipes
 from reclick.studies.reporting import publish
 from reclick.studies.runner import Probe, Result, Runner, public
 from reclick.studies.space import own_space, usual_space
 
 UNTUNED = "untuned"
+_UNTUNED_SHARE = 1 / 2
 
 
 def tune(
@@ -48,6 +50,8 @@ def tune(
     if not (minutes > 0 and trials > 0):
         raise InputError("There is no budget to search with. Give --minutes and --trials above 0.")
     deadline, fixed = time.monotonic() + 60 * minutes, flat(*layers(config, settings, options))
+    # A refit changes no validation score, so it only goes into the result.
+    refit = {"refit": True} if resolve({"refit": fixed.pop("refit", False)}).refit else {}
     space = own_space(search, fixed) if search else None
     start = applicable(fixed) if space else fixed
     with folder.opened(out) as place, study_display(progress) as display:
@@ -59,7 +63,8 @@ def tune(
             title, chosen.metric, [f"trial {trials}"], None, [f"Searching {', '.join(space)}."]
         )
         cells = {UNTUNED: Cell(UNTUNED, start)}
-        results = [runner.run(cells[UNTUNED], Probe())]
+        budget = {"max_minutes": minutes * _UNTUNED_SHARE}
+        results = [runner.run(Cell(UNTUNED, budget | start), Probe())]
         with quiet_optuna():
             for cell, result in run_trials(runner, space, fixed, chosen, trials, deadline):
                 cells[cell.name] = cell
@@ -80,14 +85,15 @@ def tune(
                 key: values[key]
                 for key in cells[best.name].settings
                 if values.get(key) is not None and key != "device"
-            },
+            }
+            | refit,
             "gain": gain,
             "space": {
                 k: {"range" if isinstance(v, tuple) else "choices": [*v]} for k, v in space.items()
             },
             "cells": [public(result) for result in results],
             "unit": best.runs[0]["resamples"]["valid"]["unit"],
-            "notes": [],
+            "notes": ["The untuned run had at most half of the time, or else one pass."],
             "data": description,
         }
         place.write(folder.CONFIG, _as_toml(study["settings"]))

@@ -8,11 +8,11 @@ from reclick.data.notices import Notices
 from reclick.data.prepare import Prepared
 from reclick.data.samples import Samples
 from reclick.data.split import TRAIN, VALID
+from reclick.data.times import CALENDAR_TIMES_FROM
 from reclick.errors import InputError
 from reclick.model.parts import Parts
 from reclick.training.settings import TrainingSettings
 
-_CALENDAR_TIMES_FROM = 10**14
 _ROWS_TRIED_FIRST = 100_000
 
 
@@ -23,8 +23,9 @@ def check_run(parts: Parts, prepared: Prepared, settings: TrainingSettings) -> N
     valid = prepared.samples.get(VALID)
     if valid is None:
         if settings.epochs is None and settings.schedule != "meda-incremental":
+            each = " for each member" * (settings.ensemble > 1)
             prepared.notices.warn(
-                "With no validation rows, one pass is trained, and nothing checks it."
+                f"With no validation rows, one pass is trained{each}, and nothing checks it."
             )
         return
 
@@ -52,7 +53,7 @@ def check_update(parts: Parts, rows: CodedRows, notices: Notices, force: bool) -
     before, now = parts.lineage.latest, latest_time(rows)
     if before is None or now is None:
         return
-    if (before >= _CALENDAR_TIMES_FROM) != (now >= _CALENDAR_TIMES_FROM):
+    if (before >= CALENDAR_TIMES_FROM) != (now >= CALENDAR_TIMES_FROM):
         raise InputError(
             f"Column {rows.schema.name_of('time')!r} has changed its type: dates in one period, "
             "and small numbers in another. Write it as before, or train a new model."

@@ -26,6 +26,8 @@ def defaults_for(
         if "negatives.count" not in given and given.get("preset") is None:
             rows = len(prepared.rows[TRAIN]) * (1 + _NEGATIVES_FOR_IDS)
             defaults["negatives.count"] = _NEGATIVES_FOR_IDS
+        if stated.schedule != "auto":
+            defaults["schedule"] = "direct"
         weights = sum(pipeline.encoder.sizes.values())
         defaults |= {
             "max_epochs": 100,

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from reclick.data.split import VALID
+from reclick.training.progress import PassResult
 from reclick.training.run import Outcome
-from reclick.training.stopping import Results
+from reclick.training.stopping import Results, merit
 
 _CURES = {
-    "meda": "MEDA (fresh embeddings each epoch)",
+    "meda": "MEDA",
     "direct": "direct training",
     "lazy_l2": "lazy L2",
     "staleness": "staleness decay",
@@ -14,41 +16,74 @@ _CURES = {
 
 
 def choice(outcome: Outcome, results: Results) -> dict[str, Any] | None:
-    """`trials` has each trial's best pass, the best first. `settings` would repeat the winner."""
-    kept, metric = outcome.kept, results.metric
+    """`trials` has each trial's best pass, the best first. `settings` are the winning cure's."""
+    kept = outcome.kept
     trial = outcome.plans[kept.number - 1].trial
     if trial is None or kept.valid is None:
         return None
-    measured = [each for each in results.counted if each.valid is not None]
-    by_trial = {
-        name: [r for r in measured if r.trial == name] for name in {r.trial: 0 for r in measured}
-    }
+    by_trial: dict[str | None, list[PassResult]] = {}
+    for result in results.passes:
+        if result.valid is not None:
+            by_trial.setdefault(result.trial, []).append(result)
     bests = sorted(map(results.best, by_trial.values()), key=results.merit, reverse=True)
-    trials: list[dict[str, Any]] = [
+    trials = [
         {
             "name": best.trial,
             "passes": len(by_trial[best.trial]),
             "best_pass": best.number,
-            "valid": (best.valid or {})[metric],
+            "valid": _value(best, results),
         }
         for best in bests
     ]
-    value, first = kept.valid[metric], (measured[0].valid or {})[metric]
-    if kept.number == measured[0].number:
-        reason = f"Chose one epoch: no later pass beat its valid {metric} of {value:.4f}."
-    else:
-        cut = ", after a rate cut" if kept.rate < 1 else ""
-        reason = (
-            f"Chose {_in_words(trial.name)}, epoch {kept.epoch}{cut}: "
-            f"valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
+    is_ensemble = len(outcome.members) > 1
+    reason = _of_ensemble(outcome, results) if is_ensemble else _of_pass(bests, results)
+    tried = {_cure(result) for result in results.passes[1:]}
+    if "direct" not in tried and (untried := _CURES.keys() - tried - {"direct"}):
+        reason += (
+            f" Not tried in this budget: {', '.join(sorted(map(_CURES.__getitem__, untried)))}."
         )
-        if rivals := [each for each in trials if each["name"] != trial.name]:
-            reason += f" Next came {_in_words(rivals[0]['name'])}, with {rivals[0]['valid']:.4f}."
     settings = {f"embeddings.{name}": each for name, each in trial.remedies.items()}
-    settings["schedule"] = "meda" if trial.name.startswith("meda") else "direct"
+    settings |= {"schedule": "meda" if _cure(kept) == "meda" else "direct", "rate_cut": kept.rate}
     return {"trial": trial.name, "reason": reason, "settings": settings, "trials": trials}
 
 
-def _in_words(name: str) -> str:
-    cure, _, rest = name.partition(" ")
-    return f"{_CURES[cure]} {rest}".strip()
+def _of_pass(bests: list[PassResult], results: Results) -> str:
+    kept, first = results.best(), results.passes[0]
+    value, metric = _value(kept, results), results.metric
+    if kept is first:
+        return f"Chose one epoch: no later pass beat its valid {metric} of {value:.4f}."
+    epochs, result = 1, kept
+    while result.after:
+        epochs, result = epochs + 1, results.passes[result.after - 1]
+    reason = (
+        f"Chose {_in_words(kept)}, epoch {epochs}{', after a rate cut' * (kept.rate < 1)}: "
+        f"valid {metric} {value:.4f}, {value - _value(first, results):+.4f} against one epoch."
+    )
+    for rival in [best for best in bests if best is not kept and best is not first][:1]:
+        reason += f" Next came {_in_words(rival)}, with {_value(rival, results):.4f}."
+    return reason
+
+
+def _of_ensemble(outcome: Outcome, results: Results) -> str:
+    metric, best = results.metric, results.best()
+    value = outcome.held_out[VALID].metrics[metric]
+    reason = (
+        f"Averaged {len(outcome.members)} passes: valid {metric} {value:.4f}, "
+        f"{value - _value(results.passes[0], results):+.4f} against one epoch and "
+        f"{value - _value(best, results):+.4f} against the best pass, of {_in_words(best)}."
+    )
+    if merit(metric, value) < results.merit(best):
+        reason += " The ensemble does not pay here: try it smaller, or with more passes."
+    return reason
+
+
+def _value(result: PassResult, results: Results) -> float:
+    return float((result.valid or {})[results.metric])
+
+
+def _cure(result: PassResult) -> str:
+    return str(result.trial).partition(" ")[0]
+
+
+def _in_words(result: PassResult) -> str:
+    return _CURES[_cure(result)] + str(result.trial).removeprefix(_cure(result))

@@ -1,5 +1,6 @@
 """A run with what it adds to a model's lineage, and setting one up for an update."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,6 @@ from reclick.data.periods import cut_periods, ledger_entries
 from reclick.data.pipeline import Pipeline
 from reclick.data.split import TEST, TRAIN, VALID, split
 from reclick.data.vocabulary import VocabularySettings
-from reclick.embeddings.settings import Remedies
 from reclick.errors import AlreadyTrainedError, InputError, suggest
 from reclick.model.parts import Lineage, Parts, Trial
 from reclick.training.checkpoints import BASE_MODEL
@@ -26,6 +26,8 @@ from reclick.training.schedules import incremental_passes
 from reclick.training.settings import TrainingSettings
 from reclick.training.stages import period_stages
 from reclick.training.stopping import Results
+
+_DECAYS = {"lazy_l2", "staleness"}
 
 
 @dataclass(frozen=True)
@@ -80,9 +82,10 @@ def update(
     arrival: Arrival,
     settings: TrainingSettings,
     vocabulary: VocabularySettings,
+    given: Collection[str],
     force: bool,
 ) -> Job:
-    """`parts` are trained in place, so give a branch."""
+    """`parts` are trained in place, so give a branch. `given` names the user's settings."""
     rows, pipeline = arrival.rows[TRAIN], arrival.pipeline
     ledger = ledger_entries(rows, settings.periods)
     known = [key for key in ledger if key in parts.lineage.ledger]
@@ -102,7 +105,7 @@ def update(
     if len(parts.networks) > 1 and settings.select != "all":
         raise InputError("Every bank of an ensemble scores, so an update trains all. Drop select.")
     if parts.lineage.trials:
-        trials = [_overruled(trial, parts.settings.embeddings) for trial in parts.lineage.trials]
+        trials = [_overruled(trial, given) for trial in parts.lineage.trials]
         passes = [[replace(plan, trial=trials[plan.bank]) for plan in each] for each in passes]
     held_out = {part: each for part, each in arrival.rows.items() if part != TRAIN}
 
@@ -154,10 +157,10 @@ def check_tables_named(parts: Parts) -> None:
             )
 
 
-def _overruled(trial: Trial, stated: Remedies) -> Trial:
-    """A decay that the user states takes the place of the one that `auto` chose."""
-    if not (stated.lazy_l2 or stated.staleness):
-        return trial
-    return Trial(
-        name=trial.name, remedies={k: v for k, v in trial.remedies.items() if k == "muted"}
-    )
+def _overruled(trial: Trial, given: Collection[str]) -> Trial:
+    """What the user gives for this update takes the place of what `auto` chose."""
+    names = {key.split(".")[1] for key in given if key.startswith("embeddings.")}
+    if names & _DECAYS:
+        names |= _DECAYS
+    remedies = {name: each for name, each in trial.remedies.items() if name not in names}
+    return Trial(name=trial.name, remedies=remedies)

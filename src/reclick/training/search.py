@@ -25,6 +25,7 @@ _STEP = 3
 _MOST_STEPS = 3
 _RATE_CUT = 0.3
 _FEW_ROWS_AN_ID = 20
+_THIN_STRENGTH = 10
 # As shares of the metric.
 _NEGLIGIBLE = 2e-4
 _NOISE = 1e-3
@@ -37,24 +38,27 @@ class _Runner:
     cure: str
     """`meda`, `direct`, or the setting that decays the tables."""
     strength: float = 0.0
-    muted: tuple[str, ...] = ()
+    thin: tuple[str, ...] = ()
+    """The columns whose decay is stronger, or which are left out where there is no decay."""
     passes: list[PassResult] = field(default_factory=list)
     gain: float = 0.0
     """That of its last pass, over its best before."""
     failures: int = 0
     waits: bool = False
+    is_owed_a_cut: bool = False
+    """Whether it gets its rate cut even when it lags, as a cure that starts worst may need."""
 
     @property
     def trial(self) -> Trial:
         name = f"{self.cure} {self.strength:.3g}" if self.strength else self.cure
         remedies: dict[str, object] = {self.cure: self.strength} if self.strength else {}
-        if self.muted:
-            name, remedies["muted"] = f"{name} without {_listed(self.muted)}", list(self.muted)
+        columns = self.thin[0] if len(self.thin) == 1 else f"{len(self.thin)} columns"
+        if self.thin and self.strength:
+            name += f", {columns} x{_THIN_STRENGTH}"
+            remedies["strengths"] = dict.fromkeys(self.thin, _THIN_STRENGTH)
+        elif self.thin:
+            name, remedies["muted"] = f"{name} without {columns}", list(self.thin)
         return Trial(name=name, remedies=remedies)
-
-
-def _listed(columns: tuple[str, ...]) -> str:
-    return columns[0] if len(columns) == 1 else f"{len(columns)} thin columns"
 
 
 @dataclass
@@ -63,44 +67,61 @@ class Search:
     settings: TrainingSettings
     stated: Remedies
     thin: tuple[str, ...]
-    """The columns with so few rows for each ID that they may do more harm than good."""
+    """The columns with so few rows for each ID that they may do harm, the thinnest first."""
     runners: list[_Runner] = field(default_factory=list)
 
     def passes(self) -> Iterator[Pass]:
         """The first is one ordinary epoch, so the best of them is never worse than that."""
-        meda, rivals, budget = _Runner("meda"), self._rivals(), self._passes_left()
-        if _FEWEST_PASSES < budget < _BUDGET_FOR_ALL:
-            # Too few passes to start everything, so the cure that starts fastest goes first.
+        meda, settings = _Runner("meda"), self.settings
+        # Where nearly every pass must be a member, none may be one that has overfitted.
+        if settings.epochs is not None and settings.epochs < 2 * settings.ensemble:
             self.runners.append(meda)
-            yield from self._advance(meda)
-            meda.waits = True
-            yield from self._race(rivals[-1])
-            meda.waits = False
-            yield from self._race()
         else:
-            yield from self._race(meda, *rivals)
-        yield from self._tune_strength()
-        if self.thin and not self.stated.muted:
-            leader = self._leader()
-            yield from self._race(_Runner(leader.cure, leader.strength, self.thin))
+            yield from self._race_the_cures(meda)
+            yield from self._try_thin_columns()
+            yield from self._tune_strength()
         # MEDA can use any number of passes.
-        if self.settings.epochs is None:
-            for _ in ensemble_extras(self.results, self.settings):
+        if settings.epochs is None:
+            for _ in ensemble_extras(self.results, settings):
                 yield from self._advance(meda)
-        while len(self.results) < (self.settings.epochs or 0):
+        while len(self.results) < (settings.epochs or 0):
             yield from self._advance(meda)
+
+    def _race_the_cures(self, meda: _Runner) -> Iterator[Pass]:
+        *slower, fastest = self._rivals()
+        if not _FEWEST_PASSES < self._passes_left() < _BUDGET_FOR_ALL:
+            yield from self._race(meda, *slower, fastest)
+            return
+        # Too few passes to start everything, so the cure that starts fastest goes first.
+        self.runners.append(meda)
+        yield from self._advance(meda)
+        meda.waits = True
+        yield from self._race(fastest)
+        meda.waits = False
+        yield from self._race()
+        yield from self._race(*slower)
+
+    def _try_thin_columns(self) -> Iterator[Pass]:
+        """The thinnest alone, and then all of them."""
+        if self.thin and not (self.stated.muted or self.stated.strengths):
+            leader = self._leader()
+            for columns in dict.fromkeys([self.thin[:1], self.thin]):
+                yield from self._race(_Runner(leader.cure, leader.strength, columns))
 
     def _rivals(self) -> list[_Runner]:
         if self.stated.lazy_l2 or self.stated.staleness:
             return [_Runner("direct")]
         first = self.settings.auto
-        return [_Runner("lazy_l2", first.lazy_l2), _Runner("staleness", first.staleness)]
+        return [
+            _Runner("lazy_l2", first.lazy_l2, is_owed_a_cut=True),
+            _Runner("staleness", first.staleness),
+        ]
 
     def _race(self, *entering: _Runner) -> Iterator[Pass]:
         if entering and self.runners and self._passes_left() < _FEWEST_PASSES:
             return
         self.runners += entering
-        while not self.results.counted or self._passes_left() > 0:
+        while not self.results.passes or self._passes_left() > 0:
             runner = max(self.runners, key=self._promise)
             if self._promise(runner) <= self._merit_to_beat():
                 return
@@ -116,7 +137,7 @@ class Search:
         peak = self.results.best(start.passes).epoch
         for factor in (_STEP, 1 / _STEP) if peak <= 4 else (1 / _STEP, _STEP):
             for _ in range(_MOST_STEPS):
-                rival = _Runner(best.cure, best.strength * factor)
+                rival = _Runner(best.cure, best.strength * factor, best.thin)
                 yield from self._race(rival)
                 if self._merit(rival) <= self._merit(best):
                     break
@@ -138,9 +159,8 @@ class Search:
             keeping=frozenset({0, *(number for each in live for number in self._needs(each))}),
         )
         runner.passes.append(last := self.results.last)
-        if not last.warm_up:
-            runner.gain = self.results.merit(last) - before
-            runner.failures += before > -inf and runner.gain <= _NEGLIGIBLE * abs(before)
+        runner.gain = self.results.merit(last) - before
+        runner.failures += before > -inf and runner.gain <= _NEGLIGIBLE * abs(before)
 
     def _start(self, runner: _Runner) -> tuple[int, int]:
         """The pass that a trial goes on from, and its next epoch. A rate cut starts at the peak."""
@@ -158,7 +178,9 @@ class Search:
     def _promise(self, runner: _Runner) -> float:
         if runner.failures >= 2 or runner.waits:
             return -inf
-        if sum(not each.warm_up for each in runner.passes) < _FEWEST_PASSES:
+        if len(runner.passes) < _FEWEST_PASSES:
+            return inf
+        if runner.is_owed_a_cut and runner.failures and runner.passes[-1].rate == 1:
             return inf
         return self._merit(runner) + _GAINS_TO_COME * max(runner.gain, 0)
 
@@ -186,10 +208,10 @@ def thin_columns(pipeline: Pipeline) -> tuple[str, ...]:
     needed = {schema.name_of("item"), *(column.history_of for column in schema.features)}
     if not schema.sequences and schema.events:
         needed.add(schema.name_of("user"))
-    thin = tuple(
-        name
+    rows_an_id = {
+        name: vocabulary.frame["count"].sum() / max(vocabulary.frame.height, 1)
         for name, vocabulary in vocabularies.items()
         if name not in needed
-        and vocabulary.frame["count"].sum() < _FEW_ROWS_AN_ID * vocabulary.frame.height
-    )
-    return thin if len(thin) < len(pipeline.encoder.sizes) else ()
+    }
+    thin = sorted((rows, name) for name, rows in rows_an_id.items() if rows < _FEW_ROWS_AN_ID)
+    return tuple(name for _, name in thin) if len(thin) < len(pipeline.encoder.sizes) else ()

@@ -13,9 +13,11 @@ from reclick.data.containers.header import Start, checked_names, find_start, is_
 from reclick.data.containers.records import BLANK, FIELD_END, OPEN_QUOTE, RECORD_END
 from reclick.data.containers.text import Block, Text
 from reclick.data.table import Table, plain
+from reclick.errors import InputError
 
 _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")
 _ROWS_TO_SHOW_A_CUT = 20
+_FEW_WORDS = 4
 
 
 class _Head(NamedTuple):
@@ -125,6 +127,11 @@ class Delimited(Text):
             for values, cell in zip(frame, header, strict=True)
         ]
         repeats = pl.select(pl.all_horizontal(same)).to_series().to_numpy()
+        if repeats.any() and all((each.to_numpy() & ~repeats).any() for each in same):
+            raise InputError(
+                f"{self.name} seems to have no header: the values of its first line come again "
+                "below. Name its columns with --set read.names=A,B,C."
+            )
         self.reading.left_out["repeated headers"] += int(repeats.sum())
         return table.filter(~repeats)
 
@@ -133,7 +140,7 @@ class Delimited(Text):
     ) -> Table:
         width = table.frame.width
         broken = (counts != width) & (counts != BLANK)
-        if block.unended and len(counts) > 1:
+        if block.unended and len(counts) and lines[-1] > 1 + headed:
             if broken[-1] and counts[-1] < width:
                 self.reading.skip_cut_line(self.name, lines[-1])
                 broken[-1] = False
@@ -163,11 +170,14 @@ def _parse(text: bytes, names: Sequence[str]) -> pl.DataFrame:
 
 
 def _ends_early(table: Table) -> bool:
-    """Whether the last value is empty where none else is, or is a time with digits missing."""
+    """Whether the last value is empty where none else is, or is a time or a word cut short."""
     if len(table) <= _ROWS_TO_SHOW_A_CUT:
         return False
     values = table.frame.to_series(-1).tail(1000)
     sizes = values.str.len_bytes().fill_null(0).to_numpy()
     others, last = sizes[:-1], sizes[-1]
     are_times = others.min() == others.max() >= 10 and is_number(values[0])
-    return bool(last < others.min() and (are_times or last == 0))
+    words = values.head(-1).drop_nulls().unique()
+    is_stump = 0 < last < others.min() and len(words) <= _FEW_WORDS and not is_number(values[-1])
+    is_stump = is_stump and words.str.starts_with(values[-1]).any()
+    return bool(last < others.min() and (are_times or last == 0 or is_stump))

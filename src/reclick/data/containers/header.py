@@ -31,7 +31,11 @@ def is_number(cell: str) -> bool:
 def find_start(rows: Sequence[Cells], width: int) -> Start:
     """`rows` are not blank, and most have `width` cells."""
     for at, row in enumerate(rows[:10]):
+        # A title may name a role or two as well, but then the row below it names more.
+        below = rows[at + 1] if at + 1 < len(rows) else []
         if _names_roles(row) and len(row) == width:
+            if _roles_named(below) > _roles_named(row):
+                continue
             return Start(at, _fitted(row, rows[at + 1 :], width))
         if len(row) == width == _filled(row) and not any(map(is_number, row)):
             break
@@ -71,7 +75,11 @@ def _filled(row: Cells) -> int:
 
 
 def _names_roles(row: Cells) -> bool:
-    return sum(map(names.is_role_name, set(row))) > 1
+    return _roles_named(row) > 1
+
+
+def _roles_named(row: Cells) -> int:
+    return sum(map(names.is_role_name, set(row)))
 
 
 def _is_header(row: Cells, below: Sequence[Cells]) -> bool:

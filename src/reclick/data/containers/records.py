@@ -64,6 +64,29 @@ def _closing(text: Bytes, at: int, separator: int) -> int:
 
 
 @kernel
+def _has_newline(text: Bytes) -> bool:
+    found = False
+    for byte in text:
+        found |= byte == _NEWLINE
+    return found
+
+
+@kernel
+def _are_whole_rows(text: Bytes, at: int, close: int, separator: int, width: int) -> bool:
+    """Whether the record from `at` runs over lines that are each a row, as between stray quotes."""
+    fields = 1
+    while True:
+        fields += text[at] == separator
+        if text[at] == _NEWLINE:
+            if fields != width or width < 2:
+                return False
+            if at > close:
+                return True
+            fields = 1
+        at += 1
+
+
+@kernel
 def _split(
     text: Bytes, most: int, separator: int, quoted: bool, width: int, reach: int
 ) -> tuple[Bytes, NDArray[np.int64], NDArray[np.int64], int]:
@@ -89,6 +112,9 @@ def _split(
                 close = _closing(text, at, separator)
                 if close == _RUNS_OUT and len(text) - at < reach:
                     return kept[:size_before], counts[:record], lines[: record + 1], start
+                runs_on = close >= 0 and _has_newline(text[at:close])
+                if runs_on and _are_whole_rows(text, start, close, separator, width):
+                    close = _STRAY
                 # In much TSV a quote is an ordinary character.
                 is_open |= close < _STRAY and separator != _TAB
                 if close >= 0:

@@ -38,7 +38,7 @@ def _ebnerd_candidates(table: Table) -> Table:
     if _CLICKED in frame.columns:
         clicked = pl.col(_CLICKED).cast(pl.List(pl.String))
         is_clicked = clicked.list.contains(pl.col(_SHOWN).cast(pl.String)).fill_null(False)
-        frame = frame.with_columns(is_clicked.alias(_CLICKED)).rename({_CLICKED: "clicked"})
+        frame = frame.with_columns(clicked=is_clicked).drop(_CLICKED)
     return replace(table, frame=frame.rename({_SHOWN: "article_id"}))
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from reclick.data.containers import Content
 from reclick.data.containers.delimited import Delimited
+from reclick.data.containers.header import checked_names
 from reclick.data.formats.base import ANY, Format, Layout, hint
 from reclick.data.schema import Column, Role
 from reclick.data.table import Table
@@ -32,7 +33,8 @@ class _CiteULike(Format):
         rows = [line.split() for line in content.first_lines]
         counted = [row for row in rows if row[0] == str(len(row) - 1)]
         # In a table with a fixed number of columns, the first may hold that number by chance.
-        return len(counted) >= 0.9 * len(rows) and len(set(map(len, counted))) > 1
+        is_no_chance = len(set(map(len, counted))) > 1 or content.name.endswith("users.dat")
+        return len(counted) >= 0.9 * len(rows) and is_no_chance
 
     def fits(self, content: Content) -> bool:
         return isinstance(content, Delimited) and bool(re.match(_NUMBERS, content.first_lines[0]))
@@ -68,7 +70,9 @@ class _RecBole(Format):
 
     def read(self, content: Content) -> Iterator[Table]:
         for table in content.tables():
-            yield replace(table, frame=table.frame.rename(lambda name: name.rpartition(":")[0]))
+            typed = table.frame.columns
+            names = checked_names([name.rpartition(":")[0] for name in typed], content.name)
+            yield replace(table, frame=table.frame.rename(dict(zip(typed, names, strict=True))))
 
 
 def _recbole_tables(path: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """The report on a model."""
 
 from reclick.api import Model
+from reclick.display.closing import ensemble_and_refit
 from reclick.display.figures import span
 from reclick.display.sheets import metrics_sheet, rivalry, slices_sheet
 from reclick.display.text import number
@@ -17,7 +18,11 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
     metric, held_out = summary["settings"]["metric"], filter(summary.get, ("valid", "test"))
     parts = {part: summary[part] | evidence.get(part, {}) for part in held_out}
     parts = parts if measured is None else {"given": measured}
-    verdict = [*_training_words(model), *[model.score_note] * bool(model.score_note)]
+    verdict = [
+        *_training_words(model),
+        *ensemble_and_refit(summary),
+        *[model.score_note] * bool(model.score_note),
+    ]
     tiles, sections = [], [training_section(summary), *period_sections(model.periods, metric)]
     if parts:
         part, metrics = list(parts.items())[-1]
@@ -72,10 +77,10 @@ def _training_words(model: Model) -> list[str]:
     if model.periods:
         return [f"{words} on {model.periods[-1]['period']} periods, one after another."]
     words += f" and the schedule {settings['schedule']}. "
-    if summary["choice"] and members == 1:
+    if summary["choice"]:
         return [words + summary["choice"]["reason"]]
     if members > 1:
-        words += f"It averages {members} of {len(passes)} passes"
+        words += f"It is an ensemble from {len(passes)} passes"
     else:
         words += f"It is pass {kept} of {len(passes)}"
     first, now = ((each or {}).get(metric) for each in (passes[0]["valid"], summary["valid"]))

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from reclick.display.sheets import Bar, Sheet
 from reclick.display.study_sheets import settings_sheet
 from reclick.display.text import plain
-from reclick.studies.grid import flat
+from reclick.settings import flat
 from reclick.studies.reporting.charts import Chart
 
 

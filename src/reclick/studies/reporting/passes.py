@@ -23,7 +23,9 @@ def is_reset(result: Pass, schedule: str) -> bool:
 
 def training_section(summary: Mapping[str, Any]) -> Section:
     passes, settings = summary["passes"], summary["settings"]
-    metric, kept = settings["metric"], summary["members"]
+    passes = [result for result in passes if result["valid"]] if settings["refit"] else passes
+    passes, metric = passes or summary["passes"], settings["metric"]
+    kept = [n for n in summary["members"] if n <= len(passes)] or [summary["kept_pass"]]
     by_trial: dict[str, list[Pass]] = {}
     for result in passes:
         by_trial.setdefault(result["trial"] or "", []).append(result)
@@ -105,7 +107,7 @@ def recipe_line(study: Study, name: str, metric: str | None) -> Line:
 
 def _main_line(cell: Cell) -> list[Any]:
     """All the passes, or where `auto` tried several cures, those that led through the kept one."""
-    passes = cell["passes"]
+    passes = [result for result in cell["passes"] if result["valid"]]
     if not (trial := passes[cell.get("kept_pass", 1) - 1]["trial"]):
         return list(passes)
     line = [result for result in passes if result["trial"] == trial][-1:]
