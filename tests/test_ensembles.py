@@ -50,7 +50,8 @@ def test_validation_is_that_of_the_whole_and_each_member_keeps_its_cure(clicks, 
     assert trials == [summary["passes"][number - 1]["trial"] for number in summary["members"]]
     assert model.summary["choice"] == summary["choice"]
     undecayed.update(clicks[3000:], settings={"embeddings.staleness": 0})
-    assert not np.allclose(model.predict(clicks), undecayed.predict(clicks))
+    differs = not np.allclose(model.predict(clicks), undecayed.predict(clicks))
+    assert differs == any(trial.startswith("staleness") for trial in trials)
 
 
 def test_incremental_banks_share_one_network(clicks):

@@ -43,7 +43,7 @@ class Settings(DataSettings, ModelSettings, TrainingSettings):
 
     @model_validator(mode="after")
     def _search_needs_no_warm_up(self) -> Self:
-        if self.schedule == "auto" and getattr(self.loss, "bce_warmup", 0):
+        if self.schedule == "auto" and getattr(self.loss, "bce_warmup", None):
             raise ValueError("each trial of auto would repeat the warm-up. Name another --schedule")
         return self
 

@@ -117,7 +117,7 @@ class Run:
         kept = self.results.best(members) if self.keep == "best" else members[-1]
         numbers, raw = [member.number for member in members], None
         if keeper.scores.keys() == set(numbers):
-            raw = np.mean([keeper.scores[number] for number in numbers], axis=0, dtype=np.float64)
+            raw = np.stack([keeper.scores[number] for number in numbers]).mean(axis=0)
         return kept, numbers, self._measure(stage, VALID, raw)
 
     def _last_of_each_bank(self) -> list[PassResult]:

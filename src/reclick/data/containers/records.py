@@ -64,9 +64,12 @@ def _closing(text: Bytes, at: int, separator: int) -> int:
 
 
 @kernel
-def _has_newline(text: Bytes) -> bool:
+def _may_be_stray(text: Bytes) -> bool:
+    """Whether quoted text has a line break, and no doubled quote to show that it was meant."""
     found = False
     for byte in text:
+        if byte == _QUOTE:
+            return False
         found |= byte == _NEWLINE
     return found
 
@@ -112,7 +115,7 @@ def _split(
                 close = _closing(text, at, separator)
                 if close == _RUNS_OUT and len(text) - at < reach:
                     return kept[:size_before], counts[:record], lines[: record + 1], start
-                runs_on = close >= 0 and _has_newline(text[at:close])
+                runs_on = close >= 0 and _may_be_stray(text[at:close])
                 if runs_on and _are_whole_rows(text, start, close, separator, width):
                     close = _STRAY
                 # In much TSV a quote is an ordinary character.
