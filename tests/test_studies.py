@@ -7,8 +7,8 @@ import pytest
 from logs import easy_to_memorise, pairs_agree
 
 import reclick
+from reclick import extras
 from reclick.api.dataset import DataSet
-from reclick.studies import extras
 from reclick.studies.grid import alternatives, plan
 
 SMALL = {"batch_size": 256, "settings": {"network.hidden": [16]}}

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping
 from typing import Any, Unpack
 
+from reclick import extras
 from reclick.api.dataset import DataSet
 from reclick.api.running import StrPath, layers
 from reclick.api.training import Options
@@ -12,7 +13,7 @@ from reclick.display.figures import with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError
 from reclick.settings import flat, resolve
-from reclick.studies import extras, folder
+from reclick.studies import folder
 from reclick.studies.grid import Cell, applicable
 from reclick.studies.recipes import ranked, recipes
 from reclick.studies.reporting import publish

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from reclick import extras
 from reclick.api import Model, load
 from reclick.api.running import StrPath
 from reclick.data.sources import Source
 from reclick.errors import InputError, ReclickWarning, first_line
-from reclick.studies import extras, folder
+from reclick.studies import folder
 
 
 def report(

@@ -1,0 +1,23 @@
+"""The libraries that only some users install."""
+
+from importlib.util import find_spec
+
+from reclick.errors import InputError
+
+_MODULES = {
+    "distributed": ("torchrec", "fbgemm_gpu"),
+    "onnx": ("onnx", "onnxscript", "onnxruntime"),
+    "report": ("jinja2", "matplotlib"),
+    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "tune": ("optuna", "tomli_w"),
+}
+
+
+def require(extra: str, by: str | None = None) -> None:
+    """Say how to install `extra`, if it is missing. `by` names what needs it: the command
+    of the same name, unless given."""
+    if missing := [name for name in _MODULES[extra] if find_spec(name) is None]:
+        raise InputError(
+            f"{by or f'reclick {extra}'} needs {' and '.join(missing)}. "
+            f"In reclick's folder, run: pip install '.[{extra}]'"
+        )

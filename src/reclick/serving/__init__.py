@@ -1,0 +1,1 @@
+"""A trained model in production: the ONNX export and the HTTP server."""
