@@ -3,21 +3,19 @@
 import math
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
-import torch
 
 from reclick.data.feed import Feed
 from reclick.data.hiding import Hider
-from reclick.data.samples import Batch, Samples
+from reclick.data.samples import Samples
 from reclick.embeddings import Bank
 from reclick.errors import TrainingError
-from reclick.losses import Targets
 from reclick.model.parts import Parts
-from reclick.networks import Inputs, Network
+from reclick.training.optimizer import Adam
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
+from reclick.training.step import seed_pytorch, take_step
 
 
 class _Stream(IntEnum):
@@ -73,13 +71,14 @@ class Trainer:
         bank = self._bank(plan)
         bank.rate_factor, bank.batch_rows = plan.rate, feed.rows / feed.steps
         hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
-        network, optimizer = parts.networks[parts.pairs[0][0]], self._optimizer(parts.pairs[0][0])
+        network = parts.networks[parts.pairs[0][0]]
+        optimizer = Adam(network, parts.moments[parts.pairs[0][0]])
         for step, batch in enumerate(feed.batches(first), start=first):
             random = np.random.default_rng([settings.seed, _Stream.STEP, plan.epoch, step])
-            self._seed_pytorch(int(random.integers(2**62)))
+            seed_pytorch(int(random.integers(2**62)), parts.device)
             rate = settings.learning_rate * plan.rate * settings.rate_factor(step / feed.steps)
-            optimizer.param_groups[0]["lr"] = rate
-            loss = self._step(plan, hider.hide(batch, random), network, optimizer)
+            optimizer.rate = rate
+            loss = take_step(parts, plan, hider.hide(batch, random), network, optimizer)
             if not math.isfinite(loss):
                 raise diverged(
                     parts,
@@ -102,45 +101,6 @@ class Trainer:
                 if each.frame.height + 1 == each.size
             }
         return bank
-
-    def _optimizer(self, at: int) -> torch.optim.Adam:
-        """Adam works in the model's own tensors, so saving the model saves its state."""
-        network, moments = self.parts.networks[at], self.parts.moments[at]
-        optimizer = torch.optim.Adam(network.parameters(), fused=True)
-        for name, weights in network.named_parameters():
-            keys = ("step", "exp_avg", "exp_avg_sq")
-            optimizer.state[weights] = {key: moments[f"{name}/{key}"] for key in keys}
-        return optimizer
-
-    def _seed_pytorch(self, seed: int) -> None:
-        torch.default_generator.manual_seed(seed)
-        if self.parts.device.type == "cuda":
-            with torch.cuda.device(self.parts.device):
-                torch.cuda.manual_seed(seed)
-
-    def _step(
-        self, plan: Pass, batch: Batch, network: Network[Any], optimizer: torch.optim.Adam
-    ) -> float:
-        lookups, device = network.lookups, self.parts.device
-        bank, trains_bank = self.parts.bank(plan.bank, to_change=True), plan.frozen != "bank"
-        if network.training != (trains_network := plan.frozen != "network"):
-            network.train(trains_network)
-        if trains_bank:
-            bank.catch_up(lookups, batch)
-        embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
-        output = network(Inputs(embeddings, batch, device))
-        loss = self.parts.loss(output.values, Targets.of(batch, plan.epoch, device))
-        optimizer.zero_grad()
-        sum(output.auxiliary_losses.values(), loss).backward()
-        if trains_network:
-            optimizer.step()
-        if l2 := bank.settings.l2:
-            for each in embeddings.values():
-                if each.grad is not None:
-                    each.grad = each.grad.add(each.detach(), alpha=2 * l2 / batch.size)
-        if trains_bank:
-            bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
-        return loss.item()
 
 
 def diverged(parts: Parts, settings: TrainingSettings, symptom: str) -> TrainingError:
