@@ -1,6 +1,8 @@
 PYTHON ?= python3
 PEERS ?= build/peers
 BIN := .venv/bin
+# TorchRec asks for the CUDA build of FBGEMM, so on the CPU the two go in without their needs.
+TORCHREC := --no-deps torchrec==1.8.0 fbgemm-gpu-cpu==1.8.0
 
 .PHONY: install demo test lint peers
 
@@ -23,11 +25,12 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The environment of benchmarks/peers.py. It gets the project's own PyTorch, so that times compare.
+# The environment of benchmarks/peers.py and speed.py, with the project's own PyTorch.
 peers: $(PEERS)/.installed
 
 $(PEERS)/.installed: benchmarks/peer_runs/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(PEERS)
 	$(PEERS)/bin/python -m pip install --quiet --constraint constraints.txt torch
 	$(PEERS)/bin/python -m pip install --quiet --constraint constraints.txt --requirement $<
+	$(PEERS)/bin/python -m pip install --quiet $(TORCHREC)
 	touch $@

@@ -1,10 +1,15 @@
-"""Writing a file all at once or not at all."""
+"""Writing a file all at once or not at all, and its checksum."""
 
+import hashlib
 import os
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.3, 0.5, 1.0)
 
 
 @contextmanager
@@ -14,10 +19,25 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         flush(scratch)
-        scratch.replace(path)
+        move(scratch, path)
         flush(path.parent)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename over `target`. Windows refuses while a reader or a virus scanner has either open."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def flush(path: Path) -> None:
