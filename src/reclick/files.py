@@ -35,6 +35,12 @@ def move(source: Path, target: Path) -> None:
     source.replace(target)
 
 
+def remove(path: Path) -> None:
+    """If the system allows it: Windows keeps a file that is still open or mapped."""
+    with suppress(OSError):
+        path.unlink()
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
