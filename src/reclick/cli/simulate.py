@@ -1,7 +1,7 @@
-import shlex
 from pathlib import Path
 
 from reclick.cli.options import Json, print_json
+from reclick.shell import quoted
 
 
 def simulate(
@@ -43,6 +43,6 @@ def simulate(
     say(
         screen, f"The true probabilities have AUC {number(best)}, which no model beats but by luck."
     )
-    say(screen, f"Next: reclick train {shlex.quote(str(out))} --out model")
+    say(screen, f"Next: reclick train {quoted(out)} --out model")
     if json:
         print_json({"out": str(out), "rows": rows, "click_rate": labels.mean(), "true_auc": best})

@@ -43,11 +43,12 @@ def conform(
         name = table.find(column.name)
         if name is not None and column.role != "ignored" and not (column.built or column.derived):
             with locating(table, name):
-                typed.append(_typed(table.frame[name], column, time_format).alias(column.name))
+                found = typed_column(table.frame[name], column, time_format)
+            typed.append(found.alias(column.name))
     return pl.DataFrame(typed, height=table.frame.height)
 
 
-def _typed(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
+def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
     match column.role:
         case "label" if column.threshold is not None:
             return (values.as_real_labels(raw, column.comma) >= column.threshold).cast(pl.Int8)

@@ -70,8 +70,11 @@ class Vocabulary:
             places = np.where(self.frame["count"].to_numpy()[places] > 0, places, -1)
         return (places + 1).astype(np.int32)
 
+    def _find(self, ids: pl.Series) -> NDArray[np.int64]:
+        return index_of(ids, self.frame["id"])
+
     def _places(self, ids: pl.Series) -> NDArray[np.int64]:
-        places = index_of(ids, self.frame["id"])
+        places = self._find(ids)
         if not self.hashed:
             return places
         by_hash = (id_hashes(ids) % np.uint64(self.frame.height)).astype(np.int64)

@@ -76,7 +76,9 @@ def _inert(values: pl.Series) -> pl.Series:
 
 def _write_parquet(frames: Iterable[pl.DataFrame], path: Path) -> None:
     # A column's type is settled only by the last frame, so the frames wait on the disk.
-    with tempfile.TemporaryDirectory(prefix=f"{path.name}.", dir=path.parent) as folder:
+    with tempfile.TemporaryDirectory(
+        prefix=f"{path.name}.", dir=path.parent, ignore_cleanup_errors=True
+    ) as folder:
         waiting = []
         for at, frame in enumerate(frames):
             frame.write_ipc(piece := Path(folder, f"{at}.arrow"), compression="lz4")

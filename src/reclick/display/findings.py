@@ -1,6 +1,5 @@
 """What a study found, on the terminal."""
 
-import shlex
 from pathlib import Path
 
 from rich.console import Console
@@ -8,6 +7,7 @@ from rich.console import Console
 from reclick.display import study_sheets
 from reclick.display.study_sheets import Study
 from reclick.display.text import say
+from reclick.shell import quoted
 
 
 def show_study(console: Console, study: Study, out: Path) -> None:
@@ -28,5 +28,5 @@ def show_study(console: Console, study: Study, out: Path) -> None:
     report = f" Open {study['report']} in a browser." if study["report"] else ""
     say(console, f"Saved to {out}.{report}", "bold")
     if study["study"] == "tune":
-        config = shlex.quote(str(out / "best.toml"))
+        config = quoted(out / "best.toml")
         say(console, f"Next: reclick train DATA --config {config} --out MODEL")

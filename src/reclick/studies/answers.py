@@ -1,10 +1,10 @@
 """From a diagnosis's runs to its findings, and to an answer that claims nothing within noise."""
 
-import shlex
 from typing import Any
 
 from reclick.display.figures import as_text, listed, with_interval
 from reclick.metrics import Metric, is_better
+from reclick.shell import quoted
 from reclick.studies.epochs import Curve, Judge
 from reclick.studies.recipes import recipes
 from reclick.studies.runner import Result
@@ -141,7 +141,7 @@ def _what_helps(
 
 
 def _flag_value(value: Any) -> str:
-    return shlex.quote(",".join(value) if isinstance(value, list) else as_text(value))
+    return quoted(",".join(value) if isinstance(value, list) else as_text(value))
 
 
 def _share(curve: Curve, direct: Curve) -> Entry:

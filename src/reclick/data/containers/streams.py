@@ -18,6 +18,7 @@ from typing import IO, Any
 
 from reclick.data.read_settings import ReadSettings
 from reclick.errors import InputError, first_line
+from reclick.files import remove
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -66,7 +67,7 @@ class Spooled:
         self.name = name
         with tempfile.NamedTemporaryFile(prefix="reclick-", delete=False) as file:
             self.path = Path(file.name)
-            weakref.finalize(self, self.path.unlink, missing_ok=True)
+            weakref.finalize(self, remove, self.path)
             try:
                 shutil.copyfileobj(stream, file, 1 << 20)
             except OSError as error:
