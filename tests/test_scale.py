@@ -15,7 +15,7 @@ from logs import NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import InputError, ReclickWarning
-from reclick.data import arrays, cache, entries, scoring
+from reclick.data import arrays, cache, entries, pipeline_files, scoring
 from reclick.data.coders import IdCoder
 from reclick.data.lookups import look_up
 from reclick.data.notices import Notices
@@ -23,7 +23,6 @@ from reclick.data.pipeline import DataSettings
 from reclick.metrics import pieces, summarize
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.truth import Truth
-from reclick.model import format as model_format
 
 REQUESTS = {"columns.group": "request_id"}
 
@@ -53,7 +52,7 @@ def shuffled_events():
 def make_all_large(monkeypatch):
     monkeypatch.setattr(arrays, "BLOCK", 97)
     monkeypatch.setattr(arrays, "MOST_BYTES_IN_MEMORY", 256)
-    monkeypatch.setattr(model_format, "VALUES_A_FILE", 500)
+    monkeypatch.setattr(pipeline_files, "VALUES_A_FILE", 500)
 
 
 @pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")

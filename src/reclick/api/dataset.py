@@ -33,6 +33,8 @@ class DataSet:
     test: Source | None = None
     join: Source | None = None
     _last: tuple[object, Prepared] | None = field(default=None, init=False, repr=False)
+    _with_defaults: Prepared | None = field(default=None, init=False, repr=False)
+    """`_last`, with the negatives that the data's own defaults ask for."""
     _description: dict[str, Any] | None = field(default=None, init=False, repr=False)
 
     def prepare(self, layers: Layers) -> tuple[Prepared, Settings]:
@@ -42,19 +44,24 @@ class DataSet:
         settings = DataSettings.part_of(stated)
         real = LOSSES.named(stated.loss.name).meaning == "value"
         if self._last is None or self._last[0] != (settings, real):
-            self._last = self._description = None
+            self._last = self._with_defaults = self._description = None
             parts = {"valid": self.valid, "test": self.test, "join": self.join}
             found = prepare_with_cache(self.data, settings, real_labels=real, **parts)
             self._last = (settings, real), found
-        # A run adds notices of its own, which the next run must not inherit.
-        notices = self._last[1].notices
-        prepared = replace(self._last[1], notices=Notices([*notices.notes], [*notices.warnings]))
+        prepared = self._last[1]
         chosen = resolve(*layers, defaults=defaults_for(prepared, stated, flat(*layers)))
         if chosen.negatives != stated.negatives:
-            pipeline = replace(prepared.pipeline, settings=DataSettings.part_of(chosen))
+            prepared = self._sampled_as(prepared, DataSettings.part_of(chosen))
+        # A run adds notices of its own, which the next run must not inherit.
+        notices = Notices([*prepared.notices.notes], [*prepared.notices.warnings])
+        return replace(prepared, notices=notices), chosen
+
+    def _sampled_as(self, prepared: Prepared, settings: DataSettings) -> Prepared:
+        if self._with_defaults is None or self._with_defaults.pipeline.settings != settings:
+            pipeline = replace(prepared.pipeline, settings=settings)
             samples = pipeline.samples_by_part(prepared.rows)
-            prepared = replace(prepared, pipeline=pipeline, samples=samples)
-        return prepared, chosen
+            self._with_defaults = replace(prepared, pipeline=pipeline, samples=samples)
+        return self._with_defaults
 
     def train(
         self,

@@ -1,6 +1,5 @@
 """The summary at the end of training, and what to do next."""
 
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from rich.console import Console
 
 from reclick.display.tables import show_metrics
 from reclick.display.text import say
+from reclick.shell import quoted
 
 
 def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> None:
@@ -21,7 +21,7 @@ def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> Non
     say(console)
     for advice in _advice(summary):
         say(console, advice)
-    model = shlex.quote(str(out))
+    model = quoted(out)
     say(console, f"Saved to {out}. Next:", "bold")
     say(console, f"  reclick report {model}")
     say(console, f"  reclick predict {model} NEW_ROWS --out scores.csv")
@@ -38,7 +38,7 @@ def show_update(console: Console, summary: Mapping[str, Any], model: Path, versi
     show_metrics(console, measured)
     say(console)
     say(console, f"Saved to {model} as version {version}.", "bold")
-    say(console, f"To undo it: reclick rollback {shlex.quote(str(model))}")
+    say(console, f"To undo it: reclick rollback {quoted(model)}")
 
 
 def _verdict(summary: Mapping[str, Any]) -> str:

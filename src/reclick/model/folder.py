@@ -14,8 +14,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from reclick.errors import InputError
-from reclick.files import flush, replacing
-from reclick.model.storage import StoredFile, digest, reading, writing
+from reclick.files import digest, flush, replacing
+from reclick.model.storage import StoredFile, reading, writing
 
 _NAME = re.compile(r"\d{6,}")
 _CHECKSUMS = "checksums.json"

@@ -1,13 +1,12 @@
 """Files that are checked when they are read: checksums, tensors, and scratch space."""
 
-import hashlib
 import os
 import shutil
 import tempfile
 import uuid
 import weakref
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -15,14 +14,10 @@ import safetensors.torch
 from torch import Tensor
 
 from reclick.errors import InputError, first_line
+from reclick.files import digest, remove
 
 _LIBRARY_ERRORS = (pl.exceptions.PolarsError, safetensors.SafetensorError)
 _scratch_files: "weakref.WeakSet[StoredFile]" = weakref.WeakSet()
-
-
-def digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
@@ -63,7 +58,7 @@ class StoredFile:
         self.scratch = scratch
         """Set for a scratch file, which lives as long as anything refers to it."""
         if scratch is not None:
-            weakref.finalize(self, _remove, path)
+            weakref.finalize(self, remove, path)
             _scratch_files.add(self)
 
     def __deepcopy__(self, _: object) -> "StoredFile":
@@ -130,8 +125,3 @@ class Scratch:
             self._folder.mkdir(0o777 if self.parent else 0o700, parents=True)
             weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         return self._folder / f"{uuid.uuid4().hex}.safetensors"
-
-
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
