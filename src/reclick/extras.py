@@ -9,7 +9,7 @@ _MODULES = {
     "distributed": ("torchrec", "fbgemm_gpu"),
     "onnx": ("onnx", "onnxscript", "onnxruntime"),
     "report": ("jinja2", "matplotlib"),
-    "serve": ("fastapi", "uvicorn", "prometheus_client"),
+    "serve": ("fastapi", "fastapi_offline", "httptools", "uvicorn", "prometheus_client"),
     "tune": ("optuna", "tomli_w"),
 }
 
