@@ -82,5 +82,10 @@ class Network(nn.Module, Generic[SettingsT]):
         """Then samples with the same list, as an event and its negatives, can share it."""
         return all(lookup.pooling is not None for lookup in self.lookups.values())
 
+    @property
+    def shares_lists(self) -> bool:
+        """Whether it can score a batch whose rows share lists."""
+        return self.pools_every_list
+
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError
