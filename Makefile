@@ -1,16 +1,17 @@
 PYTHON ?= python3
 PEERS ?= build/peers
 BIN := .venv/bin
+INSTALL := install --quiet --constraint constraints.txt
 # TorchRec asks for the CUDA build of FBGEMM, so on the CPU the two go in without their needs.
-TORCHREC := --no-deps torchrec==1.8.0 fbgemm-gpu-cpu==1.8.0
+TORCHREC := --no-deps torchrec fbgemm-gpu-cpu
 
-.PHONY: install demo test lint peers
+.PHONY: install demo test lint distributed test-distributed peers
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[demo,dev]"
+	$(BIN)/python -m pip $(INSTALL) --editable ".[demo,dev]"
 	touch $@
 
 demo: install
@@ -25,12 +26,23 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+distributed: .venv/.distributed
+
+.venv/.distributed: .venv/.installed
+	$(BIN)/python -m pip $(INSTALL) $(TORCHREC)
+	$(BIN)/python -m pip $(INSTALL) iopath pyre-extensions tensordict torchmetrics==1.0.3 tqdm
+	touch $@
+
+test-distributed: distributed
+	$(BIN)/python -c "import torchrec"
+	$(BIN)/python -m pytest tests/distributed
+
 # The environment of benchmarks/peers.py and speed.py, with the project's own PyTorch.
 peers: $(PEERS)/.installed
 
 $(PEERS)/.installed: benchmarks/peer_runs/requirements.txt constraints.txt
 	$(PYTHON) -m venv $(PEERS)
-	$(PEERS)/bin/python -m pip install --quiet --constraint constraints.txt torch
-	$(PEERS)/bin/python -m pip install --quiet --constraint constraints.txt --requirement $<
-	$(PEERS)/bin/python -m pip install --quiet $(TORCHREC)
+	$(PEERS)/bin/python -m pip $(INSTALL) torch
+	$(PEERS)/bin/python -m pip $(INSTALL) --requirement $<
+	$(PEERS)/bin/python -m pip $(INSTALL) $(TORCHREC)
 	touch $@

@@ -7,18 +7,21 @@ from reclick.shell import quoted
 
 _MODULES = {
     "distributed": ("torchrec", "fbgemm_gpu"),
-    "onnx": ("onnx", "onnxscript", "onnxruntime"),
+    "onnx": ("onnx", "onnx_ir", "onnxscript", "onnxruntime"),
     "report": ("jinja2", "matplotlib"),
     "serve": ("fastapi", "fastapi_offline", "httptools", "uvicorn", "prometheus_client"),
     "tune": ("optuna", "tomli_w"),
 }
 
 
-def require(extra: str, by: str | None = None) -> None:
+def require(extra: str, by: str | None = None, only: str | None = None) -> None:
     """Say how to install `extra`, if it is missing. `by` names what needs it: the command
-    of the same name, unless given."""
-    if missing := [name for name in _MODULES[extra] if find_spec(name) is None]:
+    of the same name, unless given. `only` is the one module of the extra that it needs."""
+    if missing := [name for name in ([only] if only else _MODULES[extra]) if find_spec(name) is None]:
+        command = f"pip install {quoted(f'.[{extra}]')}"
+        if extra == "distributed":
+            command = f"make distributed (for CPUs), or {command} (for CUDA)"
         raise InputError(
             f"{by or f'reclick {extra}'} needs {' and '.join(missing)}. "
-            f"In reclick's folder, run: pip install {quoted(f'.[{extra}]')}"
+            f"In reclick's folder, run: {command}"
         )
