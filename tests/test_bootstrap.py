@@ -7,6 +7,7 @@ from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import _resamples, deviations
 from reclick.metrics.curves import curves
 from reclick.metrics.differences import difference
+from reclick.metrics.summary import measure
 from reclick.metrics.truth import Truth
 
 
@@ -24,12 +25,12 @@ def population(random, users=60, each=14, real=False):
 @pytest.mark.parametrize("real", [False, True])
 def test_each_resample_gives_what_measuring_its_rows_anew_would(real):
     truth, scores = population(np.random.default_rng(0), real=real)
-    (bundles, count), whole, naive = truth.bundles, truth.measure(scores), []
+    (bundles, count), whole, naive = truth.bundles, measure(truth, scores), []
     for times in _resamples(count).T[:100].astype(int):
         drawn = np.repeat(np.arange(count), times)
         rows = np.concatenate([np.flatnonzero(bundles == user) for user in drawn])
         copy = Truth(truth.labels[rows], truth.weights[rows], truth.users, real=real)
-        naive.append(copy.measure(scores[rows]))
+        naive.append(measure(copy, scores[rows]))
     moves = deviations(truth, scores)
     assert set(moves) == {name for name in METRICS if whole[name] is not None}
     for name in moves:
@@ -41,7 +42,7 @@ def test_each_resample_gives_what_measuring_its_rows_anew_would(real):
 def test_intervals_cover_the_truth_only_when_users_are_resampled():
     random = np.random.default_rng(1)
     everyone, scores = population(random, users=10_000)
-    true, by_users, by_rows = everyone.measure(scores), [], []
+    true, by_users, by_rows = measure(everyone, scores), [], []
     for _ in range(200):
         truth, scores = population(random, users=40)
         ends = assess(truth.take(np.arange(len(truth)), with_lists=False), scores)["intervals"]

@@ -4,8 +4,10 @@ import errno
 import io
 import os
 import sys
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ from reclick.data.lookups import look_up
 from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
 from reclick.metrics import pieces, summarize
+from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.truth import Truth
 
@@ -114,6 +117,22 @@ def test_metrics_in_pieces_are_those_of_the_whole(monkeypatch):
     in_pieces = deviations(Truth(labels, **given), scores)
     assert list(in_pieces) == list(moves)
     np.testing.assert_allclose(list(in_pieces.values()), list(moves.values()), atol=1e-6)
+
+
+def test_metrics_of_many_rows_take_a_few_bytes_for_each(monkeypatch):
+    random, rows = np.random.default_rng(0), 300_000
+    lists = random.integers(rows // 20, size=rows), np.arange(rows) // 5
+    truth, scores = Truth(random.random(rows) < 0.3, np.ones(rows), *lists), random.random(rows)
+    expected = assess(truth, scores)
+    monkeypatch.setattr(arrays, "BLOCK", 4000)
+    monkeypatch.setattr(arrays, "MOST_BYTES_IN_MEMORY", 4000)
+    monkeypatch.setattr(pieces, "ROWS_A_PIECE", 4000)
+    tracemalloc.start()
+    found = assess(replace(truth), scores)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found["intervals"]["gauc"] == pytest.approx(expected["intervals"]["gauc"])
+    assert peak < 8 * rows
 
 
 def test_a_full_scratch_disk_is_named(monkeypatch, clicks):

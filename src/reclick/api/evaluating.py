@@ -16,7 +16,6 @@ from reclick.errors import InputError, suggest
 from reclick.metrics import Metrics
 from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import Floats
-from reclick.metrics.curves import curves
 from reclick.model.parts import Parts
 
 _BY_FREQUENCY = "frequency:"
@@ -61,7 +60,7 @@ def evaluate(
         "resampled": truth.unit,
         "slices": evidence.slices(asked, truth, scores, rival_scores, with_lists=True)
         + evidence.slices(usual, truth, scores, rival_scores),
-        "curves": curves(truth, scores),
+        **evidence.plots(truth, scores),
     }
 
 

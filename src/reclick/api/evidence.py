@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from reclick.api import slicing
 from reclick.api.slicing import Slicing
+from reclick.data import arrays
+from reclick.data.arrays import Indices
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Samples
 from reclick.metrics.assessment import assess, assess_slice
@@ -40,12 +41,15 @@ def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) 
                 *(frequencies(pipeline, samples, c) for c in slicing.main_id_columns(pipeline)),
                 *_by_small_columns(pipeline, samples),
             ]
-            found[name] |= {
-                "rows_plotted": len(rows),
-                "curves": curves(truth.take(rows, with_lists=False), scores[rows]),
-                "slices": slices(slicings, truth, scores, among=rows),
-            }
+            found[name] |= plots(truth, scores)
+            found[name]["slices"] = slices(slicings, truth, scores, among=rows)
     return found
+
+
+def plots(truth: Truth, scores: Floats) -> dict[str, Any]:
+    rows = truth.at_most(_MOST_ROWS_PLOTTED)
+    found = curves(truth.take(rows, with_lists=False), scores[rows])
+    return {"rows_plotted": len(rows), "curves": found}
 
 
 def slices(
@@ -53,10 +57,12 @@ def slices(
     truth: Truth,
     scores: Floats,
     rival: Floats | None = None,
-    among: NDArray[np.intp] | None = None,
+    among: Indices | None = None,
     with_lists: bool = False,
 ) -> list[dict[str, Any]]:
-    among = np.arange(len(truth)) if among is None else among
+    def rows_of(codes: Indices, code: int) -> Indices:
+        return arrays.where(codes == code) if among is None else among[codes[among] == code]
+
     return [
         {
             "column": each.column,
@@ -64,7 +70,7 @@ def slices(
             "slices": [
                 {"name": name, **assess_slice(truth, scores, rival, rows, with_lists)}
                 for code, name in enumerate(each.names)
-                if len(rows := among[each.codes[among] == code])
+                if len(rows := rows_of(each.codes, code))
             ],
         }
         for each in slicings
@@ -73,7 +79,7 @@ def slices(
 
 def frequencies(pipeline: Pipeline, samples: Samples, column: str) -> Slicing:
     counts = np.append(0, pipeline.encoder.vocabularies[column].frame["count"].to_numpy())
-    return slicing.by_frequency(column, counts[slicing.table_rows(samples, column)])
+    return slicing.by_frequency(samples, column, counts)
 
 
 def _by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
@@ -83,6 +89,6 @@ def _by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
         is_small = 1 < vocabulary.frame.height <= slicing.MOST_VALUES and not vocabulary.hashed
         if is_small and len(found) < _SMALL_COLUMNS_SLICED:
             ids = vocabulary.frame["id"].cast(pl.String)
-            codes = (slicing.table_rows(samples, column) - 1) % (len(ids) + 1)
+            codes = slicing.by_table_row(samples, column, np.roll(np.arange(len(ids) + 1), 1))
             found.append(Slicing(column, "value", [*ids, "(new or missing)"], codes))
     return found

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.data import arrays
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Samples
 from reclick.data.times import CALENDAR_TIMES_FROM
@@ -43,16 +44,18 @@ def main_id_columns(pipeline: Pipeline) -> list[str]:
     return [c for c in pipeline.keys.values() if c in columns] or largest[:2]
 
 
-def table_rows(samples: Samples, column: str) -> NDArray[Any]:
-    """For each sample, the row of its ID in the column's table."""
-    if column in samples.by_item:
-        return np.asarray(samples.by_item[column])[samples.items]
-    return np.asarray(samples.by_row[column])[samples.rows]
+def by_table_row(samples: Samples, column: str, codes: NDArray[Any]) -> NDArray[Any]:
+    """For each sample, the code that `codes` has for its ID's row in the column's table."""
+    is_of_item = column in samples.by_item
+    ids = np.asarray((samples.by_item if is_of_item else samples.by_row)[column])
+    places = np.asarray(samples.items if is_of_item else samples.rows)
+    return arrays.computed(len(samples), lambda at: codes[ids[places[at]]].astype(np.uint8))
 
 
-def by_frequency(column: str, counts: NDArray[Any]) -> Slicing:
+def by_frequency(samples: Samples, column: str, counts: NDArray[Any]) -> Slicing:
+    """`counts` has how often each row of the column's table was trained on."""
     codes = np.searchsorted(list(_LEAST_COUNTS.values()), counts, side="right") - 1
-    return Slicing(column, "frequency", list(_LEAST_COUNTS), codes)
+    return Slicing(column, "frequency", list(_LEAST_COUNTS), by_table_row(samples, column, codes))
 
 
 def by_values(values: pl.Series, role: str | None = None) -> Slicing:
@@ -79,7 +82,7 @@ def by_values(values: pl.Series, role: str | None = None) -> Slicing:
         names = [*(_text(value, role) for value in shown), f"({len(tally) - len(shown):,} others)"]
         codes = values.replace_strict(shown, range(len(shown)), default=len(shown)).to_numpy()
     codes = np.where(values.is_null().to_numpy(), len(names), codes)
-    return Slicing(values.name, by, [*names, "(missing)"], codes)
+    return Slicing(values.name, by, [*names, "(missing)"], codes.astype(np.uint8))
 
 
 def _as_fractions(text: pl.Series) -> pl.Series:

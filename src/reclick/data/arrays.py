@@ -168,6 +168,14 @@ def tally(codes: Indices, size: int, keep: NDArray[np.bool_] | None = None) -> N
     return counts
 
 
+def mix(values: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64: each bit of a value reaches each bit of the result."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
+    return values ^ (values >> np.uint64(31))
+
+
 def width_of(array: Array) -> int:
     return math.prod(array.shape[1:])
 

@@ -11,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.data import lists
+from reclick.data.arrays import mix
 from reclick.data.kernels import hash_slices
 from reclick.data.values import as_ids
 
@@ -58,11 +59,3 @@ def value_hashes(values: pl.Series) -> Hashes:
         offsets = np.concatenate([[0], np.cumsum(text.str.len_bytes().cast(pl.Int64).to_numpy())])
         hashes = hash_slices(np.frombuffer(text.str.join("").item().encode(), np.uint8), offsets)
     return np.where(values.is_null().to_numpy(), np.uint64(1), mix(hashes))
-
-
-def mix(values: Hashes) -> Hashes:
-    """SplitMix64: each bit of a value reaches each bit of the result."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        values = (values ^ (values >> np.uint64(shift))) * np.uint64(factor)
-    return values ^ (values >> np.uint64(31))

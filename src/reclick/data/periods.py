@@ -10,7 +10,7 @@ from pydantic import PositiveInt
 from reclick.data import arrays
 from reclick.data.arrays import Array, Indices
 from reclick.data.coded_rows import CodedRows
-from reclick.data.fingerprint import fingerprint, mix
+from reclick.data.fingerprint import fingerprint
 from reclick.data.grouping import by_group
 from reclick.errors import InputError
 
@@ -61,7 +61,7 @@ def _fingerprints(rows: CodedRows, rule: PeriodRule) -> dict[str, str]:
     for at in arrays.blocks(len(rows)):
         own = codes[at].astype(np.intp)
         np.add.at(sums[0], own, hashes[at])
-        np.add.at(sums[1], own, mix(hashes[at]))
+        np.add.at(sums[1], own, arrays.mix(hashes[at]))
     found: dict[str, str] = {}
     for at_name in np.flatnonzero(sums.any(axis=0)):
         found.setdefault(fingerprint([sums[:, at_name]]), names[at_name])

@@ -11,7 +11,7 @@ from reclick.data import arrays
 from reclick.data.arrays import Array, Indices
 from reclick.data.coders import Coder, NumberCoder, coder_for
 from reclick.data.columns import NO_TIME, Coded, Numbers, Stored, ids_of
-from reclick.data.fingerprint import mix, value_hashes
+from reclick.data.fingerprint import value_hashes
 from reclick.data.grouping import by_pair, group_of_each
 from reclick.data.rows import Rows
 from reclick.data.schema import Role, Schema
@@ -83,7 +83,7 @@ class Store:
         for name in sorted(names):
             own = self.columns[name].hashes()
             for block in arrays.blocks(len(self)):
-                hashes[block] = mix(hashes[block] + own[block])
+                hashes[block] = arrays.mix(hashes[block] + own[block])
         return hashes
 
     @cached_property

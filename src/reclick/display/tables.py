@@ -47,5 +47,5 @@ def show_unseen(console: Console, shares: Mapping[str, float], where: str = "") 
         f"{name} {shares[name]:.1%}" if shares[name] >= 0.001 else f"{name} <0.1%" for name in worst
     ]
     if listed:
-        more = f", and {len(listed) - 6} more columns" if len(listed) > 6 else ""
+        more = f", and {len(listed) - 6} more" if len(listed) > 6 else ""
         say(console, f"Unseen or missing IDs{where}: {', '.join(listed[:6])}{more}.")

@@ -2,25 +2,28 @@
 
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from reclick.metrics.bootstrap import Floats, Interval, deviations, interval
+from reclick.data import arrays
+from reclick.data.arrays import Indices
+from reclick.metrics.bootstrap import Floats, deviations_of, interval
 from reclick.metrics.differences import difference
-from reclick.metrics.summary import METRICS, Metrics
+from reclick.metrics.summary import METRICS, Metrics, metrics_of
+from reclick.metrics.sums import Sums
 from reclick.metrics.truth import Truth
 
 
 def assess(truth: Truth, scores: Floats, rival: Floats | None = None) -> Metrics:
     """The metrics and their `intervals`; with a rival's scores, also `against` and `difference`."""
-    ours, moves = truth.measure(scores), deviations(truth, scores)
-    ours["intervals"] = _intervals(ours, moves)
+    return _assessed(Sums(truth, scores, by_bundle=True), rival)
+
+
+def _assessed(sums: Sums, rival: Floats | None) -> Metrics:
+    ours, moves = _with_intervals(sums)
     if rival is None:
         return ours
-    theirs, their_moves = truth.measure(rival), deviations(truth, rival)
+    theirs, their_moves = _with_intervals(Sums(sums.truth, rival, by_bundle=True))
     paired = {name: moves[name] - their_moves[name] for name in moves.keys() & their_moves.keys()}
     return ours | {
-        "against": theirs | {"intervals": _intervals(theirs, their_moves)},
+        "against": theirs,
         "difference": {
             name: difference(name, ours[name], theirs[name], paired.get(name))
             for name in METRICS
@@ -30,20 +33,22 @@ def assess(truth: Truth, scores: Floats, rival: Floats | None = None) -> Metrics
 
 
 def assess_slice(
-    truth: Truth, scores: Floats, rival: Floats | None, rows: NDArray[np.intp], with_lists: bool
+    truth: Truth, scores: Floats, rival: Floats | None, rows: Indices, with_lists: bool
 ) -> dict[str, Any]:
     """As `assess`, but shorter: what is undefined in the slice is left out."""
-    part = truth.take(rows, with_lists)
-    found = assess(part, scores[rows], None if rival is None else rival[rows])
-    weights = part.weights if part.weights.any() else None
+    sums = Sums(truth.take(rows, with_lists), arrays.gather(scores, rows), by_bundle=True)
+    found = _assessed(sums, None if rival is None else arrays.gather(rival, rows))
+    label, weight = sums.totals["label"], sums.totals["weight"]
     return {
         "rows": len(rows),
-        "mean_label": float(np.average(part.labels, weights=weights)),
+        "mean_label": label / weight if weight else float(sums.truth.labels.mean()),
         **{name: found[name] for name in METRICS if found[name] is not None},
         **{key: found[key] for key in ("intervals", "difference") if key in found},
     }
 
 
-def _intervals(metrics: Metrics, moves: dict[str, Floats]) -> dict[str, Interval]:
+def _with_intervals(sums: Sums) -> tuple[Metrics, dict[str, Floats]]:
+    metrics, moves = metrics_of(sums), deviations_of(sums)
     defined = [name for name in METRICS if metrics[name] is not None]
-    return {name: interval(metrics[name], moves.get(name), name) for name in defined}
+    metrics["intervals"] = {n: interval(metrics[n], moves.get(n), n) for n in defined}
+    return metrics, moves

@@ -44,7 +44,7 @@ def _bin_of(sizes: NDArray[Any]) -> Any:
 def _bins(truth: Truth, scores: Floats, bins: Any) -> list[dict[str, Any]]:
     """Rows of about equal weight, from the lowest scores to the highest."""
     found: dict[str, dict[str, Any]] = {}
-    ratios = []
+    ratios, (bundles, count) = {}, truth.bundles
     for each in range(_BINS - 1, -1, -1):
         rows = np.flatnonzero(bins == each)
         labels, weights = truth.labels[rows], truth.weights[rows].astype(np.float64)
@@ -55,7 +55,9 @@ def _bins(truth: Truth, scores: Floats, bins: Any) -> list[dict[str, Any]]:
                 "observed": float(np.average(labels, weights=weights)),
                 "interval": None,
             }
-            ratios += [(str(each), rows, weights * labels, weights)] if np.ptp(labels) else []
-    for name, observed, moves in resampled(truth, ratios):
+            if np.ptp(labels):
+                above = np.bincount(bundles[rows], weights * labels, count)
+                ratios[str(each)] = above, np.bincount(bundles[rows], weights, count)
+    for name, observed, moves in resampled(ratios):
         found[name]["interval"] = interval(observed, moves)
     return list(found.values())

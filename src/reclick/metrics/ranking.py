@@ -1,10 +1,11 @@
 """Metrics within lists: the rows of one user, or of one request."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from reclick.metrics.pieces import runs
 
 Floats = NDArray[np.float64]
 
@@ -17,83 +18,77 @@ class RankedLists:
     """
 
     def __init__(
-        self, labels: NDArray[Any], scores: NDArray[Any], lists: NDArray[Any], weights: Floats
+        self, labels: NDArray[np.bool_], scores: Floats, lists: NDArray[Any], weights: Floats
     ) -> None:
-        order = np.lexsort((-scores, lists))
-        lists, scores = lists[order], scores[order]
-        self._labels = labels[order].astype(np.float64)
-        self._weights = weights[order]
+        # One sort of packed integers is several times as fast as `np.lexsort`.
+        by_score = np.argsort(-scores)
+        packed = np.sort(lists[by_score].astype(np.int64) << 32 | np.arange(len(lists)))
+        order, lists = by_score[packed & 0xFFFFFFFF], packed >> 32
+        starts, sizes = runs(lists)
+        positives = np.add.reduceat(labels[order], starts, dtype=np.intp)
+        mixed = (positives > 0) & (positives < sizes)
 
-        opens_list = np.ones(len(order), dtype=bool)
-        opens_list[1:] = lists[1:] != lists[:-1]
-        opens_block = opens_list.copy()
-        opens_block[1:] |= scores[1:] != scores[:-1]
-        self._list, self._list_starts = np.cumsum(opens_list) - 1, np.flatnonzero(opens_list)
-        self._block, self._block_starts = np.cumsum(opens_block) - 1, np.flatnonzero(opens_block)
-
-        self._rank = np.arange(len(order)) - self._list_starts[self._list] + 1
-        self._sizes = np.bincount(self._list)
-        self._positives = np.bincount(self._list, self._labels)
-        self._mixed = (self._positives > 0) & (self._positives < self._sizes)
-
-    @property
-    def sizes(self) -> NDArray[np.intp]:
-        """The number of rows in each list that has both classes."""
-        return self._sizes[self._mixed]
-
-    @property
-    def skipped(self) -> int:
+        self.skipped = int(np.count_nonzero(~mixed))
         """The number of lists with one class."""
-        return int((~self._mixed).sum())
+        self.sizes, self.rows = sizes[mixed], np.minimum.reduceat(order, starts)[mixed]
+        """For each list with both classes: its number of rows, and the first of them."""
+        self._positives = positives[mixed]
+
+        order = order[np.repeat(mixed, sizes)]
+        self._labels, self._weights = labels[order], weights[order]
+        self._starts = np.cumsum(self.sizes) - self.sizes
+        lists = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        firsts, lengths = runs(lists, scores[order])
+        hits = _sums(np.cumsum(np.append(0, self._labels)), firsts, lengths)
+        # A block without a positive adds nothing to any metric.
+        self._first, self._length, self._hits = (e[hits > 0] for e in (firsts, lengths, hits))
+        self._list = lists[self._first]
+        self._above = self._first - self._starts[self._list]
 
     def auc(self) -> Floats:
-        positive = self._weights * self._labels
-        negative = self._weights - positive
-        tied = np.bincount(self._block, positive)[self._block]
-        wins = negative * (self._above_block(positive) + tied / 2)
-        return self._total(wins) / (self._total(positive) * self._total(negative))
+        positive, negative = (
+            np.cumsum(np.append(0, self._weights * each)) for each in (self._labels, ~self._labels)
+        )
+        end, list_end = self._first + self._length, (self._starts + self.sizes)[self._list]
+        beaten = negative[list_end] - (negative[end] + negative[self._first]) / 2
+        wins = self._total(_sums(positive, self._first, self._length) * beaten)
+        pairs = np.prod([_sums(e, self._starts, self.sizes) for e in (positive, negative)], axis=0)
+        return np.clip(np.divide(wins, pairs, out=np.full(len(wins), 0.5), where=pairs > 0), 0, 1)
 
-    def reciprocal_rank(self) -> Floats:
-        return self._total(self._chance_of_first_positive / self._rank)
+    def first_positive(self, k: int) -> tuple[Floats, Floats]:
+        """The reciprocal of its rank, and whether that is within `k`.
 
-    def hit(self, k: int) -> Floats:
-        return np.minimum(self._total(self._chance_of_first_positive * (self._rank <= k)), 1.0)
-
-    def precision(self, k: int) -> Floats:
-        return self._total(self._chance_of_positive * (self._rank <= k)) / k
-
-    def ndcg(self, k: int) -> Floats:
-        discount = (self._rank <= k) / np.log2(self._rank + 1)
-        ideal = self._total(discount * (self._rank <= self._positives[self._list]))
-        return self._total(discount * self._chance_of_positive) / ideal
-
-    def _total(self, values: NDArray[Any]) -> Floats:
-        return np.bincount(self._list, values)[self._mixed].astype(np.float64)
-
-    def _above_block(self, values: Floats) -> Floats:
-        """For each row, the sum of `values` over the rows of its list with a higher score."""
-        before = np.cumsum(values) - values
-        block_start, list_start = self._block_starts[self._block], self._list_starts[self._list]
-        return np.asarray(before[block_start] - before[list_start])
-
-    @cached_property
-    def _chance_of_positive(self) -> Floats:
-        share = np.bincount(self._block, self._labels) / np.bincount(self._block)
-        return np.asarray(share[self._block])
-
-    @cached_property
-    def _chance_of_first_positive(self) -> Floats:
-        """In a block of n rows with p positives, place j comes first in C(n-j, p-1) / C(n, p)."""
-        n = np.bincount(self._block)[self._block]
-        p = np.bincount(self._block, self._labels).astype(np.int64)[self._block]
-        j = np.arange(len(n)) - self._block_starts[self._block] + 1
-        possible = (p > 0) & (j <= n - p + 1) & (self._above_block(self._labels) == 0)
-        log_factorial = np.concatenate([[0.0], np.cumsum(np.log(np.arange(1, n.max() + 1)))])
+        In a block of n rows with p positives, place j comes first in C(n-j, p-1) / C(n, p).
+        """
+        top, _ = runs(self._list)
+        n, p = self._length[top], self._hits[top]
+        places = n - p + 1
+        of = np.repeat(np.arange(len(top)), places)
+        n, p, j = n[of], p[of], np.arange(len(of)) - (np.cumsum(places) - places)[of] + 1
+        log_factorial = np.append(0, np.cumsum(np.log(np.arange(1, n.max(initial=0) + 1))))
 
         def log_choose(a: NDArray[Any], b: NDArray[Any]) -> Any:
             return log_factorial[a] - log_factorial[b] - log_factorial[a - b]
 
-        n, p, j = n[possible], p[possible], j[possible]
-        chance = np.zeros(len(possible))
-        chance[possible] = np.exp(log_choose(n - j, p - 1) - log_choose(n, p))
-        return chance
+        chance, rank = np.exp(log_choose(n - j, p - 1) - log_choose(n, p)), self._above[top][of] + j
+        reciprocal, hit = (np.bincount(of, e) * 1.0 for e in (chance / rank, chance * (rank <= k)))
+        return reciprocal, np.minimum(hit, 1)
+
+    def precision(self, k: int) -> Floats:
+        return self._gain(np.arange(k + 1) / k)
+
+    def ndcg(self, k: int) -> Floats:
+        discounts = np.append(0, np.cumsum(1 / np.log2(np.arange(k) + 2)))
+        return np.asarray(self._gain(discounts) / discounts.take(self._positives, mode="clip"))
+
+    def _gain(self, worth: Floats) -> Floats:
+        """`worth[r]` is what positives in all of the first r ranks would gain."""
+        above, through = (worth.take(self._above + e, mode="clip") for e in (0, self._length))
+        return self._total(self._hits / self._length * (through - above))
+
+    def _total(self, of_blocks: NDArray[Any]) -> Floats:
+        return np.bincount(self._list, of_blocks).astype(np.float64)
+
+
+def _sums(running: NDArray[Any], starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(running[starts + lengths] - running[starts])

@@ -3,57 +3,62 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reclick.metrics.summary import Metrics, summarize
+from reclick.data import arrays
+from reclick.data.arrays import Array, Indices
 
 _MOST_BUNDLES = 1000
 
 
 @dataclass(frozen=True)
 class Truth:
-    """The fields are as `summarize` takes them."""
+    """The fields are as `summarize` takes them. They may be memory-mapped."""
 
-    labels: NDArray[Any]
-    weights: NDArray[Any]
-    users: NDArray[Any] | None = None
-    groups: NDArray[Any] | None = None
+    labels: Array
+    weights: Array
+    users: Indices | None = None
+    groups: Indices | None = None
     real: bool = False
-    _bundles_of_the_whole: tuple[NDArray[np.intp], int] | None = None
+    _bundles_of_the_whole: tuple[Indices, int] | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, places: NDArray[Any], with_lists: bool = True) -> "Truth":
+    def take(self, places: Indices, with_lists: bool = True) -> "Truth":
         """A slice, which shares the resamples of the whole."""
+        labels, weights, bundles = (
+            arrays.gather(each, places) for each in (self.labels, self.weights, self.bundles[0])
+        )
         users, groups = (
-            codes[places] if with_lists and codes is not None else None
+            arrays.gather(codes, places) if with_lists and codes is not None else None
             for codes in (self.users, self.groups)
         )
-        bundles = self.bundles[0][places], self.bundles[1]
-        return Truth(self.labels[places], self.weights[places], users, groups, self.real, bundles)
+        return Truth(labels, weights, users, groups, self.real, (bundles, self.bundles[1]))
 
-    def at_most(self, rows: int) -> NDArray[np.intp]:
+    def at_most(self, rows: int) -> Indices:
         """All the rows if they are that few, else those of a random share of the users."""
         bundles, count = self.bundles
-        return np.flatnonzero(bundles < count * rows / max(len(self), 1))
+        return arrays.where(bundles < min(-(-count * rows // max(len(self), 1)), count))
 
-    def measure(self, scores: NDArray[Any]) -> Metrics:
-        lists = {"users": self.users, "groups": self.groups}
-        return summarize(self.labels, scores, weights=self.weights, real=self.real, **lists)
+    @property
+    def lists(self) -> list[Indices]:
+        """The users and the groups, as far as any row that counts has them."""
+        given = [codes for codes in (self.users, self.groups) if codes is not None]
+        blocks = list(arrays.blocks(len(self)))
+        return [c for c in given if any(self.weights[at][c[at] >= 0].any() for at in blocks)]
 
     @property
     def unit(self) -> Literal["users", "groups", "rows"]:
         """What is taken to be independent. One user's rows are not."""
-        if self.users is not None and (self.users >= 0).any():
+        if self.users is not None and self.users.max(initial=-1) >= 0:
             return "users"
         return "rows" if self.groups is None else "groups"
 
     @cached_property
-    def bundles(self) -> tuple[NDArray[np.intp], int]:
+    def bundles(self) -> tuple[Indices, int]:
         """What the bootstrap draws: each row's bundle, and the number of bundles.
 
         A row goes with its user, else with its group, else alone. Where those are many, they are
@@ -61,18 +66,31 @@ class Truth:
         """
         if self._bundles_of_the_whole is not None:
             return self._bundles_of_the_whole
-        units = np.arange(len(self))
-        for codes in (self.groups, self.users):
+        few = np.empty(0, np.uint64)
+        for at in arrays.blocks(len(self)):
+            units = np.sort(np.append(few, self._units(at)))
+            if len(few := units[np.diff(units, prepend=~units[:1]) != 0]) > _MOST_BUNDLES:
+                break
+
+        def dealt(at: slice) -> Array:
+            units, are_few = self._units(at), len(few) <= _MOST_BUNDLES
+            return (few.searchsorted(units) if are_few else units % _MOST_BUNDLES).astype(np.int16)
+
+        return arrays.computed(len(self), dealt), min(len(few), _MOST_BUNDLES)
+
+    def _units(self, at: slice) -> Array:
+        """A number for each row's unit, which looks random and is no other unit's."""
+        units = 3 * np.arange(at.start, at.stop)
+        for kind, codes in enumerate((self.groups, self.users), start=1):
             if codes is not None:
-                after = units.max(initial=0) + 1
-                units = np.where(codes >= 0, codes.astype(np.intp) + after, units)
-        is_used = np.bincount(units) > 0
-        dealt = np.zeros(len(is_used), np.intp)
-        dealt[is_used] = np.random.default_rng(0).permutation(is_used.sum()) % _MOST_BUNDLES
-        return dealt[units], min(int(is_used.sum()), _MOST_BUNDLES)
+                units = np.where(codes[at] >= 0, 3 * codes[at].astype(np.int64) + kind, units)
+        return arrays.mix(units.view(np.uint64))
 
     @property
     def fingerprint(self) -> str:
         """Where it is equal, resamples are too, so that two models' can be subtracted."""
-        content = np.concatenate([self.labels, self.weights, self.bundles[0]], dtype=np.float64)
-        return hashlib.sha256(content.tobytes()).hexdigest()[:16]
+        state = hashlib.sha256()
+        for each in (self.labels, self.weights, self.bundles[0]):
+            for at in arrays.blocks(len(self)):
+                state.update(each[at].astype(np.float64).tobytes())
+        return state.hexdigest()[:16]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from reclick.config import Config
+from reclick.data import arrays
 from reclick.losses.base import Meaning
 
 Floats = NDArray[np.float64]
@@ -36,7 +37,9 @@ class Calibration(Config):
     """What the user should know about the scores."""
 
     def __call__(self, raw: Floats) -> Floats:
-        return raw if self.meaning == "value" else sigmoid(self.slope * raw + self.intercept)
+        if self.meaning == "value":
+            return raw
+        return arrays.computed(len(raw), lambda at: sigmoid(self.slope * raw[at] + self.intercept))
 
     def fitted(self, logits: Floats, labels: Floats, weights: Floats) -> "Calibration":
         """Platt scaling. Its softened targets keep the slope finite where the classes separate."""

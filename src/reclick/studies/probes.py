@@ -13,6 +13,7 @@ from reclick.api.evidence import truth_of
 from reclick.data.samples import Samples
 from reclick.data.split import VALID
 from reclick.metrics.bootstrap import deviations
+from reclick.metrics.summary import measure
 from reclick.model.parts import Parts
 from reclick.studies.runner import Probe
 from reclick.training.progress import PassResult
@@ -85,7 +86,7 @@ class CloseProbe(EpochProbe):
         return super().findings() | {"within": self._within, "distances": self._distances}
 
     def _record(self, scores: NDArray[np.float64]) -> None:
-        measured = self._truth.take(self._watched).measure(scores)
+        measured = measure(self._truth.take(self._watched), scores)
         point = {name: measured[name] for name in (self._metric, "logloss", "rmse")}
         self._within.append({"epoch": self._epochs_before + self._done / self._rows, **point})
 
