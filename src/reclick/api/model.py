@@ -1,18 +1,21 @@
 """A trained model: scoring, updating, saving and loading."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from reclick.api import evaluating, scoring
+from reclick.api.requests import Scorer, listed
 from reclick.api.running import StrPath, checkpoint_folder, layers, run_job, warn
 from reclick.data.arrivals import read_arrival
-from reclick.data.sources import Source
+from reclick.data.pipeline import Pipeline
+from reclick.data.sources import ArrowStream, Source
 from reclick.display.run import RunDisplay, display_for
 from reclick.errors import InputError
 from reclick.metrics import Metrics
@@ -38,6 +41,8 @@ class Model:
         checkpoints: Path | None = None,
     ) -> None:
         self._parts, self._checkpoints = parts, checkpoints
+        self._usual: Pipeline | None = None
+        self._scorer: Scorer | None = None
         self._met: dict[Path, tuple[folder.Version, int]] = {}
         """For each folder: its version, and this model's period, when they last agreed."""
         if version is not None:
@@ -108,6 +113,26 @@ class Model:
         names = [name.strip() for name in names if name.strip()]
         return scoring.Predictions(self._reading(settings), data, events, join, names)
 
+    def rank(
+        self,
+        context: Mapping[str, Any],
+        candidates: ArrowStream | Iterable[Any],
+        *,
+        k: int | None = 10,
+        events: ArrowStream | Iterable[Mapping[str, Any]] | None = None,
+    ) -> pl.DataFrame:
+        """One user's best `k` candidates, or all with None: their `index`, `item` and `score`.
+
+        `context` has the columns that all share, and is encoded once. `candidates` are item IDs,
+        dicts or a frame, and `events` are dicts or a frame. The scores are those of `predict`.
+        """
+        if k is not None and k < 1:
+            raise InputError(f"k is {k}. Give 1 or more, or None for all the candidates.")
+        scorer = self._scorer = self._scorer or Scorer(self._parts)
+        given = listed(candidates, "candidates")
+        answer = scorer.rank(context, given, None if events is None else listed(events, "events"))
+        return pl.DataFrame(scorer.top(given, answer, k), strict=False)
+
     def evaluate(
         self,
         data: Source,
@@ -134,7 +159,12 @@ class Model:
         return evaluating.evaluate(self._reading(settings), data, events, join, rival, columns)
 
     def _reading(self, settings: Mapping[str, Any] | None) -> Parts:
-        return replace(self._parts, pipeline=for_reading(self._parts.pipeline, settings or {}))
+        """Without settings the pipeline is the same each time, and keeps its encoded events."""
+        own = self._parts.pipeline
+        self._usual = self._usual or for_reading(own, {})
+        return replace(
+            self._parts, pipeline=for_reading(own, settings) if settings else self._usual
+        )
 
     def update(
         self,
@@ -180,6 +210,7 @@ class Model:
         parts.settings = self._parts.settings
         parts.pipeline = replace(parts.pipeline, schema=own.schema, settings=own.settings)
         self._parts, self._checkpoints = parts, place or self._checkpoints
+        self._usual = self._scorer = None
         self.summary = self.summary | summary
         return self.summary
 

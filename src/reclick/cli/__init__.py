@@ -1,5 +1,6 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
+import io
 import os
 import signal
 import sys
@@ -10,26 +11,30 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 import reclick
-from reclick.cli import (
-    compare,
-    demo,
-    diagnose,
-    evaluate,
-    inspect,
-    predict,
-    report,
-    rollback,
-    simulate,
-    train,
-    tune,
-    update,
-)
 from reclick.cli.options import STANDARD_INPUT
 from reclick.errors import Interrupted, ReclickError, ReclickWarning
 
 _USER_MISTAKE = 2
 _BY_SIGNAL = 128
 _PIPE_CLOSED = 141
+
+# Each is the function NAME in cli/NAME.py, which `reclick --help` has no time to import.
+_COMMANDS = {
+    "demo": "Train on real purchases, directly and with MEDA, and compare the two.",
+    "inspect": "Show what would be trained on, and why.",
+    "train": "Train a model and save it.",
+    "evaluate": "Measure a model on labelled rows or on events, with intervals and slices.",
+    "predict": "Score rows: a column `score`, with a line for each row of the input, in its order.",
+    "update": "Score the next period, then train on it. All or nothing.",
+    "rollback": "Go back to the version before the current one.",
+    "serve": "Score and rank over HTTP, and follow the model's updates.",
+    "export": "Write a model as ONNX, to score rows without PyTorch.",
+    "compare": "Train a grid of settings, and rank them.",
+    "diagnose": "Find out whether the data overfits after one epoch, where, and what helps.",
+    "tune": "Search for better settings, and write them to a file for --config.",
+    "report": "Write one HTML file on a model or a study. It works offline.",
+    "simulate": "Write a made-up click log with known true probabilities.",
+}
 
 app = App(
     name="reclick",
@@ -40,26 +45,15 @@ app = App(
     suppress_keyboard_interrupt=False,
     result_action="return_value",
 )
-for _order, _module in enumerate(
-    [
-        demo,
-        inspect,
-        train,
-        evaluate,
-        predict,
-        update,
-        rollback,
-        compare,
-        diagnose,
-        tune,
-        report,
-        simulate,
-    ]
-):
-    app.command(getattr(_module, _module.__name__.rpartition(".")[2]), sort_key=_order)
+for _order, (_name, _help) in enumerate(_COMMANDS.items()):
+    app.command(f"reclick.cli.{_name}:{_name}", name=_name, help=_help, sort_key=_order)
 
 
 def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            # Windows would write to a file or a pipe in a code page that lacks most scripts.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     sys.exit(run(sys.argv[1:]))
 
 

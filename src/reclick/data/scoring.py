@@ -39,6 +39,22 @@ def refreshed(
     notices: Notices,
     part: int = TEST,
 ) -> Pipeline:
+    """As `with_newer`, for rows that bring no events of their own."""
+    if events is None and pipeline.schema.built and pipeline.log is None:
+        raise InputError(
+            "This model reads histories, but was saved without its events (carry=false). "
+            "Pass them with --events."
+        )
+    return with_newer(pipeline, events, join, notices, part)
+
+
+def with_newer(
+    pipeline: Pipeline,
+    events: Source | None,
+    join: Source | None,
+    notices: Notices,
+    part: int = TEST,
+) -> Pipeline:
     """`pipeline` with more events in its histories, and with newer rows in its tables."""
     schema, loader, found = pipeline.schema, loader_for(pipeline, notices), []
     if events is not None:
@@ -47,19 +63,14 @@ def refreshed(
                 "This model builds no histories, so it has no use for --events. Drop it."
             )
         rows, _ = loader.load(events, lambda table: read_events(table, schema))
-        rows = _all_timed(rows, pipeline.log.latest if pipeline.log else 0)
+        rows = all_timed(rows, pipeline.log.latest if pipeline.log else 0)
         pipeline, found = with_events(pipeline, rows, part), [rows]
-    elif schema.built and pipeline.log is None:
-        raise InputError(
-            "This model reads histories, but was saved without its events (carry=false). "
-            "Pass them with --events."
-        )
     tables = sources.tables(join, loader.settings, notices)
     joins = [attributes.as_trained(attributes.plan_join(t, pipeline.keys), schema) for t in tables]
     return with_tables(pipeline, found, joins) if found or joins else pipeline
 
 
-def _all_timed(rows: CodedRows, latest: int) -> CodedRows:
+def all_timed(rows: CodedRows, latest: int) -> CodedRows:
     """Events without a time come after all the others, in the order given."""
     given, times = rows.times, arrays.Growing()
     for at in arrays.blocks(len(rows)):

@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from reclick.errors import InputError
-from reclick.files import digest, flush, replacing
+from reclick.files import digest, flush, move, replacing
 from reclick.model.storage import StoredFile, reading, writing
 
 _NAME = re.compile(r"\d{6,}")
@@ -104,7 +104,7 @@ def publish(folder: Path, write: Writer, keep: int) -> Version:
     try:
         with writing(folder):
             for abandoned in versions.glob(".draft-*"):
-                shutil.rmtree(abandoned)
+                shutil.rmtree(abandoned, ignore_errors=True)
             draft.mkdir(parents=True)
             # Where CURRENT is damaged, the versions that it might have named are kept.
             parent = parent or next(map(Version, reversed(_versions(versions))), None)
@@ -118,7 +118,8 @@ def publish(folder: Path, write: Writer, keep: int) -> Version:
             for path in (*draft.iterdir(), draft):
                 flush(path)
             number = max((int(version.name) for version in _versions(versions)), default=0) + 1
-            version = Version(draft.rename(versions / f"{number:06}"))
+            version = Version(versions / f"{number:06}")
+            move(draft, version.path)
             flush(versions)
             _switch(folder, version)
     finally:

@@ -1,0 +1,188 @@
+"""`reclick serve` on loopback: latency beside plain PyTorch, load during updates, odd requests.
+
+    python benchmarks/serving.py [--quick]
+
+It trains its own two `din` models, at the default settings but for a history of 100: one stores its
+users' histories, and one reads them from the request. Times are a client's, from sending a request
+to its parsed reply. The plain pass is timed alone, on rows that are encoded and padded already.
+The exit status is 1 if a figure misses its target.
+"""
+
+import argparse
+import itertools
+import json
+import statistics
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+from plain_pytorch import PlainModel
+from reporting import exit_status, header, row
+from serving_load import Client, Running, fuzz, load_run
+
+import reclick
+from reclick.api.requests import Scorer
+from reclick.data.requests import Records
+
+CANDIDATES, HISTORY, CONNECTIONS, UPDATES = 500, 100, 64, 10
+MOST_MILLISECONDS, LEAST_RATIO, MOST_GROWTH = 25.0, 3.0, 1.05
+PLAIN_BATCHES = (CANDIDATES, 250, 125, 50, 25)
+START, CATEGORIES = 1_700_000_000, 5_000
+
+
+class World:
+    """Made-up users, each with more than 100 clicks, and a catalogue of items."""
+
+    def __init__(self, users: int, items: int) -> None:
+        self.users, self.items, self.random = users, items, np.random.default_rng(0)
+        self.clock = START
+
+    def some_items(self, *shape: int) -> np.ndarray:
+        return (self.items * self.random.random(shape) ** 3).astype(np.int64)
+
+    def log(self, rows_a_user: int) -> pl.DataFrame:
+        rows = self.users * rows_a_user
+        times, self.clock = self.clock + np.arange(rows), self.clock + rows
+        label = (self.random.random(rows) < 0.9).astype(np.int8)
+        users = np.tile(np.arange(self.users), rows_a_user)
+        return pl.DataFrame({"label": label, "user": users, "item": self.some_items(rows), "time": times})
+
+    def catalogue(self) -> pl.DataFrame:
+        items = np.arange(self.items)
+        return pl.DataFrame({"item": items, "category": [f"c{i}" for i in items % CATEGORIES]})
+
+    def rows_with_histories(self, rows: int) -> pl.DataFrame:
+        item, past = self.some_items(rows), self.some_items(rows, HISTORY)
+        lists = {"item_history": past, "category_history": past % CATEGORIES}
+        return pl.DataFrame(
+            {
+                "label": self.random.integers(2, size=rows),
+                "user": self.random.integers(self.users, size=rows),
+                "item": item,
+                "category": item % CATEGORIES,
+            }
+            | {name: pl.Series(values).arr.to_list() for name, values in lists.items()}
+        )
+
+    def stored_request(self, events: int = 0) -> dict:
+        context = {"user": int(self.random.integers(self.users)), "time": self.clock + 100}
+        request = {"context": context, "candidates": self.some_items(CANDIDATES).tolist()}
+        newer = [{"item": i, "time": self.clock} for i in self.some_items(events).tolist()]
+        return request | ({"events": newer} if events else {})
+
+    def sent_request(self) -> dict:
+        rows = self.rows_with_histories(CANDIDATES)
+        context = rows["user", "item_history", "category_history"].row(0, named=True)
+        return {"context": context, "candidates": rows["item", "category"].to_dicts()}
+
+
+def plain_rows(scorer: Scorer, request: dict) -> dict[str, torch.Tensor]:
+    """The request's 500 rows, each with its own copy of the history."""
+    candidates = [c if isinstance(c, dict) else {"item": c} for c in request["candidates"]]
+    rows = Records.of("rows", [request["context"] | each for each in candidates])
+    ids = scorer.encoder.rows(rows, None).batch(np.arange(CANDIDATES)).ids
+    tensors = {name: torch.from_numpy(each.values).long() for name, each in ids.items()}
+    return {n: t.view(CANDIDATES, HISTORY) if "history" in n else t for n, t in tensors.items()}
+
+
+@torch.inference_mode()
+def plain_pass(model: PlainModel, size: int, rows: dict[str, torch.Tensor]) -> torch.Tensor:
+    starts = range(0, CANDIDATES, size)
+    return torch.cat([model({n: t[at : at + size] for n, t in rows.items()}) for at in starts])
+
+
+def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> list[float]:
+    times = []
+    for each in itertools.islice(itertools.cycle(inputs), count):
+        began = time.perf_counter()
+        call(each)
+        times.append(1e3 * (time.perf_counter() - began))
+    return times
+
+
+def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[str, bool]:
+    """The server and the plain passes take turns. The first kind of request has both targets."""
+    scorer, plain = Scorer(reclick.load(folder)._parts), PlainModel(attention=True, dim=16).eval()
+    rows = [plain_rows(scorer, request) for request in next(iter(requests.values()))[:10]]
+    bodies = {name: [json.dumps(each).encode() for each in some] for name, some in requests.items()}
+    served, passes = {name: [] for name in requests}, {size: [] for size in PLAIN_BATCHES}
+    with Running(folder) as server:
+        rank = partial(Client(server.port).post, "/rank")
+        for _ in range(4):
+            for name, times in served.items():
+                times += milliseconds(rank, bodies[name], count // 4)
+            for size, times in passes.items():
+                times += milliseconds(partial(plain_pass, plain, size), rows, 2 + count // 100)[1:]
+    medians = {size: statistics.median(times) for size, times in passes.items()}
+    size, checks = min(medians, key=medians.get), {}
+    for at, (name, times) in enumerate(served.items()):
+        median, tail = np.percentile(times, [50, 99])
+        ratio = medians[size] / median
+        plain_times = f"{medians[CANDIDATES]:.1f}", f"{medians[size]:.1f} (by {size})"
+        row(name, f"{median:.1f}", f"{tail:.1f}", *plain_times, f"{medians[CANDIDATES] / median:.1f}", f"{ratio:.1f}")
+        checks[f"{name}: p99 {tail:.1f} ms, target under {MOST_MILLISECONDS:g}"] = tail < MOST_MILLISECONDS
+        if at == 0:
+            checks[f"{name}: {ratio:.1f} times the best plain pass, target {LEAST_RATIO:g}"] = ratio >= LEAST_RATIO
+    return checks
+
+
+def under_load(folder: Path, world: World, updates: int, examples: int) -> dict[str, bool]:
+    model = reclick.load(folder)
+    requests = [("/rank", world.stored_request(events)) for events in (0, 0, 3) * 10]
+    requests += [("/predict", {"rows": world.log(1).head(20).to_dicts()}) for _ in range(10)]
+
+    def update() -> None:
+        model.update(world.log(1), progress=False)
+        model.save(folder)
+
+    torch.set_num_threads(1)
+    with Running(folder) as server:
+        run = load_run(server, requests, CONNECTIONS, [update] * updates)
+        cases, faults = fuzz(server, examples)
+    # The first switch is where the allocators learn to hold two versions.
+    growth = max(run.megabytes[2:]) / run.megabytes[1]
+    header("Connections", "Updates", "Versions seen", "Requests", "A second", "Failed", "p99, ms")
+    rate, tail = f"{len(run.seconds) / run.length:.0f}", f"{1e3 * np.percentile(run.seconds, 99):.0f}"
+    row(CONNECTIONS, updates, len(run.versions), len(run.seconds), rate, len(run.failures), tail)
+    print("\nThe server's memory in MB, at first and after each update:", *map(round, run.megabytes))
+    print(*run.failures[:5], *faults[:5], sep="\n")
+    return {
+        f"{len(run.failures)} failed requests under load, target 0": not run.failures,
+        f"{len(run.versions)} versions answered, target {updates + 1}": len(run.versions) == updates + 1,
+        f"memory grows {growth:.3f} times after the first update, target {MOST_GROWTH}": growth <= MOST_GROWTH,
+        f"schemathesis: {len(faults)} replies of 5xx to {cases:,} requests, target 0": not faults,
+        f"the server stopped with status {server.status}, target 0": server.status == 0,
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="a small run, to check this script")
+    quick = parser.parse_args().quick
+    world = World(50, 10_000) if quick else World(1_500, 1_000_000)
+    count = 40 if quick else 1_000
+    train = partial(reclick.train, model="din", epochs=1, history=HISTORY, dim=16, progress=False)
+    warnings.simplefilter("ignore", reclick.ReclickWarning)
+    with tempfile.TemporaryDirectory() as scratch:
+        stored, sent = Path(scratch, "stored"), Path(scratch, "sent")
+        train(world.log(135), join=world.catalogue()).save(stored)
+        train(world.rows_with_histories(10 * world.users), settings={"columns.category": "category"}).save(sent)
+        print(f"{torch.get_num_threads()} threads; {world.items:,} items; {count:,} requests each; in ms")
+        header("History", "Median", "p99", "Plain, one pass", "Plain, best", "Ratio", "To the best")
+        kinds = {"stored": 0, "stored, and 3 events": 3}
+        requests = {name: [world.stored_request(n) for _ in range(100)] for name, n in kinds.items()}
+        checks = latency(stored, requests, count)
+        checks |= latency(sent, {"sent": [world.sent_request() for _ in range(100)]}, count)
+        checks |= under_load(stored, world, *((2, 10) if quick else (UPDATES, 200)))
+    return exit_status(checks)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,125 @@
+"""The built histories of a request's rows, from the stored events and those that it brings."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from reclick.data import arrays, names
+from reclick.data.arrays import Array
+from reclick.data.coded_rows import CodedRows
+from reclick.data.columns import NO_TIME, Coded, Numbers
+from reclick.data.encoder import table_of
+from reclick.data.events import EventLog
+from reclick.data.kernels import pack_slices
+from reclick.data.pipeline import Pipeline
+from reclick.data.ragged import Encoded, Slices
+from reclick.data.requests.attributes import Attributes, Columns
+from reclick.data.requests.index import KeyIndex
+from reclick.data.requests.records import FieldError, Records
+from reclick.data.schema import ENTITIES, Column, Schema
+from reclick.data.scoring import all_timed
+from reclick.data.split import TEST
+from reclick.data.store import Store
+
+
+def coded(schema: Schema, columns: Columns, size: int, labels: Array | None = None) -> CodedRows:
+    time = columns.get(schema.name_of("time") or "")
+    times = time.values if isinstance(time, Numbers) else np.full(size, NO_TIME)
+    files = arrays.constant(size, 0, np.int32)
+    return CodedRows(Store(schema, dict(columns), labels, times, files, ("",)), slice(0, size))
+
+
+def event_columns(schema: Schema) -> Iterable[Column]:
+    return (c for c in schema.columns if c.role in (*ENTITIES, "time") or c.describes)
+
+
+def read_events(events: Records, schema: Schema, longest: int) -> CodedRows:
+    """An event without a label is a positive."""
+    events, keys = events.spelled_as(schema), [str(schema.name_of(e)) for e in ENTITIES]
+    columns = {
+        column.name: events.read(column, schema.time_format, longest)
+        for column in event_columns(schema)
+        if column.role != "ignored" and (column.name in events.keys or column.name in keys)
+    }
+    for entity, key in zip(ENTITIES, keys, strict=True):
+        if (missing := columns[key].missing(slice(None))).any():
+            raise events.error(int(missing.argmax()), key, f"is missing: give the {entity}.")
+    unclaimed = events.keys - {column.name for column in schema.columns}
+    others = [Column(name=n, role="label", reason="") for n in names.named_for("label", unclaimed)]
+    labels = np.ones(len(events))
+    for column in reversed([*(schema[name] for name in schema.labels), *others]):
+        if rows := events.having(column.name):
+            labels[rows] = events.take(rows).series(column).to_numpy()
+    return coded(schema, columns, len(events), labels)
+
+
+class Histories:
+    def __init__(self, pipeline: Pipeline, attributes: Attributes) -> None:
+        self._pipeline, self._attributes = pipeline, attributes
+        nobody = Coded(np.empty(0, np.int32), pl.Series("id", dtype=pl.Int64))
+        empty = EventLog(nobody, nobody, np.empty(0, np.int64), np.empty(0, np.int8))
+        self._log = pipeline.log or empty
+        self._users = KeyIndex(self._log.users.keys)
+        self._encoded = self._encode(self._log, {})
+
+    def of(self, rows: CodedRows, events: CodedRows | None) -> dict[str, Encoded]:
+        pipeline, log, encoded, moments = self._pipeline, self._log, self._encoded, rows.moments()
+        self._check_enough(events)
+        users, latest = rows.ids("user"), log.latest
+        if events is None or not len(events):
+            users = Coded(users.mapped(self._users.find), log.users.keys)
+        else:
+            events = all_timed(events, latest)
+            log = self._events_of(users.keys).extended(events, TEST)
+            encoded = self._encode(log, events.store.columns)
+            latest = max(latest, log.latest)
+        starts, stops = log.before(users, moments, pipeline.settings.history)
+        times = log.times if pipeline.schema.name_of("time") else None
+        now = np.where(moments == NO_TIME, latest, moments)
+        return {name: Slices(ids, starts, stops, times, now) for name, ids in encoded.items()}
+
+    def _check_enough(self, events: CodedRows | None) -> None:
+        if events is None and self._pipeline.log is None:
+            raise FieldError(
+                "events",
+                "is missing: this model was saved without its events (carry=false). "
+                "Give the user's events, or [] if there are none.",
+            )
+        for column in self._pipeline.schema.built:
+            name = table_of(column)
+            is_known = name in (*self._attributes.stored, self._pipeline.keys["item"])
+            if not is_known and events is not None and len(events) and not events.has(name):
+                raise FieldError(
+                    f"events[0].{name}",
+                    "is missing: histories hold it, and this model was saved without its tables.",
+                )
+
+    def _events_of(self, users: pl.Series) -> EventLog:
+        """A log of these users alone, which has no keys but those that it uses."""
+        log, found = self._log, self._users.find(users)
+        known = np.flatnonzero(found >= 0)
+        starts, stops = log._offsets[found[known]], log._offsets[found[known] + 1]
+        codes, times, parts = (
+            pack_slices(values, starts, stops)[0]
+            for values in (log.items.codes, log.times, log.parts)
+        )
+        used, items = np.unique(codes, return_inverse=True)
+        return replace(
+            log,
+            users=Coded(np.repeat(known, stops - starts).astype(np.int32), users),
+            items=Coded(items.astype(np.int32), log.items.keys.gather(used)),
+            times=times,
+            parts=parts,
+        )
+
+    def _encode(self, log: EventLog, events: Columns) -> dict[str, Array]:
+        """For each history, the row of each event of `log`."""
+        schema, keys = self._pipeline.schema, log.items.keys
+        items = {self._pipeline.keys["item"]: Coded(np.arange(len(keys), dtype=np.int32), keys)}
+        found = self._attributes.encode([schema[table_of(c)] for c in schema.built], items, events)
+        return {
+            column.name: arrays.gather(np.asarray(found[table_of(column)]), log.items.codes)
+            for column in schema.built
+        }

@@ -1,0 +1,54 @@
+"""Finding a few IDs among many, without the pass over all of them that a join makes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.data.arrays import Array
+from reclick.data.vocabulary import Vocabulary
+
+
+class KeyIndex:
+    """Whole numbers are compared as they are, and text by a 64-bit hash, as in training."""
+
+    def __init__(self, keys: pl.Series) -> None:
+        self._is_text = keys.dtype == pl.String
+        marks = self._marks(keys.drop_nulls())
+        order = np.argsort(marks)
+        self._sorted, self._places = marks[order], keys.is_not_null().arg_true().to_numpy()[order]
+
+    def _marks(self, ids: pl.Series) -> Array:
+        return (ids.hash() if self._is_text else ids).to_numpy()
+
+    def find(self, ids: pl.Series) -> NDArray[np.int64]:
+        """What `index_of(ids, keys)` gives."""
+        found = np.full(len(ids), -1)
+        if self._is_text:
+            ids = ids.cast(pl.String)
+        elif ids.dtype != pl.Int64:
+            whole = ids.cast(pl.Int64, strict=False)
+            ids = whole.set(whole.cast(pl.String).ne_missing(ids.cast(pl.String)), None)
+        if ids.has_nulls():
+            found[ids.is_not_null().to_numpy()] = self.find(ids.drop_nulls())
+        elif len(self._sorted):
+            marks = self._marks(ids)
+            at = np.minimum(self._sorted.searchsorted(marks), len(self._sorted) - 1)
+            np.copyto(found, self._places[at], where=self._sorted[at] == marks)
+        return found
+
+
+@dataclass(frozen=True)
+class IndexedVocabulary(Vocabulary):
+    @classmethod
+    def of(cls, vocabulary: Vocabulary) -> "IndexedVocabulary":
+        return cls(vocabulary.frame.rechunk(), vocabulary.waiting, vocabulary.hashed)
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.frame["id"])
+
+    def _find(self, ids: pl.Series) -> NDArray[np.int64]:
+        return self._index.find(ids)

@@ -1,0 +1,136 @@
+"""One column of a request, from Python values to the type that its role has.
+
+A file's column has one type, and a request's may mix numbers and text. Each kind of value is read
+apart from the others, so what a value means never depends on its neighbours.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from itertools import chain
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reclick.data import lists
+from reclick.data.arrays import Indices
+from reclick.data.cells import BadValueError, reject
+from reclick.data.coders import stored
+from reclick.data.columns import Listed, Numbers, Stored, ids_of
+from reclick.data.conform import typed_column
+from reclick.data.schema import Column
+from reclick.data.table import stack
+
+_TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
+_INT64 = range(-(2**63), 2**63)
+_NO_IDS = ("number", "time", "label")
+
+
+def read_column(values: list[Any], column: Column, time_format: str | None, longest: int) -> Stored:
+    """Raises BadValueError. A list may hold `longest` values."""
+    if column.role not in ("list", "vector"):
+        return stored(read_single(values, column, time_format), column)
+    rows = _as_lists(values, column.separator)
+    lengths = np.array([len(row or ()) for row in rows], np.int32)
+    flat = list(chain.from_iterable(filter(None, rows)))
+    if column.role == "vector":
+        return _vectors(flat, lengths, column)
+    _refuse(lengths > longest, lengths, f"the limit is {longest:,}. Send the newest ones.")
+    of_ids = Column(name=column.name, role="category", reason="")
+    with _within(lengths):
+        ids = ids_of(stored(read_single(flat, of_ids), of_ids))
+    return Listed.of(ids, lengths, np.array([row is None for row in rows], bool))
+
+
+def read_single(values: list[Any], column: Column, time_format: str | None = None) -> pl.Series:
+    kinds = set(map(type, values)) - {NoneType}
+    is_id = column.role not in _NO_IDS
+    if kinds - _TYPES.keys() or (is_id and float in kinds) or _may_overflow(values, kinds):
+        values = [_plain(value, row, is_id) for row, value in enumerate(values)]
+        kinds = set(map(type, values)) - {NoneType}
+    if len(kinds) < 2:
+        return _of_one_kind(values, next(iter(kinds), int), column, time_format)
+    parts, places = [], np.arange(len(values))
+    for kind in filter(kinds.__contains__, _TYPES):
+        rows = np.flatnonzero([type(value) is kind for value in values])
+        places[rows] = len(values) + sum(map(len, parts)) + np.arange(len(rows))
+        try:
+            parts.append(_of_one_kind([values[row] for row in rows], kind, column, time_format))
+        except BadValueError as error:
+            raise BadValueError(int(rows[error.row]), str(error)) from None
+    return stack([parts[0].clear(len(values)), *parts]).gather(places)
+
+
+def _may_overflow(values: list[Any], kinds: set[type]) -> bool:
+    if int not in kinds:
+        return False
+    whole = [value for value in values if type(value) is int]
+    return min(whole) not in _INT64 or max(whole) not in _INT64
+
+
+def _plain(value: Any, row: int, is_id: bool) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if is_id and type(value) is float and value.is_integer() and abs(value) <= 2**53:
+        return int(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if type(value) is int and value not in _INT64:
+        return str(value)
+    if value is not None and type(value) not in _TYPES:
+        kind = {dict: "an object"}.get(type(value), f"a {type(value).__name__}")
+        raise BadValueError(row, f"holds {kind}. Give text, a number or null.")
+    return value
+
+
+def _of_one_kind(
+    values: list[Any], kind: type, column: Column, time_format: str | None
+) -> pl.Series:
+    raw = pl.Series(column.name, values, _TYPES[kind])
+    if kind is str and column.role == "number" and column.comma is None:
+        # Training did not show what such marks mean, and the other rows may not decide it.
+        problem = "where the marks could be read in two ways. Write numbers like 1234.5."
+        reject(raw, raw.str.contains(r"\d,|,\d|\d\.\d+\.\d"), problem)
+    return typed_column(raw, column, time_format)
+
+
+def _as_lists(values: list[Any], separator: str | None) -> list[list[Any] | None]:
+    """Whatever is no list is one as a file writes it, such as 3|7."""
+    rows: list[Any] = [list(v) if isinstance(v, tuple | np.ndarray) else v for v in values]
+    written = {
+        at: _plain(row, at, True)
+        for at, row in enumerate(rows)
+        if row is not None and type(row) is not list
+    }
+    if written:
+        text = pl.Series(list(map(str, written.values())), dtype=pl.String)
+        for at, row in zip(written, lists.as_lists(text, separator).to_list(), strict=True):
+            rows[at] = row
+    return rows
+
+
+def _vectors(flat: list[Any], lengths: Indices, column: Column) -> Numbers:
+    width, matrix = column.width, np.full((len(lengths), column.width), np.nan)
+    problem = f"this vector has {width}. Give {width}, or none."
+    _refuse((lengths != width) & (lengths != 0), lengths, problem)
+    with _within(lengths):
+        numbers = read_single(flat, Column(name=column.name, role="number", reason=""))
+    matrix[lengths > 0] = numbers.to_numpy().reshape(-1, width)
+    return Numbers(matrix)
+
+
+def _refuse(bad: np.ndarray, lengths: Indices, problem: str) -> None:
+    if bad.any():
+        row = int(bad.argmax())
+        raise BadValueError(row, f"holds {lengths[row]:,} values, but {problem}")
+
+
+@contextmanager
+def _within(lengths: Indices) -> Iterator[None]:
+    """Trace a bad value in lists that stand end to end to its row."""
+    try:
+        yield
+    except BadValueError as error:
+        row = np.searchsorted(np.cumsum(lengths), error.row, side="right")
+        raise BadValueError(int(row), str(error)) from None

@@ -1,0 +1,111 @@
+"""What requests and replies hold. The rows' own columns are checked as the model reads them."""
+
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from reclick.data.requests import FieldError
+from reclick.errors import suggest
+from reclick.losses.base import Meaning
+from reclick.serving.http.experiment import Arm
+
+_LONGEST_FIELD = 200
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class PredictRequest(Body):
+    rows: list[dict[str, Any]]
+    events: list[dict[str, Any]] | None = None
+    """Newer events, which join the stored histories for this request alone."""
+
+
+class RankRequest(Body):
+    context: dict[str, Any] = Field(default_factory=dict)
+    """The columns that all the candidates share: the user, the time, a history."""
+    candidates: list[Any]
+    """Item IDs, or objects with the columns that differ."""
+    k: int = Field(10, ge=1)
+    """How many of the best to give."""
+    events: list[dict[str, Any]] | None = None
+    """The user's newer events, which join the stored history for this request alone."""
+
+
+class PredictReply(Body):
+    scores: list[float]
+    """One for each row, in order."""
+    version: str | None
+    """Null if the rows fell into both arms of an A/B test."""
+    arm: Arm | None = None
+    """In an A/B test. Null if the rows fell into both arms."""
+    arms: list[Arm] | None = None
+    """In an A/B test, each row's arm."""
+    versions: dict[Arm, str] | None = None
+    """In an A/B test, each arm's version."""
+
+
+class Ranked(Body):
+    index: int
+    """Its place among the candidates, from 0."""
+    item: Any
+    """Its ID, as it was sent."""
+    score: float
+
+
+class RankReply(Body):
+    items: list[Ranked]
+    """The best first."""
+    version: str
+    arm: Arm | None = None
+    """In an A/B test."""
+
+
+class ModelState(Body):
+    version: str
+    score_kind: Meaning
+    stale: bool
+    """Whether the folder has another version, which could not be loaded."""
+
+
+class Readiness(Body):
+    ready: bool
+    models: dict[Arm, ModelState]
+
+
+class Problem(Body):
+    detail: str
+    field: str | None = None
+    """The part of the request that is at fault."""
+
+
+RequestT = TypeVar("RequestT", PredictRequest, RankRequest)
+
+
+def parse(kind: type[RequestT], body: bytes, most_rows: int) -> RequestT:
+    try:
+        request = kind.model_validate_json(body, strict=True)
+    except ValidationError as error:
+        # A misspelled key also leaves one missing, and is the likelier cause.
+        first = min(error.errors(include_input=False), key=lambda e: e["type"] != "extra_forbidden")
+        path = "".join(f"[{at}]" if isinstance(at, int) else f".{at}" for at in first["loc"])
+        field = path[1:_LONGEST_FIELD] or "body"
+        problem = {
+            "extra_forbidden": f"is not known. {suggest(field, kind.model_fields)}",
+            "missing": "is missing.",
+            "json_invalid": f"is not JSON ({first['msg'].removeprefix('Invalid JSON: ')}).",
+        }.get(first["type"], first["msg"].removeprefix("Input ") + ".")
+        raise FieldError(field, problem) from None
+    for name, value in request:
+        if isinstance(value, list) and len(value) > most_rows:
+            raise TooLargeError(
+                name,
+                f"holds {len(value):,}, and the limit is {most_rows:,}. "
+                "Send fewer at a time, or raise --max-rows.",
+            )
+    return request
+
+
+class TooLargeError(FieldError):
+    """A request is past a limit of the server's."""

@@ -1,0 +1,129 @@
+"""What /metrics tells Prometheus."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+from prometheus_client.registry import Collector
+
+from reclick.api.requests import Answer
+from reclick.serving.http.experiment import Arm
+from reclick.serving.http.live import Served
+from reclick.serving.http.service import Service
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_CHANCES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *(tenths / 10 for tenths in range(1, 10)), 0.95)
+_AMOUNTS = (0.0, *(step * 10.0**power for power in range(-1, 6) for step in (1, 3)))
+
+
+@dataclass
+class _Scores:
+    """A histogram that takes a request's scores at once, where the library's takes each alone."""
+
+    edges: tuple[float, ...]
+    counts: NDArray[np.int64] | int = 0
+    total: float = 0.0
+
+    def add(self, scores: NDArray[np.float64]) -> None:
+        self.counts += np.bincount(np.searchsorted(self.edges, scores), None, len(self.edges) + 1)
+        self.total += float(scores.sum())
+
+    def buckets(self) -> list[tuple[str, float]]:
+        return list(zip([*map(str, self.edges), "+Inf"], np.cumsum(self.counts), strict=True))
+
+
+@dataclass
+class _Ids:
+    ever: NDArray[np.int64] = field(default_factory=lambda: np.zeros(2, np.int64))
+    """How many were unseen, and of how many."""
+    version: str = ""
+    by_version: NDArray[np.int64] = field(default_factory=lambda: np.zeros(2, np.int64))
+
+    def add(self, counts: tuple[int, int], version: str) -> None:
+        self.ever += counts
+        self.by_version = self.by_version * (version == self.version) + counts
+        self.version = version
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service, queued: Callable[[], int]) -> None:
+        self._service, self._lock = service, threading.Lock()
+        self._scores: dict[tuple[Arm, str], _Scores] = {}
+        self._ids: dict[tuple[Arm, str], _Ids] = defaultdict(_Ids)
+        self.registry = registry = CollectorRegistry()
+        self._requests = Counter(
+            "reclick_requests", "Requests answered.", ["route", "status"], registry=registry
+        )
+        self._seconds = Histogram(
+            "reclick_request_seconds",
+            "The latency of requests that were scored, with their wait in the queue.",
+            ["route"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        queue = Gauge("reclick_queue", "Requests that wait or are being scored.", registry=registry)
+        queue.set_function(queued)
+        ProcessCollector(registry=registry)
+        registry.register(self)
+
+    def answered(self, route: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, status).inc()
+        if status == 200:
+            self._seconds.labels(route).observe(seconds)
+
+    def scored(self, arm: Arm, served: Served, answer: Answer) -> None:
+        kind = served.scorer.score_kind
+        with self._lock:
+            edges = _AMOUNTS if kind == "value" else _CHANCES
+            self._scores.setdefault((arm, kind), _Scores(edges)).add(answer.scores)
+            for column, counts in answer.unseen.items():
+                self._ids[arm, column].add(counts, served.version)
+
+    def collect(self) -> Iterator[Metric]:
+        with self._lock:
+            yield from [*self._of_models(), *self._of_requests()]
+
+    def _of_models(self) -> list[Metric]:
+        info = GaugeMetricFamily(
+            "reclick_model_info", "The version that is served.", labels=["arm", "version"]
+        )
+        stale = GaugeMetricFamily(
+            "reclick_model_stale",
+            "1 while the folder's current version cannot be served.",
+            labels=["arm"],
+        )
+        loads = CounterMetricFamily(
+            "reclick_model_loads",
+            "Versions that were switched to, or refused.",
+            labels=["arm", "outcome"],
+        )
+        for arm, model in self._service.models.items():
+            info.add_metric([arm, model.served.version], 1)
+            stale.add_metric([arm], model.problem is not None)
+            loads.add_metric([arm, "switched"], model.switches)
+            loads.add_metric([arm, "failed"], model.failures)
+        return [info, stale, loads]
+
+    def _of_requests(self) -> list[Metric]:
+        labels = ["arm", "column"]
+        scores = HistogramMetricFamily("reclick_score", "Every score.", labels=["arm", "kind"])
+        ids = CounterMetricFamily("reclick_ids", "IDs that were scored.", labels=labels)
+        unseen = CounterMetricFamily(
+            "reclick_unseen_ids", "Those that were new or missing.", labels=labels
+        )
+        share = GaugeMetricFamily(
+            "reclick_unseen_share", "Their share, under the latest version.", labels=labels
+        )
+        for key, each in self._scores.items():
+            scores.add_metric(key, each.buckets(), each.total)
+        for key, counts in self._ids.items():
+            unseen.add_metric(key, counts.ever[0])
+            ids.add_metric(key, counts.ever[1])
+            share.add_metric(key, counts.by_version[0] / max(counts.by_version[1], 1))
+        return [scores, ids, unseen, share]

@@ -1,0 +1,89 @@
+"""What the routes do, apart from HTTP."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from reclick.api.requests import Answer, Scorer
+from reclick.data.requests import Records
+from reclick.serving.http import bodies
+from reclick.serving.http.bodies import ModelState, PredictReply, Ranked, RankReply
+from reclick.serving.http.experiment import Arm, Experiment
+from reclick.serving.http.live import LiveModel, Served
+from reclick.serving.http.settings import ServerSettings
+
+Watcher = Callable[[Arm, Served, Answer], None]
+
+
+class Service:
+    def __init__(self, settings: ServerSettings) -> None:
+        self.settings = settings
+        self.experiment = settings.treatment and Experiment(
+            settings.share, settings.salt, settings.split_by
+        )
+        self.models: dict[Arm, LiveModel] = {
+            "control": LiveModel(settings.model, settings, self._check_control)
+        }
+        if settings.treatment:
+            self.models["treatment"] = LiveModel(settings.treatment, settings, lambda _: None)
+
+    def _check_control(self, scorer: Scorer) -> None:
+        if self.experiment:
+            self.experiment.column(scorer.encoder.schema)
+
+    def served(self) -> dict[Arm, Served]:
+        return {arm: model.served for arm, model in self.models.items()}
+
+    def states(self) -> dict[Arm, ModelState]:
+        return {
+            arm: ModelState(
+                version=served.version,
+                score_kind=served.scorer.score_kind,
+                stale=self.models[arm].problem is not None,
+            )
+            for arm, served in self.served().items()
+        }
+
+    def predict(self, body: bytes, watch: Watcher) -> PredictReply:
+        request = bodies.parse(bodies.PredictRequest, body, self.settings.max_rows)
+        rows, served = Records.of("rows", request.rows), self.served()
+        arms, scores, answers = self._arms(rows, served), np.empty(len(rows)), {}
+        for arm in dict.fromkeys(arms):
+            own = [at for at, each in enumerate(arms) if each == arm]
+            scorer = served[arm].scorer
+            answers[arm] = scorer.predict(rows.take(own), self._events(request.events, scorer))
+            scores[own] = answers[arm].scores
+        for arm, answer in answers.items():
+            watch(arm, served[arm], answer)
+        only = None if len(answers) > 1 else next(iter(arms), "control")
+        version = only and served[only].version
+        if not self.experiment:
+            return PredictReply(scores=scores.tolist(), version=version)
+        versions = {arm: each.version for arm, each in served.items()}
+        return PredictReply(
+            scores=scores.tolist(), version=version, arm=only, arms=arms, versions=versions
+        )
+
+    def rank(self, body: bytes, watch: Watcher) -> RankReply:
+        request = bodies.parse(bodies.RankRequest, body, self.settings.max_rows)
+        served = self.served()
+        (arm,) = self._arms(Records.one("context", request.context), served)
+        scorer, version = served[arm].scorer, served[arm].version
+        events = self._events(request.events, scorer)
+        answer = scorer.rank(request.context, request.candidates, events)
+        watch(arm, served[arm], answer)
+        top = scorer.top(request.candidates, answer, request.k)
+        items = [Ranked(index=i, item=t, score=s) for i, t, s in zip(*top.values(), strict=True)]
+        reply = RankReply(items=items, version=version)
+        return reply.model_copy(update={"arm": arm}) if self.experiment else reply
+
+    def _arms(self, records: Records, served: dict[Arm, Served]) -> list[Arm]:
+        if not self.experiment:
+            return ["control"] * len(records)
+        return self.experiment.arms(records, served["control"].scorer.encoder.schema)
+
+    def _events(
+        self, events: list[dict[str, object]] | None, scorer: Scorer
+    ) -> list[dict[str, object]] | None:
+        """A client cannot know its user's arm, so it may send events that only the other reads."""
+        return None if self.experiment and not scorer.encoder.schema.built else events
