@@ -5,8 +5,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
 from reclick.data.prepare import prepare
+from reclick.data.read_settings import ReadSettings
+from reclick.data.sources import Log
 from reclick.settings import resolve
 
 NO_SPLIT = {"split.valid": 0, "split.test": 0}
@@ -14,6 +17,10 @@ NO_SPLIT = {"split.valid": 0, "split.test": 0}
 
 def prepared(data, settings=None, **sources):
     return prepare(data, DataSettings.part_of(resolve(settings or {})), **sources)
+
+
+def sample(data, **settings):
+    return Log(data, ReadSettings(**settings), Notices()).sample()
 
 
 def roles(data, settings=None, **sources):

@@ -12,6 +12,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logs import sample
 
 from reclick import InputError
 from reclick.data import sampling, sources, times, values
@@ -132,8 +133,8 @@ def test_any_bytes_give_rows_or_a_message_that_names_the_file(path, start, piece
 def test_a_sample_is_bounded_and_the_same_for_any_chunks(count, chunk_rows, odd_one):
     frame = pl.select(row=pl.int_range(count)).with_columns(rare=pl.col("row") == odd_one % count)
     with mock.patch.object(sampling, "MOST_ROWS", 1000):
-        found = sources.sample(frame, ReadSettings(chunk_rows=chunk_rows))
-        assert found.frame.equals(sources.sample(frame).frame)
+        found = sample(frame, chunk_rows=chunk_rows)
+        assert found.frame.equals(sample(frame).frame)
     assert (count <= 1000) == (len(found) == count)
     assert len(found) <= 1000 + sampling.RUN
     assert found.frame["rare"].any()

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xlsxwriter
-from logs import prepared
+from logs import prepared, sample
 
 import reclick
 from reclick import InputError
@@ -190,9 +190,7 @@ def test_labels(raw):
     assert values.as_labels(pl.Series(raw)).to_list() == [1, 0]
 
 
-@pytest.mark.parametrize(
-    "raw", [[0, 1, 2], [0, 1, -1], [0, 1, None], [0.0, 1.0, 0.5], ["0", "1", "x"]]
-)
+@pytest.mark.parametrize("raw", [[0, 1, 2], [0, 1, None], [0.0, 1.0, 0.5], ["0", "1", "x"]])
 def test_odd_labels(raw):
     with pytest.raises(BadValueError) as caught:
         values.as_labels(pl.Series(raw))
@@ -328,7 +326,7 @@ def test_a_number_that_turns_to_text_beyond_the_sample(tmp_path, clicks, monkeyp
     clicks.with_columns(clicks["price"].cast(pl.String).scatter(3998, "free")).write_csv(
         tmp_path / "a"
     )
-    assert "free" not in sources.sample(tmp_path / "a").frame["price"]
+    assert "free" not in sample(tmp_path / "a").frame["price"]
     with pytest.raises(InputError, match="line 4000: column 'price' holds 'free'"):
         prepared(tmp_path / "a")
 

@@ -108,9 +108,10 @@ def resolve_update(stored: Mapping[str, Any], *layers: Mapping[str, Any]) -> Set
 def for_reading(pipeline: Pipeline, settings: Mapping[str, Any]) -> Pipeline:
     """A model's pipeline as it reads one later file. The training log's format does not bind it."""
     given = flat(settings)
-    if not given and pipeline.settings.read.format is None:
+    read = pipeline.settings.read
+    if not given and read.format is None and read.decimal is None:
         return pipeline
-    chosen = resolve({"read": pipeline.settings.read.model_dump(exclude={"format"})}, given)
+    chosen = resolve({"read": read.model_dump(exclude={"format", "decimal"})}, given)
     if others := [key for key in given if not key.startswith(READING)]:
         raise InputError(
             f"Scoring cannot change {others[0]}. It takes the settings under read, and "

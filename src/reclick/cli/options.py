@@ -16,7 +16,7 @@ STANDARD_INPUT = "<standard input>"
 """Takes the place of a lone - while the arguments are parsed, where that would be a flag."""
 
 
-def _sources(_: object, tokens: Sequence[Token]) -> list[str]:
+def standard_input(_: object, tokens: Sequence[Token]) -> list[str]:
     return ["-" if token.value == STANDARD_INPUT else token.value for token in tokens]
 
 
@@ -25,7 +25,7 @@ Data = Annotated[
     Parameter(
         help="Files, folders or globs, in any usual format, or - for standard input.",
         consume_multiple=True,
-        converter=_sources,
+        converter=standard_input,
     ),
 ]
 ModelFolder = Annotated[Path, Parameter(help="The folder that `reclick train` wrote.")]

@@ -4,7 +4,17 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from reclick.cli.evaluate import Against, By
-from reclick.cli.options import Device, Events, Json, NewerTables, Plugins, print_json
+from reclick.cli.options import (
+    Device,
+    Events,
+    Json,
+    NewerTables,
+    Plugins,
+    ReadingFlags,
+    keywords,
+    print_json,
+    standard_input,
+)
 from reclick.cli.plugins import load_plugins
 
 
@@ -12,7 +22,11 @@ def report(
     source: Annotated[Path, Parameter(help="The folder of a model, or of a study.")],
     data: Annotated[
         list[str] | None,
-        Parameter(help="Rows to measure a model on, in place of its own.", consume_multiple=True),
+        Parameter(
+            help="Rows to measure a model on, in place of its own.",
+            consume_multiple=True,
+            converter=standard_input,
+        ),
     ] = None,
     /,
     *,
@@ -24,15 +38,15 @@ def report(
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
+    reading: ReadingFlags | None = None,
 ) -> None:
     """Write one HTML file on a model or a study. It works offline."""
     from reclick import studies
     from reclick.display.text import console, say
 
     load_plugins(plugin)
-    written = studies.report(
-        source, data, out=out, against=against, by=by or (), events=events, join=join, device=device
-    )
+    rows = {"against": against, "by": by or (), "events": events, "join": join} | keywords(reading)
+    written = studies.report(source, data, out=out, device=device, **rows)
     say(console(stderr=json), f"Wrote {written}. Open it in a browser.")
     if json:
         print_json({"report": str(written)})

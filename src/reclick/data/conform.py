@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data import lists, times, values
+from reclick.data import clocks, lists, times, values
 from reclick.data.cells import BadValueError, reject
 from reclick.data.schema import Column
 from reclick.data.table import Table
@@ -42,8 +42,12 @@ def conform(
     for column in columns:
         name = table.find(column.name)
         if name is not None and column.role != "ignored" and not (column.built or column.derived):
+            stated = column.model_copy(update={"comma": table.comma}) if table.comma else column
             with locating(table, name):
-                found = typed_column(table.frame[name], column, time_format)
+                found = typed_column(table.frame[name], stated, time_format)
+            if column.clock and (clock := table.find(column.clock)):
+                with locating(table, clock):
+                    found = clocks.combined(found, clocks.as_clocks(table.frame[clock]))
             typed.append(found.alias(column.name))
     return pl.DataFrame(typed, height=table.frame.height)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from reclick.data import attributes, kinds, labels, names, roles, times
+from reclick.data import attributes, clocks, kinds, labels, names, roles, times
 from reclick.data.attributes import Join
 from reclick.data.conform import conform, locating
 from reclick.data.notices import Notices
@@ -86,6 +86,25 @@ class Draft:
             self.change(name, reason=f"{self.columns[name].reason}; {form}")
         return found
 
+    def settle_clock(self, stated: str | None, time_format: str | None) -> None:
+        """A date takes its time of day from a column beside it."""
+        if (time := self.name_of("time")) is None:
+            if stated is not None:
+                raise InputError("columns.clock needs a column of dates. Name it with --time.")
+            return
+        frame, clock = self.log.frame, stated and self.log.find(stated)
+        for name in frame.columns:
+            is_free = not clock and name not in self.columns | self.stated
+            if is_free and names.says_clock_of(name, time) and clocks.are_clocks(frame[name]):
+                dates = conform(self.log, [self.columns[time]], time_format).to_series()
+                is_filled = frame[name].count() >= dates.count()
+                clock = name if is_filled and clocks.are_whole_days(dates) else None
+        if clock:
+            self.change(time, clock=clock, reason=f"{self.columns[time].reason}; with {clock}")
+            reason = f"the time of day, which is read with {time}"
+            self.columns[clock] = Column(name=clock, role="ignored", reason=reason)
+            self.stated.pop(clock, None)
+
     def note_ids(self, notices: Notices) -> None:
         own = [self.columns[name] for name in self.log.frame.columns]
         if dropped := [c.name for c in own if c.reason in (kinds.ROW_NUMBER, kinds.ROW_ID)]:
@@ -100,7 +119,7 @@ class Draft:
 
     def add_kinds(self, table: Table, describes: Entity | None = None) -> None:
         hints = table.hinted
-        usual = usual_comma(
+        usual = table.comma or usual_comma(
             v for v in table.frame if not (names.says_id(v.name) or names.says_list(v.name))
         )
         for values in table.frame.get_columns():

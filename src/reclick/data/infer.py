@@ -42,6 +42,7 @@ def _infer(
     draft = Draft.start(log, joined, settings)
     events = draft.settle_label(settings.threshold, real_labels, notices)
     time_format = draft.settle_time(settings.time_format or log.time_format)
+    draft.settle_clock(settings.clock, time_format)
     draft.add_kinds(log)
     for join in draft.joins:
         draft.add_kinds(join.table, join.entity)

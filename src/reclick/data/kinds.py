@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from reclick.data import lists, names, times
+from reclick.data import clocks, lists, names, times
 from reclick.data.cells import BadValueError, as_text, reject
 from reclick.data.numbers import comma_use, parse_numbers
 from reclick.data.schema import KINDS, Column, Comma, Role
@@ -56,10 +56,10 @@ def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
         return column("ignored", _OTHER_TIME)
     if _are_plain_numbers(values) and values.n_unique() > 1:
         return column(*_scalar_kind(values, usual))
+    if clocks.are_clocks(values) and values.n_unique() > _FEW_VALUES:
+        return column("ignored", "a time of day; columns.clock would add it to a date")
     if (values.dtype.is_temporal() and values.dtype != pl.Duration) or times.are_dates(values):
         return column("ignored", _OTHER_TIME)
-    if values.dtype == pl.String and values.str.contains(r"^\d\d?:\d\d:\d\d$").all():
-        return column("ignored", "a time of day; to use it, put it in one column with its date")
     if values.dtype in (pl.Struct, pl.Object):
         return column("ignored", "it holds records")
     if values.dtype == pl.String and _are_nested_as_text(values):

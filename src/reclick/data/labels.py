@@ -12,7 +12,7 @@ from reclick.data.notices import Notices
 from reclick.data.numbers import comma_use
 from reclick.data.schema import Column, Entity
 from reclick.data.table import Table
-from reclick.data.values import as_labels, as_real_labels
+from reclick.data.values import as_labels, as_real_labels, label_numbers
 from reclick.errors import InputError, suggest
 
 _THRESHOLDS = {5: 4, 10: 7, 100: 70}
@@ -58,6 +58,11 @@ def as_click(
     classes = conform(log, [label]).to_series().unique().to_list()
     if classes == [1] and can_be_events:
         return label.model_copy(update={"reason": "all 1, so the rows are events"}), True
+    if label.threshold is None:
+        numbers = label_numbers(values)
+        label = label.model_copy(
+            update={"negative": -int((numbers == -1).sum() > (numbers == 0).sum())}
+        )
     if len(classes) == 1:
         fix = "name another column with --label"
         if label.threshold is not None:
@@ -93,7 +98,7 @@ def _is_binary(values: pl.Series) -> bool:
 
 def _with_comma(log: Table, label: Column) -> Column:
     with locating(log, label.name):
-        return label.model_copy(update={"comma": comma_use(log.frame[label.name])})
+        return label.model_copy(update={"comma": comma_use(log.frame[label.name], log.comma)})
 
 
 def _with_threshold(log: Table, label: Column, threshold: float | None) -> Column:

@@ -11,7 +11,7 @@ from reclick.data.read_settings import ReadSettings
 from reclick.data.reading import with_order
 from reclick.data.rows import Rows
 from reclick.data.schema import Schema
-from reclick.data.sources import Source
+from reclick.data.sources import Log, Source
 from reclick.data.table import Table
 
 
@@ -21,14 +21,16 @@ class Loader:
     settings: ReadSettings
     notices: Notices
 
-    def chunks(self, source: Source, to_score: bool = False) -> Iterator[Table]:
+    def chunks(self, source: Source | Log, to_score: bool = False) -> Iterator[Table]:
+        if isinstance(source, Log):
+            return source.chunks(self.schema)
         return sources.chunks(
             source, self.settings, self.notices, schema=self.schema, to_score=to_score
         )
 
     def load(
         self,
-        source: Source,
+        source: Source | Log,
         typed: Callable[[Table], Rows],
         to_train: HistorySettings | None = None,
         first: int = 0,

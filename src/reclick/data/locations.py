@@ -1,20 +1,19 @@
-"""From a path, folder or glob to the files that it stands for."""
+"""From a path, folder, archive or glob to the files that it stands for."""
 
 import glob
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection
+from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
-from typing import TypeVar
 from urllib.parse import unquote
 
-from reclick.data.containers import Stored, members
-from reclick.data.containers.streams import Spooled
+from reclick.data.containers.archives import archive_of, stored_at
+from reclick.data.containers.streams import Spooled, Stored
 from reclick.data.formats import companions_of
 from reclick.errors import InputError, suggest
-
-_Path = TypeVar("_Path", bound=PurePath)
 
 _PACKED = r"(\.(gz|zst|zstd|bz2|xz|zip))?"
 # Names that surely hold data, and then names that do where a folder has none of those.
@@ -26,57 +25,47 @@ _DATA_NAMES = (
 
 
 def files_of(source: str | os.PathLike[str]) -> list[Path]:
-    """The files that a path, folder or glob stands for, with part-2 before part-10."""
+    """The files that `source` stands for, with part-2 before part-10. Some may be in archives."""
     path = Path(source).expanduser()
-    if os.path.isdir(path):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
-        inside = [file.relative_to(path) for file in path.rglob("*") if file.is_file()]
-        found = [path / file for file in _data_files(inside)]
+    if (inside := _inside(path)) is not None:
+        found = inside if len(inside) == 1 and not path.is_dir() else _data_files(inside)
         if not found:
-            raise InputError(
-                f"The folder {source} holds no file that is named like data. Name one."
-            )
+            hint = f" {suggest('', list(map(str, inside)))}" if inside else ""
+            raise InputError(f"{source} holds no file that is named like data. Name one.{hint}")
         tables = {table.resolve() for file in found for table in companions_of(file)}
-        return [file for file in found if not tables or file.resolve() not in tables]
-    if os.path.exists(path):  # noqa: PTH110
+        logs = [file for file in found if not tables or file.resolve() not in tables]
+        return [each for file in logs for each in (files_of(file) if file.exists() else [file])]
+    if stored_at(path):
         return [path]
-    matches = sorted(map(Path, glob.glob(str(path), recursive=True)), key=_natural_order)  # noqa: PTH207
+    _, packed = archive_of(path)
+    matches = [file for file in packed if fnmatchcase(str(file), str(path))]
+    matches += map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     if matches:
-        return list(dict.fromkeys(file for match in matches for file in files_of(match)))
+        in_order = sorted(matches, key=_natural_order)
+        return list(dict.fromkeys(file for match in in_order for file in files_of(match)))
     if re.search(r"[*?\[]", str(source)):
         raise InputError(f"No file matches {source}. Check the pattern.")
-    neighbours = [file.name for file in path.parent.glob("*")]
-    hint = suggest(path.name, neighbours)
+    if packed:
+        raise InputError(f"{source} does not exist. {suggest(str(path), list(map(str, packed)))}")
+    hint = suggest(path.name, [file.name for file in path.parent.glob("*")])
     raise InputError(
         f"{source} does not exist. {hint if hint.endswith('?') else 'Check the path.'}"
     )
 
 
 def passed_over(source: str | os.PathLike[str]) -> list[Path]:
-    """A folder's files that may hold data, but give way to those that surely do."""
+    """A folder's or an archive's files that may hold data, but give way to those that surely do."""
     folder = Path(source).expanduser()
-    if not os.path.isdir(folder):  # noqa: PTH112
-        return []
-    inside = [file.relative_to(folder) for file in folder.rglob("*") if file.is_file()]
-    return _data_files(list(set(inside) - set(_data_files(inside))))
+    inside = _inside(folder) or []
+    return [f.relative_to(folder) for f in _data_files(set(inside) - set(_data_files(inside)))]
 
 
 def stored_in(source: str | os.PathLike[str]) -> list[Stored]:
-    """As `files_of`, with each zip archive read like a folder."""
-    paths = files_of(source)
+    found = [stored for path in files_of(source) if (stored := stored_at(path))]
+    if isinstance(source, Spooled):
+        return [replace(e, name=e.name.replace(os.fspath(source), str(source))) for e in found]
     # Spark leaves an empty file for a partition without rows.
-    paths = [path for path in paths if path.stat().st_size] or paths[:1]
-    found = []
-    for path in paths:
-        whole = Stored(path, str(source if isinstance(source, Spooled) else path))
-        if (names := members(whole)) is None:
-            found.append(whole)
-            continue
-        by_path = {PurePath(name): name for name in names if not _is_hidden(PurePath(name))}
-        inside = list(by_path) if len(by_path) == 1 else _data_files(list(by_path))
-        if not inside:
-            raise InputError(f"{whole.name} holds no file that is named like data. Unpack it.")
-        found += [Stored(path, f"{whole.name}/{by_path[each]}", by_path[each]) for each in inside]
-    return found
+    return [each for each in found if each.path.stat().st_size] or found[:1]
 
 
 def partitions(stored: Stored) -> dict[str, str | None]:
@@ -89,10 +78,18 @@ def partitions(stored: Stored) -> dict[str, str | None]:
     return found
 
 
-def _data_files(files: Sequence[_Path]) -> list[_Path]:
-    shown = [file for file in files if not _is_hidden(file)]
+def _inside(path: Path) -> list[Path] | None:
+    """The files that show in a folder, an archive, or a folder of one. None for anything else."""
+    if os.path.isdir(path):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
+        files = [file for file in path.rglob("*") if file.is_file()]
+    elif not (files := [file for file in archive_of(path)[1] if path in file.parents]):
+        return None
+    return [file for file in files if not _is_hidden(file.relative_to(path))]
+
+
+def _data_files(files: Collection[Path]) -> list[Path]:
     for names in _DATA_NAMES:
-        if found := [f for f in shown if re.fullmatch(f"(?:{names}){_PACKED}", f.name.lower())]:
+        if found := [f for f in files if re.fullmatch(f"(?:{names}){_PACKED}", f.name.lower())]:
             return sorted(found, key=_natural_order)
     return []
 

@@ -54,7 +54,7 @@ _NOT_IDS = {"bid", "paid", "unpaid", "valid", "invalid", "prepaid", "android", "
 _NUMBER_WORDS = {
     *("count", "cnt", "num", "price", "cost", "amount", "age", "total", "sum", "score", "rate"),
     *("ratio", "duration", "length", "size", "days", "seconds", "year", "spend", "quantity", "n"),
-    *("income", "views", "clicks", "distance", "bid"),
+    *("income", "views", "clicks", "distance", "bid", "affinity", "similarity"),
 }
 _AFTER_CLICK_WORDS = {
     *("dwell", "duration", "read", "watch", "play", "stay", "scroll", "spent", "spend", "revenue"),
@@ -138,6 +138,12 @@ def says_history(name: str) -> bool:
 
 def says_time(name: str) -> bool:
     return not {"time", "timestamp", "ts", "date", "datetime", "at", "unix"}.isdisjoint(words(name))
+
+
+def says_clock_of(name: str, date: str) -> bool:
+    """`time`, or `order_time` beside `order_date`. A `watch_time` of 03:45 is none."""
+    own, clock = set(words(name)), {"time", "clock", "hour", "hms", "timeofday"}
+    return bool(own & clock) and own <= {*clock, "of", "day", "local", "utc", "event", *words(date)}
 
 
 def says_day(name: str) -> bool:

@@ -27,6 +27,7 @@ from reclick.data.values import index_of
 from reclick.errors import InputError
 
 _LEAST_MATCHED = 0.9
+_FEWEST_TO_CHOOSE_BY = 20
 
 
 @dataclass(frozen=True)
@@ -55,16 +56,12 @@ def prepare(
 ) -> Prepared:
     notices, data = Notices(), sources.rereadable(data)
     joined = sources.tables(join, settings.read, notices, logs=[data, valid, test])
+    given = sources.Log(data, settings.read, notices)
     schema, joins = infer_schema(
-        sources.sample(data, settings.read),
-        joined,
-        settings.columns,
-        settings.history,
-        real_labels,
-        notices,
+        given.sample(), joined, settings.columns, settings.history, real_labels, notices
     )
     loader = Loader(schema, settings.read, notices)
-    whole, name = loader.load(data, partial(_training_rows, schema, joins), settings.history)
+    whole, name = loader.load(given, partial(_training_rows, schema, joins), settings.history)
     for each in joins:
         _check_match(each, whole, notices)
     rows, described = {TRAIN: whole}, [c.name for c in schema.features if c.describes]
@@ -74,6 +71,8 @@ def prepare(
             _check_overlap(whole, rows[part], own, notices)
     tables = attribute_tables(schema, list(rows.values()), joins)
     rows, split_off, how = _hold_out(rows, settings, notices)
+    if VALID in rows:
+        _note_few(rows[VALID], notices)
     rows[TRAIN] = training_share(rows[TRAIN], settings.split)
 
     read = partial(look_up, rows[TRAIN], tables)
@@ -104,6 +103,17 @@ def _hold_out(
     cut = {part: rows[TRAIN].filter(parts == part) for part in (TRAIN, VALID, TEST)}
     cut = {part: each for part, each in cut.items() if len(each)}
     return rows | cut, rows[TRAIN].filter(parts != TRAIN) if parts.any() else None, how
+
+
+def _note_few(valid: CodedRows, notices: Notices) -> None:
+    positives = int(np.count_nonzero(valid.positive))
+    negatives = len(valid) if valid.needs_negatives else len(valid) - positives
+    fewest, kind = min((positives, "positive"), (negatives, "negative"))
+    if fewest < _FEWEST_TO_CHOOSE_BY and not valid.schema.real_labels:
+        notices.note(
+            f"Only {fewest} of the validation rows {'is' if fewest == 1 else 'are'} {kind}, so "
+            "their metrics, and what is chosen by them, are mostly chance."
+        )
 
 
 def _check_match(join: Join, rows: CodedRows, notices: Notices) -> None:

@@ -1,8 +1,11 @@
 """How files are read."""
 
+from typing import Literal
+
 from pydantic import PositiveInt, field_validator
 
 from reclick.config import Config, Names
+from reclick.data.schema import Comma
 
 
 class ReadSettings(Config):
@@ -12,6 +15,8 @@ class ReadSettings(Config):
     """The names of the columns of a log without a header."""
     encoding: str | None = None
     """The encoding of text that is not Unicode. Unset: Windows-1252, with a warning."""
+    decimal: Literal["point", "comma"] | None = None
+    """What marks decimals in numbers such as 1,234. Unset: the training data shows it."""
     sheet: str | None = None
     """The sheet of a workbook that holds the log. Unset: the longest."""
     behaviors: Names = ()
@@ -39,6 +44,12 @@ class ReadSettings(Config):
         except LookupError:
             raise ValueError("it should be an encoding such as cp1251 or gb18030") from None
         return encoding
+
+    @property
+    def comma(self) -> Comma | None:
+        if self.decimal is None:
+            return None
+        return "thousands" if self.decimal == "point" else "decimals after dots"
 
     def for_tables(self) -> "ReadSettings":
         """Without what is said of the log alone."""

@@ -55,6 +55,8 @@ def check_values(table: Table, schema: Schema, labelled: bool) -> None:
     """Raise as `read_rows` would for a bad value, whichever columns `table` has."""
     frame = conform(table, _used(schema, labelled), schema.time_format)
     _check_sequences(table, frame, schema)
+    if labelled and schema.events:
+        _labels(table, schema)
     needed = ("time", *ENTITIES * schema.events) if labelled else ()
     for column in schema.columns:
         if column.role in needed and column.name in frame.columns:
@@ -87,16 +89,21 @@ def _used(schema: Schema, labelled: bool) -> list[Column]:
     return [column for column in schema.columns if column.role not in unused]
 
 
-def _labels(table: Table, schema: Schema) -> pl.Series:
+def label_column(table: Table, schema: Schema) -> Column | None:
     name = schema.name_of("label")
     if name and (table.find(name) or not schema.events):
-        table.require(name, "it is the label")
-        return conform(table, [schema[name]]).to_series()
+        return schema[name]
     # Held-out rows may be labelled although the training events were not.
     unclaimed = set(table.frame.columns) - {column.name for column in schema.features}
-    for found in names.named_for("label", unclaimed):
-        return conform(table, [Column(name=found, role="label", reason="")]).to_series()
-    return pl.repeat(1, table.frame.height, dtype=pl.Int8, eager=True)
+    found = names.named_for("label", unclaimed)
+    return Column(name=found[0], role="label", reason="") if found else None
+
+
+def _labels(table: Table, schema: Schema) -> pl.Series:
+    if (label := label_column(table, schema)) is None:
+        return pl.repeat(1, table.frame.height, dtype=pl.Int8, eager=True)
+    table.require(label.name, "it is the label")
+    return conform(table, [label]).to_series()
 
 
 def _check_sequences(table: Table, frame: pl.DataFrame, schema: Schema) -> None:

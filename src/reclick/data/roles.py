@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from reclick.data import names, times
+from reclick.data import clocks, names, times
 from reclick.data.attributes import follows_from
 from reclick.data.cells import BadValueError
 from reclick.data.numbers import parse_numbers
@@ -20,6 +20,8 @@ def stated_roles(settings: ColumnSettings, log: Table, joined: list[Table]) -> d
     for role in SINGLE_ROLES:
         if (name := getattr(settings, role)) is not None:
             pairs.append((log.require(name, f"given as the {role}"), role))
+    if settings.clock is not None:
+        pairs.append((log.require(settings.clock, "given as the clock"), "ignored"))
     listed: list[tuple[tuple[str, ...], Role]] = [
         (settings.category, "category"),
         (settings.number, "number"),
@@ -98,7 +100,8 @@ def _infer(
 def _infer_time(
     frame: pl.DataFrame, free: list[str], keys: dict[Entity, pl.Series]
 ) -> Column | None:
-    """Calendar times come first, so that `date` beats a `time` that is only the time of day."""
+    """Calendar times come first. A time of day alone is none."""
+    free = [name for name in free if not clocks.are_clocks(frame[name])]
     named = names.named_for("time", free)
     dated = next(
         (n for n in named if times.are_dates(frame[n]) or _are_epoch_times(frame[n])), None

@@ -35,6 +35,8 @@ class ColumnSettings(Config):
     """The column that marks the rows of one request or basket."""
     time: str | None = None
     """The column that says when the row happened."""
+    clock: str | None = None
+    """The column with the time of day, where the time column has only the date."""
     time_format: str | None = None
     """`day-first`, `month-first`, `counter` or a strftime form, where the times do not show it."""
     time_features: bool = True
@@ -71,6 +73,10 @@ class Column(Config):
     """The part of the row's time that it holds. It is in no file."""
     threshold: float | None = None
     """For a label that is a rating: the lowest that is a positive."""
+    negative: int = 0
+    """For a label of two classes: whether training's negatives were written 0 or -1."""
+    clock: str | None = None
+    """For a time that is a date: the column with the time of day."""
     missing: tuple[str, ...] = ()
     """Words such as NA, which here stand for no ID."""
     real: bool = False

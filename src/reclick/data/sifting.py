@@ -1,6 +1,8 @@
 """Which rows of a source are left out, and telling the user so."""
 
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,8 +10,11 @@ import polars as pl
 from reclick.data import lists, names
 from reclick.data.conform import BadRowsError, locating
 from reclick.data.containers import Reading
+from reclick.data.containers.content import rows_that_fit
+from reclick.data.notices import Notices
 from reclick.data.reading import check_values
 from reclick.data.schema import Schema
+from reclick.data.spellings import Spellings
 from reclick.data.table import Table
 from reclick.data.values import as_ids
 from reclick.errors import InputError, suggest
@@ -17,44 +22,62 @@ from reclick.errors import InputError, suggest
 _MOST_KINDS = 50
 
 
-@dataclass
 class Sieve:
-    reading: Reading
-    schema: Schema | None
-    behaviors: set[str] = field(default_factory=set)
-    """The kinds of event that were seen."""
+    def __init__(self, reading: Reading, schema: Schema | None, notices: Notices) -> None:
+        self.reading, self.schema, self.notices = reading, schema, notices
+        self.spellings = None if schema is None else Spellings(schema, notices)
+        self.left_out: Counter[str] = Counter()
+        self.behaviors: set[str] = set()
+        """The kinds of event that were seen."""
 
-    def sifted(self, table: Table) -> Table:
+    def chunks(self, tables: Iterable[Table]) -> Iterator[Table]:
+        """The rows that stay, in tables of bounded size. There is at least one table."""
+        count = 0
+        for table in tables:
+            size = min(self.reading.settings.chunk_rows, rows_that_fit(table.frame))
+            for start in range(0, len(table), size):
+                if len(chunk := self._sifted(table.take(slice(start, start + size)))):
+                    count += len(chunk)
+                    yield chunk
+        self._report(table.name, count)
+        if not count:
+            yield table
+
+    def _sifted(self, table: Table) -> Table:
         self._check_lists(table)
-        if not self.reading.to_score:
+        to_score = self.reading.to_score
+        if not to_score:
             table = self._chosen(self._filled(table))
-        if self.schema is None or not self.reading.settings.skip_broken:
+        if self.spellings is None:
             return table
-        kept, skipped = table, []
+        kept, places = table, np.arange(len(table))
         while len(kept):
             try:
-                check_values(kept, self.schema, labelled=not self.reading.to_score)
+                if table.skips_broken:
+                    check_values(kept, self.spellings.schema, labelled=not to_score)
+                if not to_score:
+                    self.spellings.check_labels(kept)
+                self.spellings.warn_of_doubts(kept)
                 break
             except BadRowsError as error:
+                if not table.skips_broken:
+                    raise
                 self.reading.skip(int(error.bad.sum()), error.problem)
-                skipped.append(kept.lines[error.bad])
-                kept = kept.filter(~error.bad)
-        if not skipped:
-            return table
-        both = self.reading.with_blanks(kept, np.concatenate(skipped))
-        unmended = table.frame if self.reading.to_score else None
-        return replace(both, files=table.files[: len(both)], unmended=unmended)
+                kept, places = kept.filter(~error.bad), places[~error.bad]
+        if not to_score or kept is table:
+            return kept
+        rows = pl.repeat(None, len(table), dtype=pl.Int64, eager=True).scatter(places, places)
+        return replace(table, frame=table.frame[rows], unmended=table.frame)
 
-    def report(self, name: str, kept: int) -> None:
-        reading = self.reading
-        for what, count in reading.left_out.items():
-            if count:
-                reading.notices.note(f"{name}: {what} are left out: {count:,}.")
+    def _report(self, name: str, kept: int) -> None:
+        reading, left_out = self.reading, self.reading.left_out + self.left_out
+        for what, count in left_out.items():
+            self.notices.note(f"{name}: {what} are left out: {count:,}.")
         broken = f"The first: {reading.first_broken}"
         if reading.broken:
             fate = "scored as empty" if reading.to_score else "skipped"
             rows = "row is" if reading.broken == 1 else "rows are"
-            reading.notices.warn(f"{reading.broken:,} broken {rows} {fate}. {broken}")
+            self.notices.warn(f"{reading.broken:,} broken {rows} {fate}. {broken}")
         for wanted in reading.settings.behaviors:
             if self.behaviors and wanted.lower() not in self.behaviors:
                 absent = (
@@ -62,11 +85,11 @@ class Sieve:
                 )
                 if not kept:
                     raise InputError(absent)
-                reading.notices.warn(absent)
+                self.notices.warn(absent)
         if not kept and not reading.to_score:
             if reading.broken:
                 raise InputError(f"Every row of {name} is broken. {broken}")
-            what = "only empty rows" if reading.left_out["empty rows"] else "no rows"
+            what = "only empty rows" if left_out["empty rows"] else "no rows"
             raise InputError(f"{name} has {what}. Give data with at least one.")
 
     def _filled(self, table: Table) -> Table:
@@ -74,7 +97,7 @@ class Sieve:
         if not all(values.has_nulls() for values in table.frame):
             return table
         empty = table.frame.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
-        self.reading.left_out["empty rows"] += int(empty.sum())
+        self.left_out["empty rows"] += int(empty.sum())
         return table.filter(~empty)
 
     def _chosen(self, table: Table) -> Table:
@@ -93,7 +116,7 @@ class Sieve:
         chosen = kinds.is_in([kind.lower() for kind in wanted]).fill_null(False)
         self.behaviors.update(kinds.filter(chosen).unique())
         self.behaviors.update(kinds.drop_nulls().unique().sort().head(_MOST_KINDS))
-        self.reading.left_out[f"events other than {', '.join(wanted)}"] += int((~chosen).sum())
+        self.left_out[f"events other than {', '.join(wanted)}"] += int((~chosen).sum())
         return table.filter(chosen.to_numpy())
 
     def _check_lists(self, table: Table) -> None:

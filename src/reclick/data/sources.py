@@ -13,13 +13,14 @@ import polars as pl
 
 from reclick.data import sampling
 from reclick.data.containers import Reading, Stored, content_of
-from reclick.data.containers.content import rows_that_fit
+from reclick.data.containers.archives import stored_at
 from reclick.data.containers.frames import Frame, as_polars
 from reclick.data.containers.streams import Spooled
 from reclick.data.formats import FORMATS, companions_of, format_of
 from reclick.data.locations import files_of, partitions, passed_over, stored_in
 from reclick.data.notices import Notices
 from reclick.data.read_settings import ReadSettings
+from reclick.data.recording import Recording
 from reclick.data.schema import Schema
 from reclick.data.sifting import Sieve
 from reclick.data.table import Origin, Table, concatenate
@@ -60,17 +61,8 @@ def chunks(
     if schema is not None:
         reading.format, reading.label = schema.format, schema.name_of("label")
         reading.columns = [column.name for column in schema.read]
-    sieve, count = Sieve(reading, schema), 0
-    for table in _tables(each(rereadable(source)), reading):
-        size = min(reading.settings.chunk_rows, rows_that_fit(table.frame))
-        for start in range(0, len(table), size):
-            chunk = sieve.sifted(table.take(slice(start, start + size)))
-            count += len(chunk)
-            if len(chunk):
-                yield chunk
-    sieve.report(table.name, count)
-    if not count:
-        yield table
+    tables = _tables(each(rereadable(source)), reading)
+    yield from Sieve(reading, schema, reading.notices).chunks(tables)
 
 
 def read(
@@ -85,9 +77,23 @@ def read(
     return concatenate(list(chunks(source, settings, notices, schema=schema, to_score=to_score)))
 
 
-def sample(source: Source, settings: ReadSettings | None = None) -> Table:
-    """Rows to infer a schema from: all of a small source, and an even share of a large one."""
-    return sampling.sample(chunks(source, settings))
+class Log:
+    """A source to train on: first a `sample` to infer the schema from, then all its `chunks`."""
+
+    def __init__(self, source: Source, settings: ReadSettings, notices: Notices) -> None:
+        self._source, self._reading = rereadable(source), Reading(settings, notices)
+        self._recording = Recording()
+
+    def sample(self) -> Table:
+        """All of a small source, and an even share of a large one."""
+        tables = self._recording.of(_tables(each(self._source), self._reading))
+        return sampling.sample(Sieve(self._reading, None, Notices()).chunks(tables))
+
+    def chunks(self, schema: Schema) -> Iterator[Table]:
+        reading = self._reading
+        if self._recording.is_whole:
+            return Sieve(reading, schema, reading.notices).chunks(self._recording.again())
+        return chunks(self._source, reading.settings, reading.notices, schema=schema)
 
 
 def tables(
@@ -117,11 +123,11 @@ def tables(
 
 
 def files(source: Source | None, settings: ReadSettings | None = None) -> list[Path]:
-    """Every file that reading `source` may touch."""
+    """Every file on the disk that reading `source` may touch."""
     found = _paths(source)
     if settings is None or settings.companions:
         found += [table for path in found for table in companions_of(path)]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(stored.path for path in found if (stored := stored_at(path))))
 
 
 def rereadable(source: Source) -> Source:
@@ -179,6 +185,7 @@ def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Table]:
                     hints=format.roles(content),
                     time_format=format.time_format,
                     skips_broken=reading.settings.skip_broken,
+                    comma=reading.settings.comma,
                 )
             if origins[at] != table.origins[0]:
                 origins = (*origins[:at], table.origins[0], *origins[at + 1 :])
@@ -191,14 +198,15 @@ def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Table]:
 def _like(table: Table, first: Table) -> pl.DataFrame:
     if table.frame.columns == first.frame.columns:
         return table.frame
-    why = "has it; files that are read together must agree, and a table goes with --join"
-    if table.frame.width > first.frame.width:
-        for column in table.frame.columns:
-            first.require(column, f"{table.name} {why}")
-    return pl.DataFrame(
-        table.frame[table.require(column, f"{first.name} {why}")].alias(column)
-        for column in first.frame.columns
-    )
+    wider = table.frame.width > first.frame.width
+    for one, other in [(table, first), *[(first, table)] * wider]:
+        if absent := [column for column in other.frame.columns if not one.find(column)]:
+            raise InputError(
+                f"{one.name} has no column {absent[0]!r}, but {other.name} has. Files that are "
+                "read together must agree. If one is a table of users or items, give the log "
+                "alone by that name, and the table with --join."
+            )
+    return pl.DataFrame(table.frame[str(table.find(c))].alias(c) for c in first.frame.columns)
 
 
 def _paths(source: Source | None) -> list[Path]:

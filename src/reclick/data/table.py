@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.schema import Column
+from reclick.data.schema import Column, Comma
 from reclick.errors import InputError, first_line, suggest
 
 
@@ -48,6 +48,8 @@ class Table:
     """The roles that the format gives its columns."""
     time_format: str | None = None
     """How the format writes its times."""
+    comma: Comma | None = None
+    """What the user says a comma marks in its numbers."""
     unmended: pl.DataFrame | None = None
     """The rows as they were read, where broken ones have been emptied for scoring."""
     skips_broken: bool = False

@@ -14,7 +14,7 @@ CALENDAR_TIMES_FROM = 10**14
 """Smaller times, in microseconds, are taken for counters."""
 
 _HOUR = 3_600_000_000
-_DAY = 24 * _HOUR
+DAY = 24 * _HOUR
 _EXCEL_DAYS = (25_569, 73_051)
 """The years 1970 to 2099, as spreadsheets count days."""
 _SMALLEST_EPOCH = 1e8
@@ -102,7 +102,7 @@ def are_packed_days(values: pl.Series) -> bool:
 
 def time_part(times: pl.Series, part: TimePart) -> pl.Series:
     """The hour from 0 to 23, or the weekday from 1 for Monday, in UTC."""
-    return times // _HOUR % 24 if part == "hour" else (times // _DAY + 3) % 7 + 1
+    return times // _HOUR % 24 if part == "hour" else (times // DAY + 3) % 7 + 1
 
 
 def _are_mostly(holds: pl.Series, share: float = 0.99) -> bool:
@@ -192,7 +192,7 @@ def _by_form(text: pl.Series, form: str) -> pl.Series:
         return pl.repeat(None, len(text), dtype=pl.Int64, eager=True)
 
 
-def _date_and_clock(text: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
+def date_and_clock(text: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
     text = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(_DAY_OF_WEEK, "")
     for pattern, rewritten in _REWRITES:
         text = text.str.replace(pattern, rewritten)
@@ -204,7 +204,7 @@ def _date_and_clock(text: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
 def _order(values: pl.Series, text: pl.Series) -> str | None:
     """Whether dates like 01/02/2024 have the day or the month first. One past 12 shows it."""
     distinct = text.filter(~text.str.contains(r"^\d{4}")).unique()
-    date, _ = _date_and_clock(distinct)
+    date, _ = date_and_clock(distinct)
     parts = date.str.extract_groups(_OPEN_ORDER).struct.unnest().cast(pl.Int64)
     a, b, year = parts.get_columns()
     days, months = (a > 12).sum(), (b > 12).sum()
@@ -225,7 +225,7 @@ def _order(values: pl.Series, text: pl.Series) -> str | None:
 
 def _spelled(text: pl.Series, order: str | None) -> pl.Series:
     """Dates as people write them, with or without a time of day."""
-    date, clock = _date_and_clock(text)
+    date, clock = date_and_clock(text)
     found = [date.str.extract_groups(pattern).struct.unnest() for pattern in _DATES]
     open_order = date.str.extract_groups(_OPEN_ORDER).struct.unnest()
     if order is None:
@@ -252,10 +252,10 @@ def _spelled(text: pl.Series, order: str | None) -> pl.Series:
         pl.col("month").str.head(3).replace(numbers),
         "day",
     )
-    return _by_form(parts.select(days).to_series(), "%Y-%m-%d") + _time_of_day(clock)
+    return _by_form(parts.select(days).to_series(), "%Y-%m-%d") + time_of_day(clock)
 
 
-def _time_of_day(clock: pl.DataFrame) -> pl.Series:
+def time_of_day(clock: pl.DataFrame) -> pl.Series:
     hour, minute, second, hours, minutes = (
         pl.col(name).str.replace(",", ".").cast(pl.Float64).fill_null(0)
         for name in ("hour", "minute", "second", "hours", "minutes")

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.data.cells import DOUBTFUL, MISSING, as_text, reject
-from reclick.data.numbers import parse_numbers
+from reclick.data.numbers import DOUBTFUL_COMMA, have_doubtful_commas, parse_numbers
 from reclick.data.schema import Comma
 from reclick.data.table import stack
 
@@ -79,9 +79,16 @@ def index_of(ids: pl.Series, keys: pl.Series) -> NDArray[np.int64]:
     """Where each ID stands among the distinct `keys`, or -1."""
     if ids.dtype != keys.dtype:
         ids, keys = ids.cast(pl.String), keys.cast(pl.String)
+    if ids.dtype == pl.Int64 and len(keys) and all(map(_is_ascending, (ids, keys))):
+        at = keys.to_numpy().searchsorted(ids.to_numpy()).clip(max=len(keys) - 1)
+        return np.where(keys.to_numpy()[at] == ids.to_numpy(), at, -1)
     places = keys.to_frame("id").with_row_index("at")
     found = ids.to_frame("id").join(places, on="id", how="left", maintain_order="left")["at"]
     return found.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _is_ascending(ids: pl.Series) -> bool:
+    return not ids.has_nulls() and ids.is_sorted()
 
 
 def distinct(*parts: pl.Series) -> pl.Series:
@@ -96,6 +103,8 @@ def codes(ids: pl.Series) -> NDArray[np.int64]:
 
 def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:
     numbers, bad = parse_numbers(values, comma)
+    if bad.any():
+        reject(values, bad & have_doubtful_commas(values), DOUBTFUL_COMMA)
     reject(
         values,
         bad,
@@ -113,18 +122,21 @@ def as_weights(values: pl.Series, comma: Comma | None = None) -> pl.Series:
     return weights
 
 
+def label_numbers(values: pl.Series) -> pl.Series:
+    """With 1 for true or yes, and 0 for false or no."""
+    if values.dtype == pl.String and values.is_in(["0", "1"]).all(ignore_nulls=False):
+        return (values == "1").cast(pl.Float64)
+    if not values.dtype.is_numeric():
+        values = as_text(values).str.to_lowercase().replace(_LABEL_WORDS)
+    return parse_numbers(values)[0]
+
+
 def as_labels(values: pl.Series) -> pl.Series:
     """0 or 1, from 0/1, -1/+1, true/false or yes/no."""
-    spelled = values
-    if values.dtype == pl.String and values.is_in(["0", "1"]).all(ignore_nulls=False):
-        return (values == "1").cast(pl.Int8)
-    if not values.dtype.is_numeric():
-        spelled = as_text(values).str.to_lowercase().replace(_LABEL_WORDS)
-    numbers, _ = parse_numbers(spelled)
-    negative = 0.0 if (numbers == 0).any() else -1.0
+    numbers = label_numbers(values)
     reject(
         values,
-        ~numbers.is_in([negative, 1.0]).fill_null(False),
+        ~numbers.is_in([-1.0, 0.0, 1.0]).fill_null(False),
         "but a label must be 0/1, -1/+1, true/false or yes/no. "
         "Mend the row or name another column with --label. For ratings or amounts, pass "
         "--set columns.threshold=N, or use --loss mse or ziln.",

@@ -1,29 +1,14 @@
 """From bytes to rows: compression, text, and the containers that any data may come in."""
 
-import zipfile
-
 from reclick.data.containers.columnar import ArrowMessages, Columnar
 from reclick.data.containers.content import Content, Reading
 from reclick.data.containers.delimited import Delimited
 from reclick.data.containers.json_lines import JsonLines
 from reclick.data.containers.streams import Stored, opened
-from reclick.data.containers.workbook import Workbook, is_workbook
+from reclick.data.containers.workbook import Workbook
 from reclick.errors import InputError
 
-__all__ = ["Content", "Reading", "Stored", "content_of", "members"]
-
-
-def members(stored: Stored) -> list[str] | None:
-    """The files in a zip archive. None for anything else, a workbook too."""
-    try:
-        with stored.path.open("rb") as file:
-            if file.read(4) != b"PK\x03\x04":
-                return None
-        with zipfile.ZipFile(stored.path) as archive:
-            names = [info.filename for info in archive.infolist() if not info.is_dir()]
-    except (OSError, zipfile.BadZipFile) as error:
-        raise stored.unreadable(error) from error
-    return None if is_workbook(names) else names
+__all__ = ["Content", "Reading", "Stored", "content_of"]
 
 
 def content_of(stored: Stored, reading: Reading) -> Content:

@@ -41,7 +41,8 @@ class Reading:
         self.first_broken = self.first_broken or problem
 
     def skip_cut_line(self, name: str, line: int) -> None:
-        self.notices.warn(f"{name}, line {line} is the last and is cut short, so it is skipped.")
+        fate = "scored as empty" if self.to_score else "skipped"
+        self.notices.warn(f"{name}, line {line} is the last and is cut short, so it is {fate}.")
 
     def with_blanks(self, table: Table, lines: NDArray[np.int64]) -> Table:
         """Rows to score keep their places, so each skipped line becomes an empty row."""

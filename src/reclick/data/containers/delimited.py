@@ -10,7 +10,7 @@ import polars as pl
 
 from reclick.data.containers import records
 from reclick.data.containers.header import Start, checked_names, find_start, is_number
-from reclick.data.containers.records import BLANK, FIELD_END, OPEN_QUOTE, RECORD_END
+from reclick.data.containers.records import BLANK, EMPTY, FIELD_END, OPEN_QUOTE, RECORD_END
 from reclick.data.containers.text import Block, Text
 from reclick.data.table import Table, plain
 from reclick.errors import InputError
@@ -139,7 +139,10 @@ class Delimited(Text):
         self, table: Table, block: Block, counts: np.ndarray, lines: np.ndarray, headed: bool
     ) -> Table:
         width = table.frame.width
-        broken = (counts != width) & (counts != BLANK)
+        unread = (counts != width) & (counts != BLANK)
+        broken = unread & (counts != EMPTY)
+        if not self.reading.to_score:
+            self.reading.left_out["empty rows"] += int((counts == EMPTY).sum())
         if block.unended and len(counts) and lines[-1] > 1 + headed:
             if broken[-1] and counts[-1] < width:
                 self.reading.skip_cut_line(self.name, lines[-1])
@@ -153,7 +156,7 @@ class Delimited(Text):
             problem += f"the header has {width}" if headed else f"the others have {width}"
             problem = "opens a quote that never closes" if count == OPEN_QUOTE else problem
             self.reading.skip(int(broken.sum()), f"{self.name}, line {line} {problem}.")
-        return self.reading.with_blanks(table, lines[broken])
+        return self.reading.with_blanks(table, lines[unread])
 
 
 def _parse(text: bytes, names: Sequence[str]) -> pl.DataFrame:

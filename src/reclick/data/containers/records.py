@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from reclick.jit import kernel
 
 FIELD_END, RECORD_END = "\x1f", "\x1e"
-BLANK, OPEN_QUOTE = 0, -1
+BLANK, OPEN_QUOTE, EMPTY = 0, -1, -2
 
 _FIELD_END, _RECORD_END = ord(FIELD_END), ord(RECORD_END)
 _TAB, _NEWLINE, _RETURN, _SPACE, _QUOTE = 9, 10, 13, 32, 34
@@ -21,7 +21,7 @@ class Records(NamedTuple):
     text: bytes
     """The records of the wanted width, unquoted, with FIELD_END and RECORD_END as their marks."""
     counts: NDArray[np.int64]
-    """For every record: its fields, or BLANK, or OPEN_QUOTE."""
+    """For every record: its fields, BLANK, OPEN_QUOTE, or EMPTY for separators alone."""
     lines: NDArray[np.int64]
     """For every record, and for what follows the last: its first line, counted from 0."""
     rest: bytes
@@ -130,6 +130,8 @@ def _split(
             size += 1
         kept[size] = _RECORD_END
         count = OPEN_QUOTE if is_open else fields if filled or fields == width else BLANK
+        if count == BLANK and width and fields > 1 and separator != _SPACE:
+            count = EMPTY
         size = size + 1 if width in (0, count) else size_before
         at, line = at + 1, line + 1
         counts[record], lines[record + 1] = count, line

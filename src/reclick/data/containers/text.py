@@ -91,11 +91,11 @@ class Text(Content):
     ) -> tuple[Table, np.ndarray]:
         """The rest of the rows of `lines`, and the lines that were skipped as broken."""
         kept, lines = table.filter(~broken), table.lines[broken]
-        if len(lines) and block.unended and broken[-1] and lines[-1] > 1:
+        is_cut = bool(len(lines) and block.unended and broken[-1] and lines[-1] > 1)
+        if is_cut:
             self.reading.skip_cut_line(self.name, lines[-1])
-            lines = lines[:-1]
-        if len(lines):
-            self.reading.skip(len(lines), f"{self.name}, line {lines[0]} {problem}.")
+        if len(lines) > is_cut:
+            self.reading.skip(len(lines) - is_cut, f"{self.name}, line {lines[0]} {problem}.")
         return kept, lines
 
     def _pieces(self, size: int) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from reclick.data.containers import Content
+from reclick.data.containers.archives import stored_at
 from reclick.data.formats import ads, amazon, generic, news, ratings, research, sparse, yidian
 from reclick.data.formats.base import Format
 from reclick.errors import InputError, suggest
@@ -50,4 +51,4 @@ def format_of(content: Content) -> Format:
 
 def companions_of(path: Path, formats: tuple[Format, ...] = FORMATS) -> list[Path]:
     found = (file for each in formats for file in each.companions(path))
-    return [file for file in dict.fromkeys(found) if file != path and file.is_file()]
+    return [file for file in dict.fromkeys(found) if file != path and stored_at(file)]

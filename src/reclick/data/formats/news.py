@@ -7,6 +7,7 @@ import polars as pl
 
 from reclick.data import lists
 from reclick.data.conform import locating
+from reclick.data.containers.archives import stored_at
 from reclick.data.formats.base import AFTER_THE_CLICK, ANY, DIGITS, Layout, Named, by_frame, hint
 from reclick.data.table import Table
 
@@ -51,7 +52,7 @@ def _beside(path: Path, *names: str) -> list[Path]:
 def _ebnerd_tables(path: Path) -> list[Path]:
     """As published, the articles lie one folder up, where the splits share them."""
     beside = _beside(path, "history", "articles")
-    if beside and not beside[1].exists():
+    if beside and not stored_at(beside[1]):
         beside[1] = path.absolute().parent.parent / beside[1].name
     return beside
 

@@ -23,6 +23,7 @@ def report(
     by: str | Sequence[str] = (),
     events: Source | None = None,
     join: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
     device: str = "cpu",
 ) -> Path:
     """Write a report on a model, a study's result, or the folder of either. Gives its path.
@@ -39,8 +40,10 @@ def report(
     if target.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"A report is an HTML file. Give --out a name like {target.name}.html.")
     subject = source if isinstance(source, Model | Mapping) else _opened(Path(source), device)
-    if data is None and (against is not None or by or events is not None or join is not None):
-        raise InputError("--against, --by, --events and --join need rows. Give DATA too.")
+    if data is None and (by or settings or any(e is not None for e in (against, events, join))):
+        raise InputError(
+            "--against, --by, --events, --join, --format and --set need rows. Give DATA too."
+        )
     if isinstance(subject, Mapping):
         if data is not None:
             raise InputError("A study keeps no model, so it cannot score rows. Drop DATA.")
@@ -48,7 +51,9 @@ def report(
     else:
         measured = None
         if data is not None:
-            measured = subject.evaluate(data, against=against, by=by, events=events, join=join)
+            measured = subject.evaluate(
+                data, against=against, by=by, events=events, join=join, settings=settings
+            )
         rival = "the other model" if isinstance(against, Model) else Path(against or "").name
         page = model_page(subject, home.resolve().name if home else "", measured, rival)
     folder.write_text(target, page.html())
