@@ -3,7 +3,8 @@
     make peers
     python benchmarks/peers.py FOLDER
 
-Each is a process of its own with the same threads, timed from its start to its end.
+Each is a process of its own with the same threads, timed from its start to its end. FuxiCTR runs
+with plain layers and with BARS's, and reclick must be faster than each that gets near its best.
 """
 
 import argparse
@@ -13,12 +14,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from reporting import exit_status, header, row
 
 PROGRAMS = Path(__file__).parent / "peer_runs"
-OURS, FUXICTR, LIGHTGBM = "reclick, no flags", "FuxiCTR's tuned DIN", "LightGBM"
+OURS, LIGHTGBM = "reclick, no flags", "LightGBM"
+FUXICTR = {
+    "plain": "FuxiCTR's tuned DIN, plain layers",
+    "bars": "FuxiCTR's tuned DIN, BARS's layers",
+}
 TARGET_AUC = 0.841
 # A peer that is far below its known best is set up wrongly, and beating it would say nothing.
 LEAST_FUXICTR_AUC = 0.836
@@ -54,9 +60,9 @@ def run_reclick(folder: Path, scratch: Path) -> dict:
     return {"seconds": seconds, "test_auc": test_auc, "points": points}
 
 
-def run_peer(python: Path, program: str, folder: Path, scratch: Path, settings: str = "{}") -> dict:
+def run_peer(python: Path, program: str, folder: Path, scratch: Path, *options: str) -> dict:
     file, began = scratch / f"{program}.json", time.time()
-    command = [python, PROGRAMS / f"{program}.py", folder, file, "--settings", settings]
+    command = [python, PROGRAMS / f"{program}.py", folder, file, *options]
     if status := subprocess.run(command, stdout=sys.stderr).returncode:
         raise SystemExit(f"{program}.py failed with status {status}.")
     seconds, result = time.time() - began, json.loads(file.read_text())
@@ -66,13 +72,13 @@ def run_peer(python: Path, program: str, folder: Path, scratch: Path, settings: 
 
 
 def checks(runs: dict[str, dict]) -> dict[str, bool]:
-    ours, fuxictr = runs[OURS], runs[FUXICTR]
+    ours, fuxictr = runs[OURS], [runs[name] for name in FUXICTR.values() if name in runs]
+    near_best = [run for run in fuxictr if run["test_auc"] > LEAST_FUXICTR_AUC]
+    fastest = min(run["seconds"] for run in near_best or fuxictr)
     return {
         f"reclick reaches a test AUC of {TARGET_AUC}": ours["test_auc"] >= TARGET_AUC,
-        "reclick's whole command takes less time than FuxiCTR's run": ours["seconds"]
-        < fuxictr["seconds"],
-        f"FuxiCTR is near its best, above {LEAST_FUXICTR_AUC}": fuxictr["test_auc"]
-        > LEAST_FUXICTR_AUC,
+        "reclick's whole command takes less time than FuxiCTR's run": ours["seconds"] < fastest,
+        f"FuxiCTR is near its best, above {LEAST_FUXICTR_AUC}": bool(near_best),
     }
 
 
@@ -83,27 +89,30 @@ def main() -> int:
     add("--peers", type=Path, default=Path("build/peers"), help="the environment of `make peers`")
     add("--out", type=Path, default=Path("build"), help="where peers.json and peers.png go")
     add("--threads", type=int, default=os.cpu_count())
-    add("--fuxictr", default="{}", metavar="JSON", help="changes to FuxiCTR's settings")
+    add("--layers", nargs="+", choices=FUXICTR, default=list(FUXICTR), help="FuxiCTR's runs")
     given = parser.parse_args()
     python = given.peers / "bin" / "python"
     if not python.exists():
         parser.error(f"{given.peers} is no environment. Run: make peers PEERS={given.peers}")
     os.environ.update({f"{name}_THREADS": str(given.threads) for name in THREAD_VARIABLES})
 
-    with tempfile.TemporaryDirectory() as name:
-        folder, scratch = given.folder, Path(name)
-        runs = {
-            OURS: run_reclick(folder, scratch),
-            FUXICTR: run_peer(python, "fuxictr_din", folder, scratch, given.fuxictr),
-            LIGHTGBM: run_peer(python, "lightgbm_counts", folder, scratch),
-        }
+    given.out.mkdir(parents=True, exist_ok=True)
+    data, picture, runs = given.out / "peers.json", given.out / "peers.png", {}
+    with tempfile.TemporaryDirectory() as scratch:
+        where = given.folder, Path(scratch)
+        programs = {OURS: partial(run_reclick, *where)}
+        for layers in given.layers:
+            programs[FUXICTR[layers]] = partial(run_peer, python, "fuxictr_din", *where, layers)
+        programs[LIGHTGBM] = partial(run_peer, python, "lightgbm_counts", *where)
+        for name, program in programs.items():
+            print(f"Running {name}.", file=sys.stderr)
+            runs[name] = program()
+            # After each, so that a later failure loses no finished run.
+            data.write_text(json.dumps({"threads": given.threads, "runs": runs}, indent=1))
     header(f"Threads: {given.threads}", "Passes or trees", "Valid AUC", "Test AUC", "Seconds")
     for name, run in runs.items():
         best = max(point["valid_auc"] for point in run["points"])
         row(name, len(run["points"]), best, run["test_auc"], round(run["seconds"]))
-    given.out.mkdir(parents=True, exist_ok=True)
-    data, picture = given.out / "peers.json", given.out / "peers.png"
-    data.write_text(json.dumps({"threads": given.threads, "runs": runs}, indent=1))
     subprocess.run([python, PROGRAMS / "plot.py", data, picture], check=True)
     print(f"\nWrote {data} and {picture}.")
     return exit_status(checks(runs))

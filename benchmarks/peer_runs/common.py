@@ -9,13 +9,15 @@ import polars as pl
 from sklearn.metrics import roc_auc_score
 
 
-def arguments(settings: dict) -> argparse.Namespace:
+def arguments(settings: dict, variants: dict[str, dict] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path)
     parser.add_argument("result", type=Path)
+    if variants:
+        parser.add_argument("variant", choices=variants)
     parser.add_argument("--settings", type=json.loads, default={})
     given = parser.parse_args()
-    given.settings = settings | given.settings
+    given.settings = settings | (variants[given.variant] if variants else {}) | given.settings
     return given
 
 

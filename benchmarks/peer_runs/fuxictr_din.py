@@ -1,7 +1,8 @@
 """FuxiCTR's own DIN and training loop, with the settings that won a search on the Amazon split.
 
-The search chose the sizes and the L2, and left out the user ID. The rest is as in BARS's
-DIN_amazonelectronics_x1. Batches are slices of tensors, which is faster than FuxiCTR's loaders.
+The search chose the sizes and the L2, and left out the user ID. Its layers are not on record, so
+there are two variants: the plain one, and that of BARS's DIN_amazonelectronics_x1, which takes
+about twice as long. Batches are slices of tensors, which is faster than FuxiCTR's loaders.
 """
 
 import math
@@ -21,19 +22,28 @@ SETTINGS = {
     "embedding_regularizer": 0.005,
     "dnn_hidden_units": [200, 80],
     "attention_hidden_units": [80, 40],
-    "dnn_activations": "Dice",
-    "attention_hidden_activations": "Dice",
     "din_use_softmax": True,
-    "batch_norm": True,
-    "net_dropout": 0.1,
-    "attention_dropout": 0.1,
     "optimizer": "adam",
-    "learning_rate": 0.0005,
     "batch_size": 1024,
     "reduce_lr_on_plateau": True,
     "early_stop_patience": 2,
     "epochs": 100,
     "seed": 0,
+}
+VARIANTS = {
+    "plain": {
+        "dnn_activations": "ReLU",
+        "attention_hidden_activations": "ReLU",
+        "learning_rate": 0.001,
+    },
+    "bars": {
+        "dnn_activations": "Dice",
+        "attention_hidden_activations": "Dice",
+        "batch_norm": True,
+        "net_dropout": 0.1,
+        "attention_dropout": 0.1,
+        "learning_rate": 0.0005,
+    },
 }
 
 
@@ -74,7 +84,7 @@ def _padded(rows: pl.DataFrame, field: str, known: pl.Series) -> torch.Tensor:
 
 
 def main() -> None:
-    given = arguments(SETTINGS)
+    given = arguments(SETTINGS, VARIANTS)
     settings, parts, recorder = given.settings, read_split(given.folder), Recorder(given)
     seed_everything(settings["seed"])
     # The L2 takes unused weights towards 0, where a CPU's arithmetic would be slow.
@@ -97,6 +107,7 @@ def main() -> None:
     class RecordedDIN(DIN):
         def checkpoint_and_earlystop(self, logs):
             recorder.validated(logs["AUC"])
+            print(f"Epoch {self._epoch_index + 1}: validation AUC {logs['AUC']:.4f}", flush=True)
             super().checkpoint_and_earlystop(logs)
 
     with tempfile.TemporaryDirectory() as checkpoints:

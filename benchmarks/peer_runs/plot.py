@@ -7,7 +7,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-COLOURS = ("#0072b2", "#d55e00", "#6b6b6b")
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#6b6b6b")
 MOST_DOTS = 100
 
 
@@ -15,7 +15,7 @@ def main() -> None:
     result = json.loads(Path(sys.argv[1]).read_text())
     figure = Figure(figsize=(7.2, 3.6), layout="constrained")
     axes = figure.subplots()
-    for (name, run), colour in zip(result["runs"].items(), COLOURS, strict=True):
+    for (name, run), colour in zip(result["runs"].items(), COLOURS, strict=False):
         seconds, aucs = (
             [point[key] for point in run["points"]] for key in ("seconds", "valid_auc")
         )
