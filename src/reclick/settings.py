@@ -32,7 +32,7 @@ READING = ("read.", "columns.time_format")
 _UPDATE_SETTINGS = (
     *READING,
     *("select", "periods", "vocabulary.", "batch_size", "learning_rate", "cooldown", "seed"),
-    *("embeddings.learning_rate", "device", "checkpoint_seconds", "embeddings.mapped"),
+    *("embeddings.learning_rate", "device", "precision", "checkpoint_seconds", "embeddings.mapped"),
     *(f"embeddings.{name}" for name in ("l2", "lazy_l2", "batch_l2", "staleness", "strengths")),
 )
 

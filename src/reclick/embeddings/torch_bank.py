@@ -1,4 +1,10 @@
-"""A bank in plain PyTorch: the reference for the kernels, and what runs on CUDA."""
+"""A bank in plain PyTorch: the reference for the kernels, and what runs on CUDA.
+
+Every shape in a step is known from the batch's arrays on the host, so none waits for the device.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -6,7 +12,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from reclick.data.kernels import pack_slices
 from reclick.embeddings.bank import (
     ADAGRAD_EPSILON,
     ADAM_EPSILON,
@@ -16,67 +21,108 @@ from reclick.embeddings.bank import (
     Decay,
     Gradient,
 )
-from reclick.embeddings.lookup import Pooled, Read
+from reclick.embeddings.lookup import Lookup, Pooled, Read
+from reclick.embeddings.settings import EmbeddingSettings
 from reclick.embeddings.tables import Table
+from reclick.embeddings.transfer import all_to_device, to_device
+
+
+class _Bags(NamedTuple):
+    """The IDs that a read pools, row after row."""
+
+    ids: Tensor
+    owner: Tensor
+    """The row of each ID."""
+    offsets: Tensor
+    """Where each row's IDs start."""
+    shares: Tensor
+    """(rows, 1): what each row's sum is multiplied by."""
 
 
 class TorchBank(Bank):
+    def __init__(
+        self,
+        lookups: Iterable[Lookup],
+        sizes: Mapping[str, int],
+        settings: EmbeddingSettings,
+        device: torch.device,
+    ) -> None:
+        super().__init__(lookups, sizes, settings, device)
+        self._sent_counts: dict[str, tuple[object, Tensor]] = {}
+
+    def _readable(self, table: str) -> Tensor:
+        """The rows that a read's IDs point into."""
+        return self.tables[table].weights
+
     def _read(self, read: Read, out: Tensor, field: int) -> None:
-        weights, (rows, lengths) = self.tables[read.table].weights, self._tensors(read)
-        if read.pooled is None or lengths is None:
-            out[:, field] = weights[rows]
+        weights, ids = self._readable(read.table), to_device(read.ids, self.device)
+        if read.pooled is None:
+            out[:, field] = weights.index_select(0, ids)
         else:
-            sums = functional.embedding_bag(rows, weights, lengths.cumsum(0) - lengths, mode="sum")
-            out[:, field] = sums * _shares(lengths, read.pooled)
+            bags = self._bags(ids, read.pooled)
+            sums = functional.embedding_bag(bags.ids, weights, bags.offsets, mode="sum")
+            out[:, field] = sums * bags.shares
 
     def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
-        ids, values = zip(*map(self._by_token, gradients), strict=True)
-        rows, places = torch.unique(torch.cat(ids), return_inverse=True)
-        gradient = table.weights.new_zeros(len(rows), table.weights.shape[1])
-        gradient.index_add_(0, places, torch.cat(values))
+        # Only the device could tell how many IDs are distinct, so repeats keep their places among
+        # the sorted IDs. The first place of an ID gets its gradient, and the others add zeros.
+        ids, values = map(torch.cat, zip(*map(self._by_token, gradients), strict=True))
+        rows = ids.sort().values
+        places = torch.searchsorted(rows, ids)
+        gradient = torch.zeros_like(values).index_add_(0, places, values)
+        is_first = values.new_zeros(len(rows), 1).index_fill_(0, places, 1)
         if penalty:
-            counts = torch.from_numpy(self._counts(table)).to(self.device)[rows]
-            gradient += penalty / counts[:, None] * table.weights[rows]
+            pull = penalty * is_first / self._counts_on_device(table).index_select(0, rows)[:, None]
+            gradient.addcmul_(pull, table.weights.index_select(0, rows))
         if self.settings.optimizer == "adam":
-            mean, square = table.state[rows].chunk(2, dim=1)
-            mean, square = mean.lerp(gradient, 1 - BETA1), square.lerp(gradient**2, 1 - BETA2)
-            table.state[rows] = torch.cat([mean, square], dim=1)
-            table.weights[rows] -= rate * mean / (square.sqrt() + ADAM_EPSILON)
+            state = table.state.index_select(0, rows)
+            mean, square = state.chunk(2, dim=1)
+            moves = (1 - BETA1) * (gradient - mean), (1 - BETA2) * (gradient**2 - square)
+            move = torch.cat(moves, dim=1).mul_(is_first)
+            table.state.index_add_(0, rows, move)
+            mean, square = state.add_(move).chunk(2, dim=1)
+            step = is_first * mean / (square.sqrt() + ADAM_EPSILON)
         else:
             square = gradient**2
             if self.settings.optimizer == "rowwise-adagrad":
                 square = square.mean(dim=1, keepdim=True)
-            table.state[rows] += square
-            table.weights[rows] -= rate * gradient / (table.state[rows].sqrt() + ADAGRAD_EPSILON)
+            table.state.index_add_(0, rows, square)
+            step = gradient / (table.state.index_select(0, rows).sqrt() + ADAGRAD_EPSILON)
+        table.weights.index_add_(0, rows, step, alpha=-rate)
 
     def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
         assert table.touched is not None
         # A row that comes twice is given the same value twice.
-        at = torch.from_numpy(rows).to(self.device, torch.int64)
-        idle = (law.until - table.touched[at]).clamp(min=0)
+        at = to_device(rows, self.device).long()
+        idle = (law.until - table.touched.index_select(0, at)).clamp(min=0)
         factor = (1 - law.staleness * idle).clamp(min=0)
         if law.l2:
-            squares = table.state[at][:, -table.weights.shape[1] :]
-            factor = factor * torch.where(squares > 0, (-law.l2 * idle / squares.sqrt()).exp(), 1)
-        table.weights[at] *= factor
-        table.touched[at] = law.now
+            squares = table.state.index_select(0, at)[:, -table.weights.shape[1] :]
+            factor = factor * (-law.l2 * idle / squares.sqrt()).exp().masked_fill(squares <= 0, 1)
+        table.weights.index_copy_(0, at, table.weights.index_select(0, at) * factor)
+        table.touched.index_fill_(0, at, law.now)
 
     def _by_token(self, gradient: Gradient) -> tuple[Tensor, Tensor]:
-        rows, lengths = self._tensors(gradient.read)
-        values = gradient.values[:, gradient.field]
-        if gradient.read.pooled is not None and lengths is not None:
-            values = values * _shares(lengths, gradient.read.pooled)
-            values = values.repeat_interleave(lengths, dim=0, output_size=len(rows))
-        return rows, values
+        ids, values = to_device(gradient.read.ids, self.device), gradient.values[:, gradient.field]
+        if gradient.read.pooled is None:
+            return ids, values
+        bags = self._bags(ids, gradient.read.pooled)
+        return bags.ids, (values * bags.shares).index_select(0, bags.owner)
 
-    def _tensors(self, read: Read) -> tuple[Tensor, Tensor | None]:
-        """The IDs that are read, row after row, and how many each row pools."""
-        ids, lengths = read.ids, None
-        if read.pooled is not None:
-            ids, offsets = pack_slices(ids, read.pooled.starts, read.pooled.stops)
-            lengths = torch.from_numpy(np.diff(offsets)).to(self.device)
-        return torch.from_numpy(ids).to(self.device, torch.int64), lengths
+    def _bags(self, ids: Tensor, pooled: Pooled) -> _Bags:
+        sizes = pooled.stops - pooled.starts
+        firsts, count = np.cumsum(sizes) - sizes, int(sizes.sum())
+        weights = np.maximum(sizes, 1).astype(np.float32)[:, None] ** -pooled.exponent
+        arrays = sizes, firsts.astype(np.int32), pooled.starts - firsts, weights
+        lengths, offsets, shifts, shares = all_to_device(arrays, self.device)
+        owner = torch.repeat_interleave(lengths, output_size=count)
+        places = torch.arange(count, device=self.device) + shifts.index_select(0, owner)
+        return _Bags(ids.index_select(0, places), owner, offsets, shares)
 
-
-def _shares(lengths: Tensor, pooled: Pooled) -> Tensor:
-    return lengths.clamp(min=1).float().pow(-pooled.exponent)[:, None]
+    def _counts_on_device(self, table: Table) -> Tensor:
+        """They are sent again only when the bank is given new ones."""
+        source, sent = self._sent_counts.get(table.vocabulary, (None, None))
+        if sent is None or source is not self.counts:
+            sent = to_device(self._counts(table), self.device)
+            self._sent_counts[table.vocabulary] = self.counts, sent
+        return sent

@@ -1,8 +1,9 @@
 """What every loss takes and gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from reclick.config import Config
 from reclick.data.samples import Batch
+from reclick.embeddings.transfer import is_host, to_device
 
 Meaning = Literal["probability", "ranking", "value"]
 
@@ -32,16 +34,19 @@ class Targets:
     """(rows,): each row's user, from 0 within the batch. Set in batches of whole users."""
     user_weights: Tensor | None = None
     """(users,): what a user's loss is multiplied by, so that all weigh the same over a pass."""
+    host: "Targets | None" = None
+    """The same on the CPU, if these are not. Shapes that come from there need no wait for a GPU."""
 
     @classmethod
     def of(cls, batch: Batch, epoch: int, device: torch.device) -> "Targets":
-        def tensor(array: NDArray[Any]) -> Tensor:
-            return torch.from_numpy(array).to(device)
+        def made_by(tensor: Callable[[NDArray[Any]], Tensor]) -> "Targets":
+            users = map(tensor, batch.users or ())
+            return cls(tensor(batch.labels), tensor(batch.weights), epoch, *users)  # type: ignore[arg-type]
 
-        users = (
-            () if batch.users is None else (tensor(batch.users.codes), tensor(batch.users.weights))
-        )
-        return cls(tensor(batch.labels), tensor(batch.weights), epoch, *users)
+        host = made_by(torch.from_numpy)
+        if is_host(device):
+            return host
+        return replace(made_by(partial(to_device, device=device)), host=host)
 
 
 SettingsT = TypeVar("SettingsT", bound=LossSettings)

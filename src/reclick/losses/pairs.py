@@ -9,6 +9,8 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
+from reclick.embeddings.transfer import all_to_device, to_device
+
 PairLoss = Callable[[Tensor], tuple[Tensor, Tensor]]
 """From the gaps (positive's score less negative's) to each pair's loss, and its derivative."""
 
@@ -35,6 +37,7 @@ def loss_by_user(
     """Each user's mean loss over their pairs, and whether they have any. With none it is 0.
 
     All four tensors are (rows,). `users` counts from 0. A pair weighs the product of its rows.
+    All but `scores` are on the CPU, where the pairs are laid out, and so is the second result.
     """
     side = 2 * users + positive
     totals = weights.new_zeros(2 * (int(users.max()) + 1)).index_add_(0, side, weights)
@@ -57,7 +60,7 @@ class _Side(NamedTuple):
 
 
 def _blocks(
-    positive: Tensor, users: Tensor, shares: Tensor, count: int
+    positive: Tensor, users: Tensor, shares: Tensor, count: int, device: torch.device
 ) -> Iterator[tuple[Tensor, _Side, _Side]]:
     """Users of a like size side by side, so that their pairs need no index of their own."""
     used = (shares > 0).nonzero()[:, 0]
@@ -66,7 +69,7 @@ def _blocks(
     starts = sizes.cumsum(0) - sizes
 
     def padded(sides: Tensor) -> _Side:
-        places = torch.arange(int(sizes[sides].max()), device=sides.device)
+        places = torch.arange(int(sizes[sides].max()))
         is_real = places < sizes[sides, None]
         rows = order[starts[sides, None] + places * is_real]
         return _Side(rows, shares[rows] * is_real)
@@ -76,7 +79,9 @@ def _blocks(
     kinds = 64 * octaves[:, 0] + octaves[:, 1]
     for kind in kinds.unique():
         who = with_pairs[kinds == kind]
-        above, below = padded(2 * who + 1), padded(2 * who)
+        laid_out = who, *padded(2 * who + 1), *padded(2 * who)
+        who, *sides = all_to_device([each.numpy() for each in laid_out], device)
+        above, below = _Side(*sides[:2]), _Side(*sides[2:])
         positives, negatives = above.rows.shape[1], below.rows.shape[1]
         height, width = (max(_PAIRS_AT_ONCE // n, 1) for n in (positives * negatives, negatives))
         for line, place in product(range(0, len(who), height), range(0, positives, width)):
@@ -98,7 +103,7 @@ class _OverPairs(torch.autograd.Function):
         pair_loss: PairLoss,
     ) -> Tensor:
         losses, gradient = scores.new_zeros(count), torch.zeros_like(scores)
-        for who, above, below in _blocks(positive, users, shares, count):
+        for who, above, below in _blocks(positive, users, shares.detach(), count, scores.device):
             gaps = scores[above.rows].unsqueeze(2) - scores[below.rows].unsqueeze(1)
             values, slopes = pair_loss(gaps)
             # Sums of sums, or float32 would lose millions of tiny terms.
@@ -108,7 +113,7 @@ class _OverPairs(torch.autograd.Function):
             down = (slopes * above.shares.unsqueeze(2)).sum(1) * below.shares
             gradient.index_add_(0, above.rows.flatten(), up.flatten())
             gradient.index_add_(0, below.rows.flatten(), down.flatten(), alpha=-1)
-        ctx.save_for_backward(gradient, users)
+        ctx.save_for_backward(gradient, to_device(users.numpy(), scores.device))
         return losses
 
     @staticmethod

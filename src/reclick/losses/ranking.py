@@ -54,10 +54,11 @@ class RankingLoss(Loss[RankingSettingsT]):
     def __call__(self, outputs: Tensor, targets: Targets) -> Tensor:
         if self.is_warming_up(targets.epoch):
             return bce(outputs, targets)
-        assert targets.users is not None
+        host = targets.host or targets
+        assert host.users is not None
         assert targets.user_weights is not None
         scores = outputs[:, 0] if self.settings.on == "logits" else outputs[:, 0].sigmoid()
-        rows = scores, targets.labels[:, 0] > 0, targets.users, targets.weights
+        rows = scores, host.labels[:, 0] > 0, host.users, host.weights
         loss = pairs.loss_by_user(self.pair_loss(targets.epoch), *rows)[0] @ targets.user_weights
         return (
             loss + self.settings.bce_mix * bce(outputs, targets) if self.settings.bce_mix else loss

@@ -1,4 +1,4 @@
-"""The settings that a model's shape depends on."""
+"""The settings that a model's shape and arithmetic depend on."""
 
 from typing import Any
 
@@ -8,12 +8,15 @@ from reclick.config import Config
 from reclick.embeddings import EmbeddingSettings
 from reclick.losses import LOSSES, LossSettings
 from reclick.networks import NETWORKS, NetworkSettings
+from reclick.networks.precision import Precision
 
 
 class ModelSettings(Config):
     network: SerializeAsAny[NetworkSettings] = NETWORKS.named(NetworkSettings().name).Settings()
     loss: SerializeAsAny[LossSettings] = LossSettings()
     embeddings: EmbeddingSettings = EmbeddingSettings()
+    precision: Precision = "auto"
+    """Of the network's matrix products in training. `auto`: bfloat16 on a GPU that has it."""
 
     @field_validator("network", mode="before")
     @classmethod

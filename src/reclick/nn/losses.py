@@ -30,7 +30,7 @@ class _PairwiseLoss(nn.Module):
         Each tensor has one value a row. A label above 0 is positive. `users` are any integers.
         """
         scores = scores.flatten().to(torch.promote_types(scores.dtype, torch.float32))
-        weights = torch.ones_like(scores) if weights is None else weights.to(scores)
+        weights = (torch.ones(len(scores)) if weights is None else weights).to("cpu", scores.dtype)
         sizes = [tensor.numel() for tensor in (scores, labels, users, weights)]
         if len(set(sizes)) > 1:
             raise InputError(
@@ -38,8 +38,8 @@ class _PairwiseLoss(nn.Module):
             )
         if not sizes[0]:
             return scores.sum()
-        codes = users.to(scores.device).flatten().unique(return_inverse=True)[1]
-        positive = labels.to(scores.device).flatten() > 0
+        codes = users.cpu().flatten().unique(return_inverse=True)[1]
+        positive = labels.cpu().flatten() > 0
         losses, has_pairs = pairs.loss_by_user(
             self._pair_loss(), scores, positive, codes, weights.flatten()
         )

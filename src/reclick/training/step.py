@@ -5,9 +5,11 @@ from typing import Any
 import torch
 
 from reclick.data.samples import Batch
+from reclick.embeddings.transfer import sent_whole
 from reclick.losses import Targets
 from reclick.model.parts import Parts
 from reclick.networks import Inputs, Network
+from reclick.networks.precision import mixed_precision
 from reclick.training.optimizer import Adam
 from reclick.training.schedules import Pass
 
@@ -22,6 +24,12 @@ def seed_pytorch(seed: int, device: torch.device) -> None:
 def take_step(
     parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
 ) -> float:
+    """Gives the loss. Nothing in a step waits for the device."""
+    with sent_whole(batch, parts.device):
+        return _step(parts, plan, batch, network, optimizer)
+
+
+def _step(parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam) -> float:
     lookups, device = network.lookups, parts.device
     bank, trains_bank = parts.bank(plan.bank, to_change=True), plan.frozen != "bank"
     if network.training != (trains_network := plan.frozen != "network"):
@@ -29,8 +37,9 @@ def take_step(
     if trains_bank:
         bank.catch_up(lookups, batch)
     embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
-    output = network(Inputs(embeddings, batch, device))
-    loss = parts.loss(output.values, Targets.of(batch, plan.epoch, device))
+    with mixed_precision(parts.settings.precision, device):
+        output = network(Inputs(embeddings, batch, device))
+    loss = parts.loss(output.values.float(), Targets.of(batch, plan.epoch, device))
     optimizer.zero_grad()
     sum(output.auxiliary_losses.values(), loss).backward()
     if trains_network:
