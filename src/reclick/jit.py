@@ -1,6 +1,9 @@
 """How every Numba kernel is compiled."""
 
+import zlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -10,14 +13,30 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # Serial: Numba's thread pools change PyTorch's thread count and do not survive a fork.
 # No "nnan" or "ninf": a diverging run must stay visibly non-finite.
 _OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
+_HELPER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: _Function) -> _Function:
-    """Compile `function` on first use, and cache it on disk where some folder is writable.
-
-    The cache misses edits to a callee in another file, so kernels call only their neighbours.
-    """
+    """Compile `function` on first use, and cache it on disk where some folder is writable."""
+    # The cache would miss an edit to a callee in another file, but it goes by the name.
+    function.__qualname__ += f"_{_digest_of_kernels():08x}"
     try:
         return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
         return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+
+def helper(function: _Function) -> _Function:
+    """A function that only kernels call. It needs no wrapper for Python, and no cache."""
+    return cast(_Function, numba.njit(**_HELPER)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """A helper for inner loops, whose vectors must stay in their registers."""
+    return cast(_Function, numba.njit(forceinline=True, **_HELPER)(function))
+
+
+@cache
+def _digest_of_kernels() -> int:
+    files = sorted(Path(__file__).with_name("kernels").glob("*.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))

@@ -1,0 +1,180 @@
+"""A vector register of float32 as a Numba type, and the few operations that the kernels need.
+
+Left to itself, LLVM vectorises in strides longer than an embedding or a narrow layer, and so not
+at all. Memory is named by its address, since Numba counts references to every slice of an array.
+Nothing is checked: a kernel's caller answers for the shapes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+
+def _has(feature: str) -> bool:
+    try:
+        return bool(binding.get_host_cpu_features().get(feature))
+    except RuntimeError:
+        return False
+
+
+HAS_AVX2 = _has("avx2")
+LANES = 16 if _has("avx512f") else 8
+FLOAT = 4
+"""Bytes."""
+VECTOR = LANES * FLOAT
+
+_FLOAT, _INT = ir.FloatType(), ir.IntType(32)
+_FORM, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+_FUSED = ("contract", "reassoc")
+
+
+class _VectorType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_V, _F, _I = _VectorType(f"Vector{LANES}"), types.float32, types.intp
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FORM))
+
+
+def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes an intrinsic of `emit(builder, *values)`."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            result = emit(builder, *values)
+            return context.get_dummy_value() if signature.return_type is types.void else result
+
+        typed = signature, generate
+        by_count = (
+            lambda _: typed,
+            lambda _, a: typed,
+            lambda _, a, b: typed,
+            lambda _, a, b, c: typed,
+        )
+        return intrinsic(by_count[len(signature.args)])
+
+    return define
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
+    return builder.shuffle_vector(one, one, _INTS(None))
+
+
+def _at(builder: Any, address: Any, form: Any = _FORM) -> Any:
+    return builder.inttoptr(address, form.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    form = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, form, name), values)
+
+
+def _first(builder: Any, count: Any) -> Any:
+    places = _INTS([_INT(lane) for lane in range(LANES)])
+    return builder.icmp_signed("<", places, _spread(builder, builder.trunc(count, _INT)))
+
+
+def _is_whole(builder: Any, count: Any) -> Any:
+    return builder.icmp_signed(">=", count, count.type(LANES))
+
+
+@_operation(_V(_F))
+def splat(builder: Any, value: Any) -> Any:
+    return _spread(builder, value)
+
+
+@_operation(_F(_I))
+def peek(builder: Any, address: Any) -> Any:
+    return builder.load(_at(builder, address, _FLOAT), typ=_FLOAT, align=FLOAT)
+
+
+@_operation(types.void(_I, _F))
+def poke(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, _at(builder, address, _FLOAT), align=FLOAT)
+
+
+@_operation(_V(_I, _I))
+def load(builder: Any, address: Any, count: Any) -> Any:
+    """The first `count` numbers, or all that fit, and zeros after them."""
+    pointer, result = _at(builder, address), cgutils.alloca_once(builder, _FORM)
+    with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
+        with whole:
+            builder.store(builder.load(pointer, typ=_FORM, align=FLOAT), result)
+        with part:
+            masked = pointer, _INT(FLOAT), _first(builder, count), _FORM(None)
+            builder.store(_call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FORM, *masked), result)
+    return builder.load(result)
+
+
+@_operation(types.void(_I, _I, _V))
+def store(builder: Any, address: Any, count: Any, vector: Any) -> None:
+    pointer = _at(builder, address)
+    with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
+        with whole:
+            builder.store(vector, pointer, align=FLOAT)
+        with part:
+            masked = vector, pointer, _INT(FLOAT), _first(builder, count)
+            _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *masked)
+
+
+@_operation(_F(_V))
+def total(builder: Any, vector: Any) -> Any:
+    for half in (LANES >> level for level in range(1, LANES.bit_length())):
+        partners = _INTS([_INT(lane ^ half) for lane in range(LANES)])
+        vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, partners))
+    return builder.extract_element(vector, _INT(0))
+
+
+@_operation(_V(_V, _V))
+def at_least(builder: Any, vector: Any, floor: Any) -> Any:
+    """A NaN stays one."""
+    return builder.select(builder.fcmp_ordered(">", floor, vector), floor, vector)
+
+
+@_operation(_V(_V, _V))
+def where_positive(builder: Any, test: Any, vector: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", test, _FORM(None)), vector, _FORM(None))
+
+
+@_operation(_V(_V))
+def rounded(builder: Any, vector: Any) -> Any:
+    return _call(builder, f"llvm.rint.v{LANES}f32", _FORM, vector)
+
+
+@_operation(_V(_V))
+def power_of_two(builder: Any, exponents: Any) -> Any:
+    """For whole numbers from -126 to 127."""
+    biased = builder.add(builder.fptosi(exponents, _INTS), _spread(builder, _INT(127)))
+    return builder.bitcast(builder.shl(biased, _spread(builder, _INT(23))), _FORM)
+
+
+@_operation(types.void(_I))
+def prefetch(builder: Any, address: Any) -> None:
+    for_reading, keep_cached, data_cache = _INT(0), _INT(3), _INT(1)
+    pointer = _at(builder, address, ir.IntType(8))
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, for_reading, keep_cached, data_cache)
+
+
+def stack_space(numbers: int) -> Any:
+    """An intrinsic that gives the address of so many numbers in its caller's frame."""
+
+    def emit(builder: Any) -> Any:
+        space = cgutils.alloca_once(builder, _FORM, size=numbers // LANES)
+        return builder.ptrtoint(space, cgutils.intp_t)
+
+    return _operation(_I())(emit)
+
+
+def _define_arithmetic(symbol: Any, instruction: str) -> None:
+    apply = _operation(_V(_V, _V))(lambda b, x, y: getattr(b, instruction)(x, y, flags=_FUSED))
+    overload(symbol)(lambda x, y: (lambda x, y: apply(x, y)) if x == y == _V else None)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_arithmetic(getattr(operator, _name), _instruction)
+    _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)

@@ -1,0 +1,77 @@
+"""Running kernels side by side, on as many threads as PyTorch is set to use.
+
+PyTorch's OpenMP threads spin for a while after each operation, so a second pool would fight them
+for the cores. Where the platform allows it, the tasks therefore run on those very threads.
+"""
+
+import ctypes
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import torch
+
+Task = Callable[[], object]
+
+_Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+_LEAST_SECONDS_A_TASK = 1e-4
+
+
+def shares_for(seconds: float) -> int:
+    """Into how many tasks to cut work that would take one thread about so long."""
+    return max(min(int(seconds / _LEAST_SECONDS_A_TASK), torch.get_num_threads()), 1)
+
+
+def run_all(tasks: Iterable[Task], threads: int) -> None:
+    """No task may depend on another, or on the thread that takes it."""
+    waiting, failures = deque(tasks), list[BaseException]()
+    count, finished = len(waiting), list[object]()
+    if min(threads, count) <= 1:
+        for task in waiting:
+            task()
+        return
+
+    def work(_: object = None) -> None:
+        try:
+            while (task := _next(waiting)) is not None:
+                finished.append(task())
+        except BaseException as failure:
+            failures.append(failure)
+
+    if parallel := _openmp():
+        parallel(_Callback(work), None, torch.get_num_threads(), 0)
+    else:
+        others = [_pool().submit(work) for _ in range(min(threads, count) - 1)]
+        work()
+        wait(others)
+    if failures:
+        raise failures[0]
+    if len(finished) < count:
+        # Ctrl-C came between the callback's start and its `try`, where ctypes drops it.
+        raise KeyboardInterrupt
+
+
+def _next(waiting: deque[Task]) -> Task | None:
+    with suppress(IndexError):
+        return waiting.popleft()
+    return None
+
+
+@cache
+def _openmp() -> Any:
+    """The entry point of the runtime that PyTorch is linked to, or None."""
+    try:
+        parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel
+    except (AttributeError, OSError):
+        return None
+    parallel.argtypes = [_Callback, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint]
+    parallel.restype = None
+    return parallel
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="reclick-kernels")

@@ -1,0 +1,114 @@
+"""DIN's attention as one operation of autograd."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from reclick.kernels.attention import BLOCK, Array, Indices, attend, attend_back
+from reclick.kernels.stack import Stack
+from reclick.kernels.threads import run_all, shares_for
+
+
+class Attention(NamedTuple):
+    starts: Indices
+    """Where each row's tokens begin. Rows may share them only where no gradient is wanted."""
+    lengths: Indices
+    sigmoid: bool
+    softmax: bool
+
+
+def weighted_sum(how: Attention, queries: Tensor, tokens: Tensor, *layers: Tensor) -> Tensor:
+    """(rows, width), (tokens, width) -> (rows, width)
+
+    `layers`: the first layer's terms in each query alone; its weights on a token and on the product
+    with the query; then each later layer's weights and bias.
+    """
+    ends = how.starts + how.lengths
+    if len(ends) != len(queries) or ends.max(initial=0) > len(tokens):
+        raise ValueError("The histories' lengths do not fit the queries and the tokens.")
+    out: Tensor = _WeightedSum.apply(how, *(each.contiguous() for each in (queries, tokens, *layers)))
+    return out
+
+
+class _WeightedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, how: Attention, *tensors: Tensor) -> Tensor:
+        queries, tokens, biases, on_token, on_product, *later = tensors
+        stack = Stack([on_token, biases.new_empty(len(on_token)), *later])
+        offsets = np.concatenate([[0], how.lengths.cumsum()])
+        out, weights = torch.empty_like(queries), queries.new_empty(offsets[-1], 1)
+        terms = _arrays(on_token.T.contiguous(), on_product.T.contiguous())
+        by_row, by_token = _arrays(queries, biases, out), _arrays(tokens, weights)
+        tasks = [
+            partial(
+                attend,
+                stack.plan(),
+                (*terms, _zeros(*terms[0].shape)),
+                tuple(each[first:end] for each in by_row),
+                (how.starts[first:end], offsets[first : end + 1]),
+                *by_token,
+                _zeros(BLOCK, stack.hidden_width),
+                how.sigmoid,
+                how.softmax,
+            )
+            for first, end in _shares(offsets, stack)
+        ]
+        run_all(tasks, len(tasks))
+        ctx.save_for_backward(out, weights, *tensors)
+        ctx.how, ctx.stack, ctx.offsets, ctx.terms = how, stack, offsets, terms
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        out, weights, queries, tokens, biases, on_token, on_product, *_ = ctx.saved_tensors
+        how, stack, offsets, terms = ctx.how, ctx.stack, ctx.offsets, ctx.terms
+        if offsets[-1] != len(tokens) or not np.array_equal(how.starts, offsets[:-1]):
+            raise ValueError("Rows that share their tokens can be scored, but not trained on.")
+        shares = _shares(offsets, stack)
+        for_queries, for_biases = torch.zeros_like(queries), torch.zeros_like(biases)
+        for_tokens, later = torch.empty_like(tokens), stack.new_gradients(len(shares))
+        sums = on_token.new_zeros(len(shares), 3, *on_token.shape)
+        by_row = _arrays(queries, biases, out)
+        gradients = _arrays(for_queries, for_biases, gradient.contiguous())
+        tasks = [
+            partial(
+                attend_back,
+                stack.plan(later[at]),
+                (*terms, _zeros(*terms[0].shape)),
+                (*_arrays(on_token, on_product), _zeros(*on_token.shape)),
+                _arrays(*sums[at]),
+                tuple(each[first:end] for each in by_row),
+                tuple(each[first:end] for each in gradients),
+                offsets[first : end + 1],
+                _arrays(tokens, weights, for_tokens),
+                tuple(_zeros(BLOCK, n) for n in (stack.hidden_width, stack.hidden_width, 1)),
+                how.sigmoid,
+                how.softmax,
+            )
+            for at, (first, end) in enumerate(shares)
+        ]
+        run_all(tasks, len(tasks))
+        on_layers = *sums[:, :2].sum(dim=0), *stack.gradients(later)[2:]
+        return None, for_queries, for_tokens, for_biases, *on_layers
+
+
+def _shares(offsets: Indices, stack: Stack) -> list[tuple[int, int]]:
+    """Runs of rows with about equally many tokens."""
+    count = shares_for(offsets[-1] * stack.seconds_a_row)
+    cuts = offsets.searchsorted(offsets[-1] * np.arange(count) // count)
+    return list(pairwise([*cuts.tolist(), len(offsets) - 1]))
+
+
+def _arrays(*tensors: Tensor) -> tuple[Array, ...]:
+    return tuple(each.detach().numpy() for each in tensors)
+
+
+def _zeros(*shape: int) -> Array:
+    """Aligned to a cache line, as NumPy's own are not."""
+    return torch.zeros(shape, dtype=torch.float32, device="cpu").numpy()
