@@ -28,12 +28,21 @@ def kernel(function: _Function) -> _Function:
 
 def helper(function: _Function) -> _Function:
     """A function that only kernels call. It needs no wrapper for Python, and no cache."""
-    return cast(_Function, numba.njit(**_HELPER)(function))
+    return cast(_Function, _once_a_type(numba.njit(**_HELPER)(function)))
 
 
 def inlined(function: _Function) -> _Function:
     """A helper for inner loops, whose vectors must stay in their registers."""
-    return cast(_Function, numba.njit(forceinline=True, **_HELPER)(function))
+    return cast(_Function, _once_a_type(numba.njit(forceinline=True, **_HELPER)(function)))
+
+
+def _once_a_type(dispatcher: Any) -> Any:
+    """Numba would compile it again for each constant that a caller passes."""
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: typed(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return dispatcher
 
 
 @cache

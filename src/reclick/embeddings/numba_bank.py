@@ -1,10 +1,16 @@
-"""The CPU bank."""
+"""The CPU bank. Threads share a lookup by rows of the batch, and a step by rows of the tables."""
+
+import threading
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.embeddings import kernels
+from reclick.data.samples import Batch
 from reclick.embeddings.bank import (
     ADAGRAD_EPSILON,
     ADAM_EPSILON,
@@ -14,62 +20,115 @@ from reclick.embeddings.bank import (
     Decay,
     Gradient,
 )
-from reclick.embeddings.lookup import Read
+from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.tables import Table, aligned_zeros
+from reclick.kernels import reads as reading
+from reclick.kernels import updates
+from reclick.kernels.lanes import FLOAT
+from reclick.kernels.threads import Task, run_all, shares_for
+
+_SECONDS_TO_READ, _SECONDS_TO_UPDATE = 5e-9, 15e-9
+"""For a token, roughly."""
+_NO_COUNTS = np.empty(0, np.float32)
+
+
+class _Room(threading.local):
+    """Reused from step to step, since fresh memory costs a page fault for every 64 rows."""
+
+    space = aligned_zeros(0, 1)
+
+    def of(self, numbers: int) -> NDArray[np.float32]:
+        if len(self.space) < numbers:
+            self.space = aligned_zeros(2 * numbers, 1)
+        return self.space
+
+
+_ROOM = _Room()
 
 
 class NumbaBank(Bank):
-    _totals = aligned_zeros(0, 1)
-    """Reused from step to step, since fresh memory costs a page fault for every 64 rows."""
+    def lookup(self, lookups: Mapping[str, Lookup], batch: Batch) -> dict[str, Tensor]:
+        answers, wanted = {}, _Addresses()
+        for name, lookup in lookups.items():
+            reads = lookup.reads(batch)
+            count = len(reads[0].ids) if reads and lookup.pooling is None else batch.size
+            answers[name] = torch.empty(count, len(reads), lookup.width)
+            for field, read in enumerate(reads):
+                wanted.add(self.tables[read.table], read, answers[name], field)
+        wanted.answer()
+        return answers
 
     def _read(self, read: Read, out: Tensor, field: int) -> None:
-        weights = self.tables[read.table].weights.numpy()
-        if read.pooled is None:
-            kernels.gather(weights, read.ids, *_flat(out), field)
-        else:
-            kernels.pool(weights, read.ids, *read.pooled, *_flat(out), field)
+        raise NotImplementedError
+
+    def step(
+        self, lookups: Mapping[str, Lookup], batch: Batch, gradients: Mapping[str, Tensor | None]
+    ) -> None:
+        self._due: list[tuple[Table, _Addresses, float, float]] = []
+        super().step(lookups, batch, gradients)
+        due, self._due = sorted(self._due, key=lambda each: -each[1].tokens), []
+        tokens = sum(each[1].tokens for each in due)
+        threads, tasks = shares_for(tokens * _SECONDS_TO_UPDATE), list[Task]()
+        for table, sources, rate, penalty in due:
+            # A table with much of the batch is cut up, into a power of two of shards.
+            wanted = min(2 * threads * sources.tokens // max(tokens, 1) + 1, threads)
+            shards = 1 << wanted.bit_length() - 1
+            counts = self._counts(table) if penalty else _NO_COUNTS
+            arrays = table.weights.numpy(), table.state.numpy(), counts
+            tasks += [
+                partial(sources.update, (at, shards), arrays, penalty, rate) for at in range(shards)
+            ]
+        run_all(tasks, threads)
 
     def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
-        weights, state = table.weights.numpy(), table.state.numpy()
-        columns = {gradient.read.column: gradient.read.ids for gradient in gradients}
-        most = min(sum(map(len, columns.values())), len(weights))
-        slots = np.full(1 << (2 * most).bit_length(), -1, np.int32)
-        rows, count, places = np.empty(most, np.int32), 0, {}
-        for column, ids in columns.items():
-            places[column], count = kernels.number_distinct(ids, slots, rows, count)
-
-        totals = self._zeroed_totals(count, weights.shape[1])
+        sources = _Addresses()
         for gradient in gradients:
-            read, source = gradient.read, (*_flat(gradient.values), gradient.field)
-            if read.pooled is None:
-                kernels.add_tokens(totals, places[read.column], *source)
-            else:
-                kernels.add_pooled(totals, places[read.column], *read.pooled, *source)
-
-        if penalty:
-            kernels.add_penalty(totals, weights, rows[:count], self._counts(table), penalty)
-        arguments = (weights, state, rows[:count], totals, rate)
-        match self.settings.optimizer:
-            case "rowwise-adagrad":
-                kernels.rowwise_adagrad(*arguments, ADAGRAD_EPSILON)
-            case "adagrad":
-                kernels.adagrad(*arguments, ADAGRAD_EPSILON)
-            case "adam":
-                kernels.adam(*arguments, ADAM_EPSILON, (BETA1, BETA2))
+            sources.add(table, gradient.read, gradient.values, gradient.field)
+        self._due.append((table, sources, rate, penalty))
 
     def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
         assert table.touched is not None
         arrays = table.weights.numpy(), table.state.numpy(), table.touched.numpy()
-        kernels.decay(*arrays, rows, *law)
-
-    def _zeroed_totals(self, count: int, width: int) -> NDArray[np.float32]:
-        if self._totals.size < count * width:
-            self._totals = aligned_zeros(2 * count * width, 1)
-        totals = self._totals[: count * width].reshape(count, width)
-        totals.fill(0)
-        return totals
+        updates.decay(*arrays, rows, *law)
 
 
-def _flat(values: Tensor) -> tuple[NDArray[np.float32], int]:
-    """(rows, fields, width) as a matrix, and the number of fields."""
-    return values.numpy().reshape(-1, values.shape[2]), values.shape[1]
+class _Addresses:
+    """Reads as the kernels take them. It checks their shapes, and keeps their arrays alive."""
+
+    def __init__(self) -> None:
+        self.tokens = 0
+        self._rows: list[tuple[int, ...]] = []
+        self._alive: list[object] = []
+
+    def add(self, table: Table, read: Read, values: Tensor, field: int) -> None:
+        """`values` is the whole lookup's answer, or its gradient."""
+        rows, fields, width = values.shape
+        ids, pooling = np.ascontiguousarray(read.ids, np.int32), (0, 0, 0)
+        if read.pooled is not None:
+            starts, stops = (np.ascontiguousarray(each, np.int64) for each in read.pooled[:2])
+            pooling = starts.ctypes.data, stops.ctypes.data, round(2 * read.pooled.exponent)
+            self._alive += starts, stops
+        given = len(ids if read.pooled is None else starts), table.weights.shape[1], torch.float32
+        if given != (rows, width, values.dtype):
+            raise ValueError(f"{read.column} does not fit the other fields of its lookup.")
+        answer = values.data_ptr() + field * width * FLOAT, fields * width * FLOAT, rows
+        self._rows.append(
+            (table.weights.data_ptr(), width, ids.ctypes.data, len(ids), *answer, *pooling)
+        )
+        self._alive += ids, values
+        self.tokens += len(ids)
+
+    def answer(self) -> None:
+        if self._rows:
+            reads, shares = np.array(self._rows), shares_for(self.tokens * _SECONDS_TO_READ)
+            run_all([partial(reading.answer, reads, at, shares) for at in range(shares)], shares)
+
+    def update(
+        self, shard: tuple[int, int], table: tuple[Any, Any, Any], penalty: float, rate: float
+    ) -> None:
+        (size, width), is_adam = table[0].shape, table[1].shape[1] > table[0].shape[1]
+        pooled = sum(row[reading.ROWS] for row in self._rows)
+        room = _ROOM.of((pooled + min(self.tokens, size)) * width)
+        epsilon = ADAM_EPSILON if is_adam else ADAGRAD_EPSILON
+        reads = np.array(self._rows)
+        updates.update(reads, shard, room, table, float(penalty), rate, epsilon, (BETA1, BETA2))

@@ -12,6 +12,7 @@ from torch import Tensor
 from reclick.data import arrays
 from reclick.embeddings.settings import EmbeddingSettings
 from reclick.errors import InputError
+from reclick.kernels.updates import draw_uniform
 
 _NUMBERS_A_BLOCK = 1 << 22
 _CACHE_LINE = 64
@@ -56,13 +57,11 @@ def fresh_rows(
         return table.weights.new_ones(shape)
     if settings.init == "normal":
         values = random.standard_normal(shape, np.float32)
+        values *= scale
     else:
-        values = random.random(shape, np.float32)
-        values -= 0.5
-        scale = 2 * (
-            math.sqrt(6 / sum(table.weights.shape)) if settings.init == "glorot" else scale
-        )
-    values *= scale
+        bound = math.sqrt(6 / sum(table.weights.shape)) if settings.init == "glorot" else scale
+        values, (first, second) = np.empty(shape, np.float32), random.integers(2**32, size=2)
+        draw_uniform(values.reshape(-1), (first, second), 2.0 * bound)
     return torch.from_numpy(values).to(table.weights.device)
 
 

@@ -93,9 +93,14 @@ def peek(builder: Any, address: Any) -> Any:
     return builder.load(_at(builder, address, _FLOAT), typ=_FLOAT, align=FLOAT)
 
 
-@_operation(types.void(_I, _F))
-def poke(builder: Any, address: Any, value: Any) -> None:
-    builder.store(value, _at(builder, address, _FLOAT), align=FLOAT)
+@_operation(types.int32(_I, _I))
+def peek_id(builder: Any, address: Any, at: Any) -> Any:
+    return builder.load(builder.gep(_at(builder, address, _INT), [at]))
+
+
+@_operation(_I(_I, _I))
+def peek_index(builder: Any, address: Any, at: Any) -> Any:
+    return builder.load(builder.gep(_at(builder, address, at.type), [at]))
 
 
 @_operation(_V(_I, _I))
@@ -107,7 +112,9 @@ def load(builder: Any, address: Any, count: Any) -> Any:
             builder.store(builder.load(pointer, typ=_FORM, align=FLOAT), result)
         with part:
             masked = pointer, _INT(FLOAT), _first(builder, count), _FORM(None)
-            builder.store(_call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FORM, *masked), result)
+            builder.store(
+                _call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FORM, *masked), result
+            )
     return builder.load(result)
 
 
@@ -117,9 +124,15 @@ def store(builder: Any, address: Any, count: Any, vector: Any) -> None:
     with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
         with whole:
             builder.store(vector, pointer, align=FLOAT)
-        with part:
-            masked = vector, pointer, _INT(FLOAT), _first(builder, count)
-            _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *masked)
+        # A masked store is slow on AMD's processors, and a width of 1 is common.
+        with part, builder.if_else(builder.icmp_signed("==", count, count.type(1))) as (one, more):
+            with one:
+                builder.store(
+                    builder.extract_element(vector, _INT(0)), _at(builder, address, _FLOAT)
+                )
+            with more:
+                masked = vector, pointer, _INT(FLOAT), _first(builder, count)
+                _call(builder, f"llvm.masked.store.v{LANES}f32.p0", ir.VoidType(), *masked)
 
 
 @_operation(_F(_V))
@@ -139,6 +152,11 @@ def at_least(builder: Any, vector: Any, floor: Any) -> Any:
 @_operation(_V(_V, _V))
 def where_positive(builder: Any, test: Any, vector: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", test, _FORM(None)), vector, _FORM(None))
+
+
+@_operation(_V(_V))
+def root(builder: Any, vector: Any) -> Any:
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", _FORM, vector)
 
 
 @_operation(_V(_V))

@@ -82,7 +82,13 @@ def _forward(plan: Plan, x: Array, hidden: Array, out: Array, sigmoid: bool) -> 
 
 @kernel
 def _backward(
-    plan: Plan, x: Array, gradient: Array, passed: Array, hidden: Array, scratch: Array, sigmoid: bool
+    plan: Plan,
+    x: Array,
+    gradient: Array,
+    passed: Array,
+    hidden: Array,
+    scratch: Array,
+    sigmoid: bool,
 ) -> None:
     for first in range(0, len(x), _BLOCK):
         layers.backward(

@@ -31,7 +31,9 @@ def weighted_sum(how: Attention, queries: Tensor, tokens: Tensor, *layers: Tenso
     ends = how.starts + how.lengths
     if len(ends) != len(queries) or ends.max(initial=0) > len(tokens):
         raise ValueError("The histories' lengths do not fit the queries and the tokens.")
-    out: Tensor = _WeightedSum.apply(how, *(each.contiguous() for each in (queries, tokens, *layers)))
+    out: Tensor = _WeightedSum.apply(
+        how, *(each.contiguous() for each in (queries, tokens, *layers))
+    )
     return out
 
 

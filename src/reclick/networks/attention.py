@@ -34,15 +34,19 @@ class AttentionScorer(nn.Module):
         super().__init__()
         layers = mlp(4 * width, hidden, 1, activation)
         self.first: nn.Linear = layers.pop(0)  # type: ignore[assignment]
-        self.rest = layers
+        self.rest = nn.Sequential(*layers)
 
     def forward(self, query: Tensor, tokens: Tensor, owner: Tensor) -> Tensor:
         """(rows, width), (tokens, width), (tokens,) -> (tokens, 1)"""
-        # The first layer is linear, so its terms in q alone are computed once a row.
-        on_query, on_token, on_difference, on_product = self.first.weight.chunk(4, dim=1)
-        by_row = torch.addmm(self.first.bias, query, (on_query + on_difference).T)
+        by_row, on_token, on_product = self.first_terms(query)
         hidden = by_row.index_select(0, owner)
-        hidden.addmm_(tokens, (on_token - on_difference).T)
-        hidden.addmm_(tokens * query.index_select(0, owner), on_product.T)
+        both = torch.cat([tokens, tokens * query.index_select(0, owner)], dim=1)
+        hidden = torch.addmm(hidden, both, torch.cat([on_token, on_product], dim=1).T)
         scores: Tensor = self.rest(hidden)
         return scores
+
+    def first_terms(self, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The first layer is linear: its terms in q alone, and its weights on e and on q·e."""
+        on_query, on_token, on_difference, on_product = self.first.weight.chunk(4, dim=1)
+        by_row = torch.addmm(self.first.bias, query, (on_query + on_difference).T)
+        return by_row, on_token - on_difference, on_product

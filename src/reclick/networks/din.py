@@ -1,10 +1,18 @@
 """DIN, the Deep Interest Network: the candidate decides how much each past event counts."""
 
+from typing import Any
+
+import numpy as np
 from torch import Tensor
 
+from reclick.data.ragged import Ids
+from reclick.embeddings import Field
+from reclick.kernels.stack import can_fuse
+from reclick.kernels.weighted_sum import Attention, weighted_sum
 from reclick.networks.attention import owners, segment_softmax, segment_sum
-from reclick.networks.base import Output
+from reclick.networks.base import Inputs, Output
 from reclick.networks.histories import AttentionSettings, Interest, InterestNetwork
+from reclick.networks.layers import plain_layers
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
 
 
@@ -27,6 +35,17 @@ class WeightedTokens(Interest):
             weights = segment_softmax(weights, owner, len(query))
         return Output(segment_sum(weights * tokens, owner, len(query)))
 
+    def fused(self, query: Tensor, tokens: Tensor, lists: Ids) -> Output | None:
+        """The same by the CPU's kernel, if it knows these layers. Rows may share their lists."""
+        parameters, sigmoid = plain_layers([self.scorer.first, *self.scorer.rest])
+        if not parameters or lists.offsets is None:
+            return None
+        starts, lengths = lists.offsets[:-1].astype(np.int64), np.diff(lists.offsets)
+        if lists.owners is not None:
+            starts, lengths = starts[lists.owners], lengths[lists.owners]
+        how, layers = Attention(starts, lengths, sigmoid, self.softmax), parameters[2:]
+        return Output(weighted_sum(how, query, tokens, *self.scorer.first_terms(query), *layers))
+
 
 class DIN(InterestNetwork[DINSettings]):
     Settings = DINSettings
@@ -34,3 +53,18 @@ class DIN(InterestNetwork[DINSettings]):
 
     def interest(self, width: int) -> Interest:
         return WeightedTokens(width, self.settings)
+
+    @property
+    def shares_lists(self) -> bool:
+        scorer = self.interests[0].get_submodule("scorer")
+        layers = [scorer.get_submodule("first"), *scorer.get_submodule("rest").children()]
+        parameters, _ = plain_layers(layers)
+        return bool(parameters) and can_fuse(*parameters)
+
+    def read(
+        self, interest: Any, query: Tensor, tokens: Tensor, inputs: Inputs, field: Field
+    ) -> Output:
+        output: Output | None = None
+        if can_fuse(query, tokens):
+            output = interest.fused(query, tokens, inputs.batch.ids[field.name])
+        return output or super().read(interest, query, tokens, inputs, field)

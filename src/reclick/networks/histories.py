@@ -1,13 +1,13 @@
 """What the history networks share: a flat input, and an MLP on it and on their interests."""
 
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from reclick.config import Widths
-from reclick.embeddings import Lookup
+from reclick.embeddings import Field, Lookup
 from reclick.embeddings.lookup import Pooling
 from reclick.errors import InputError
 from reclick.networks.attention import AttentionScorer
@@ -92,12 +92,18 @@ class InterestNetwork(Network[HeadSettingsT]):
     def interest(self, width: int) -> Interest:
         raise NotImplementedError
 
+    def read(
+        self, interest: Any, query: Tensor, tokens: Tensor, inputs: Inputs, field: Field
+    ) -> Output:
+        output: Output = interest(query, tokens, inputs.lengths(field))
+        return output
+
     def forward(self, inputs: Inputs) -> Output:
         blocks = self.features(inputs)
         losses: dict[str, Tensor] = {}
         for at, history in enumerate(self.layout.histories):
             query, tokens = (inputs[f"{name}{at}"].flatten(1) for name in ("candidate", "tokens"))
-            read = self.interests[at](query, tokens, inputs.lengths(history.fields[0]))
+            read = self.read(self.interests[at], query, tokens, inputs, history.fields[0])
             blocks.append(read.values)
             losses |= {f"{name}{at}": loss for name, loss in read.auxiliary_losses.items()}
         return Output(self.head(torch.cat(blocks, dim=1)), losses)

@@ -1,7 +1,7 @@
 """Dense layers that the networks share."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from pydantic import Field
@@ -9,9 +9,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reclick.config import Widths
+from reclick.kernels.lanes import HAS_AVX2
+from reclick.kernels.mlp import fused_mlp
+from reclick.kernels.stack import can_fuse
 from reclick.networks.base import NetworkSettings
 
 Activation = Literal["relu", "prelu", "dice", "sigmoid"]
+
+_FEWEST_ROWS_TO_FUSE = 64
 
 
 class MLPSettings(NetworkSettings):
@@ -29,7 +34,37 @@ class MLPSettings(NetworkSettings):
 
     def mlp(self, inputs: int, outputs: int) -> nn.Sequential:
         """(rows, inputs) -> (rows, outputs), with no activation at the end."""
-        return self.layers(inputs, self.hidden).append(linear((inputs, *self.hidden)[-1], outputs))
+        return MLP(*self.layers(inputs, self.hidden), linear((inputs, *self.hidden)[-1], outputs))
+
+
+class MLP(nn.Sequential):
+    """Layers that end in a linear one. On a CPU, plain ones run as one kernel."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        # Elsewhere, as on Apple's chips, the system's matrix product is the faster.
+        if HAS_AVX2 and can_fuse(input) and input.dim() == 2 and len(input) >= _FEWEST_ROWS_TO_FUSE:
+            parameters, sigmoid = plain_layers(list(self))
+            if parameters and can_fuse(*parameters):
+                return fused_mlp(input, parameters, sigmoid)
+        output: Tensor = super().forward(input)
+        return output
+
+
+def plain_layers(layers: list[nn.Module]) -> tuple[list[Tensor], bool]:
+    """Weights and biases, if ReLUs alone or sigmoids alone stand between linear layers; and which.
+
+    A layer with a hook must really be called, so it is not plain.
+    """
+    linears, between = layers[::2], {type(layer) for layer in layers[1::2]}
+    if (
+        len(layers) % 2 == 0
+        or between not in ({nn.ReLU}, {nn.Sigmoid}, set())
+        or any(type(layer) is not nn.Linear or layer.bias is None for layer in linears)
+        or any(each._forward_hooks or each._forward_pre_hooks for each in layers)
+    ):
+        return [], False
+    parameters: list[Any] = [each for layer in linears for each in (layer.weight, layer.bias)]
+    return parameters, nn.Sigmoid in between
 
 
 class Dice(nn.Module):
@@ -51,14 +86,19 @@ class BatchNorm(nn.BatchNorm1d):
     """Batch norm that takes a batch of one row, or of none, with its running statistics."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if len(input) > 1:
-            if self.training and self.num_batches_tracked is not None:
-                # A plain mean at first, or a short run would be scored with the initial values.
-                self.momentum = max(0.1, 1 / (int(self.num_batches_tracked) + 1))
-            return super().forward(input)
-        return functional.batch_norm(
-            input, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
-        )
+        mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked
+        assert mean is not None and variance is not None and count is not None  # noqa: PT018
+        if not self.training or len(input) <= 1:
+            return functional.batch_norm(
+                input, mean, variance, self.weight, self.bias, eps=self.eps
+            )
+        now = torch.zeros_like(mean), torch.zeros_like(variance)
+        output = functional.batch_norm(input, *now, self.weight, self.bias, True, 1.0, self.eps)
+        # A plain mean at first, or a short run would be scored with the initial values.
+        share = count.add_(1).to(mean.dtype).reciprocal().clamp(min=0.1)
+        mean.lerp_(now[0], share)
+        variance.lerp_(now[1], share)
+        return output
 
 
 ACTIVATIONS: dict[Activation, Callable[[int], nn.Module]] = {
@@ -89,7 +129,7 @@ def hidden_layers(
 
 
 def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: Activation) -> nn.Sequential:
-    return hidden_layers(inputs, hidden, activation).append(linear((inputs, *hidden)[-1], outputs))
+    return MLP(*hidden_layers(inputs, hidden, activation), linear((inputs, *hidden)[-1], outputs))
 
 
 def linear(inputs: int, outputs: int) -> nn.Linear:

@@ -1,0 +1,69 @@
+"""reclick's own passes on a made-up workload, for the benchmarks of speed."""
+
+import itertools
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from workloads import Workload, with_fields, with_histories
+
+from reclick.model.parts import Parts
+from reclick.model.settings import ModelSettings
+from reclick.settings import resolve
+from reclick.training.loop import Trainer
+from reclick.training.schedules import repeated_passes
+
+DIM = 16
+
+
+def batch_size_of(network: str) -> int:
+    return 4096 if network == "deepfm" else 1024
+
+
+def workload_of(network: str, rows: int) -> Workload:
+    return with_fields(rows) if network == "deepfm" else with_histories(rows)
+
+
+class Passes:
+    def __init__(
+        self, network: str, workload: Workload, schedule: str = "meda", device: str = "cpu"
+    ) -> None:
+        wide = "user" not in workload.sizes
+        given = {"model": network, "dim": DIM, "schedule": schedule}
+        # The peers have no views of the newest events.
+        layers = {"network.hidden": (400,) * 3} if wide else {"network.newest": ()}
+        settings = resolve(given | {"batch_size": 4096 if wide else 1024}, defaults=layers)
+        self.parts = Parts.blank(
+            workload.pipeline, ModelSettings.part_of(settings), torch.device(device)
+        )
+        self.parts.add_network()
+        self.samples, self.trainer = workload.samples, Trainer(self.parts, settings)
+        self.plans = repeated_passes(settings.schedule)
+        self.reset_seconds = 0.0
+
+    def train(self, steps: int | None = None) -> None:
+        """A whole pass, with its reset, shuffle, batches and closing sweep; or its first steps."""
+        feed = self.trainer.feed(plan := next(self.plans), self.samples)
+        self.reset_seconds = seconds_of(lambda: self.trainer.start(plan, feed))
+        for _ in itertools.islice(self.trainer.steps(plan, feed), steps):
+            pass
+
+    def predict(self) -> None:
+        self.parts.scores(self.samples)
+
+
+def seconds_of(run: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    run()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
+    return time.perf_counter() - began
+
+
+def median_seconds(runs: dict[str, Callable[[], object]], repeats: int) -> dict[str, float]:
+    """They take turns. The first turn warms up, and is not counted."""
+    seconds: dict[str, list[float]] = {name: [] for name in runs}
+    for _, (name, run) in itertools.product(range(repeats + 1), runs.items()):
+        seconds[name].append(seconds_of(run))
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}

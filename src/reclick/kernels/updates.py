@@ -1,0 +1,130 @@
+"""The optimisers and the decay of embedding tables. Each touches only the rows of a batch."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.jit import inlined, kernel
+from reclick.kernels.lanes import FLOAT, LANES, load, prefetch, root, splat, store
+from reclick.kernels.reads import AHEAD, Reads, add_up
+from reclick.kernels.rows import add_row, dot, row_at, set_row
+
+Array = NDArray[Any]
+
+
+@kernel
+def update(
+    reads: Reads,
+    shard: tuple[int, int],
+    room: Array,
+    table: tuple[Array, Array, Array],
+    penalty: float,
+    rate: float,
+    epsilon: float,
+    betas: tuple[float, float],
+) -> None:
+    """One step for each distinct ID of a shard, given as (which, of how many).
+
+    `table` is the weights, the state, and the counts that divide `penalty`. The state's width tells
+    the optimiser; where rows have one number, the two Adagrads are the same.
+    """
+    weights, state, counts = table
+    width = weights.shape[1]
+    rows, totals = add_up(reads, len(weights), shard[0], shard[1], room)
+    step, floor = np.float32(rate), np.float32(epsilon)
+    for place in range(len(rows)):
+        later = rows[min(place + AHEAD, len(rows) - 1)]
+        prefetch(row_at(weights, later))
+        prefetch(row_at(state, later))
+        row, gradient = np.uint32(rows[place]), totals + place * width * FLOAT
+        if penalty:
+            add_row(gradient, row_at(weights, row), width, np.float32(penalty) / counts[row])
+        if state.shape[1] == 1:
+            state[row, 0] += dot(gradient, gradient, width) / np.float32(width)
+            add_row(
+                row_at(weights, row), gradient, width, -step / (math.sqrt(state[row, 0]) + floor)
+            )
+        elif state.shape[1] == width:
+            _adagrad(row_at(weights, row), row_at(state, row), gradient, width, step, floor)
+        else:
+            _adam(row_at(weights, row), row_at(state, row), gradient, width, step, floor, betas)
+
+
+@inlined
+def _adagrad(weights: int, state: int, gradient: int, width: int, step: Any, floor: Any) -> None:
+    for first in range(0, width, LANES):
+        at, count = first * FLOAT, width - first
+        slope = load(gradient + at, count)
+        square = load(state + at, count) + slope * slope
+        store(state + at, count, square)
+        move = splat(step) * slope / (root(square) + splat(floor))
+        store(weights + at, count, load(weights + at, count) - move)
+
+
+@inlined
+def _adam(
+    weights: int, state: int, gradient: int, width: int, step: Any, floor: Any, betas: Any
+) -> None:
+    squares = state + width * FLOAT
+    for first in range(0, width, LANES):
+        at, count = first * FLOAT, width - first
+        slope, mean = load(gradient + at, count), load(state + at, count)
+        square = load(squares + at, count)
+        mean += splat(1 - betas[0]) * (slope - mean)
+        square += splat(1 - betas[1]) * (slope * slope - square)
+        store(state + at, count, mean)
+        store(squares + at, count, square)
+        move = splat(step) * mean / (root(square) + splat(floor))
+        store(weights + at, count, load(weights + at, count) - move)
+
+
+@kernel
+def decay(
+    weights: Array,
+    state: Array,
+    touched: Array,
+    rows: Array,
+    until: float,
+    now: float,
+    staleness: float,
+    l2: float,
+) -> None:
+    width = weights.shape[1]
+    for token in range(len(rows)):
+        later = rows[min(token + AHEAD, len(rows) - 1)]
+        prefetch(row_at(weights, later))
+        prefetch(row_at(state, later))
+        prefetch(row_at(touched, later))
+        row = rows[token]
+        idle = until - touched[row, 0]
+        touched[row, 0] = now
+        if idle <= 0:
+            continue
+        factor, pull = np.float32(max(1 - staleness * idle, 0)), np.float32(-l2 * idle)
+        if l2 > 0 and state.shape[1] > 1:
+            for k in range(width):
+                squares = state[row, state.shape[1] - width + k]
+                if squares > 0:
+                    weights[row, k] *= math.exp(pull / math.sqrt(squares))
+        elif l2 > 0 and state[row, 0] > 0:
+            factor *= math.exp(pull / math.sqrt(state[row, 0]))
+        set_row(row_at(weights, row), row_at(weights, row), width, factor)
+
+
+@kernel
+def draw_uniform(out: Array, keys: tuple[int, int], scale: float) -> None:
+    """Fill a flat array from -`scale` / 2 to `scale` / 2, by hashing each place with 32-bit keys."""
+    first, second, factor = np.uint32(keys[0]), np.uint32(keys[1]), np.float32(scale / 2**32)
+    for at in range(len(out)):
+        bits = _mix(np.uint32(_mix(np.uint32(np.uint32(at) + first)) ^ second))
+        out[at] = np.float32(np.int32(bits)) * factor
+
+
+@inlined
+def _mix(bits: Any) -> Any:
+    """MurmurHash3's finaliser."""
+    bits = np.uint32(np.uint32(bits ^ np.uint32(bits >> np.uint32(16))) * np.uint32(0x85EBCA6B))
+    bits = np.uint32(np.uint32(bits ^ np.uint32(bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+    return np.uint32(bits ^ np.uint32(bits >> np.uint32(16)))

@@ -1,0 +1,137 @@
+"""Each fast path beside plain PyTorch in float64, which never takes one."""
+
+import copy
+import threading
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+from reclick.data.ragged import Ids
+from reclick.kernels import threads
+from reclick.kernels.mlp import fused_mlp
+from reclick.kernels.updates import draw_uniform
+from reclick.networks.din import DINSettings, WeightedTokens
+from reclick.networks.layers import MLPSettings, plain_layers
+
+
+@pytest.fixture(params=[1, 3])
+def thread_count(request, monkeypatch):
+    before = torch.get_num_threads()
+    monkeypatch.setattr(threads, "_LEAST_SECONDS_A_TASK", 1e-12)
+    torch.set_num_threads(request.param)
+    yield request.param
+    torch.set_num_threads(before)
+
+
+def with_biases(module):
+    for each in module.parameters():
+        if each.dim() == 1:
+            torch.nn.init.normal_(each, std=0.3)
+    return module
+
+
+def assert_same_values_and_gradients(module, fast, plain, *inputs):
+    found = []
+    for each, run, kind in ((module, fast, torch.float32), (copy.deepcopy(module), plain, float)):
+        given = [one.to(kind, copy=True).requires_grad_() for one in inputs]
+        out = run(each.to(kind), *given)
+        slopes = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(kind)
+        found.append([out, *torch.autograd.grad(out, [*given, *each.parameters()], slopes)])
+    assert_close(*found, check_dtype=False, rtol=2e-4, atol=2e-4)
+
+
+@pytest.mark.parametrize("activation", ["relu", "sigmoid"])
+@pytest.mark.parametrize(
+    ("rows", "inputs", "hidden", "outputs"),
+    [(1, 1, (), 1), (65, 7, (33, 17), 3), (401, 112, (200, 80), 1), (200, 531, (300, 5, 9), 2)],
+)
+def test_the_fused_mlp_equals_its_layers(thread_count, activation, rows, inputs, hidden, outputs):
+    torch.manual_seed(0)
+    mlp = with_biases(MLPSettings(hidden=hidden, activation=activation).mlp(inputs, outputs))
+    x = torch.randn(rows, inputs)
+
+    def fast(mlp, x):
+        return fused_mlp(x, *plain_layers(list(mlp)))
+
+    assert_same_values_and_gradients(mlp, fast, lambda mlp, x: mlp(x), x)
+    with torch.no_grad():
+        scored = fast(mlp, x)
+    assert torch.equal(scored, fast(mlp, x))
+
+
+@pytest.mark.parametrize("activation", ["relu", "sigmoid"])
+def test_the_fused_mlp_keeps_a_nan_visible_and_bears_huge_inputs(activation):
+    mlp = MLPSettings(activation=activation).mlp(4, 1)
+    x = torch.tensor([[0, torch.nan, 0, 0], [1e6, -1e6, 0, 0]])
+    out = fused_mlp(x, *plain_layers(list(mlp)))
+    assert_close(out, mlp.double()(x.double()).float(), equal_nan=True, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("other", [{"dropout": 0.5}, {"batch_norm": True}, {"activation": "dice"}])
+def test_other_layers_are_left_to_pytorch(other):
+    assert plain_layers(list(MLPSettings(**other).mlp(4, 1))) == ([], False)
+
+
+def test_a_hook_on_a_layer_is_still_called():
+    mlp, seen = MLPSettings().mlp(4, 1), []
+    mlp[0].register_forward_hook(lambda *_: seen.append(1))
+    mlp(torch.zeros(500, 4))
+    assert seen == [1]
+
+
+@pytest.mark.parametrize("softmax", [True, False])
+@pytest.mark.parametrize(
+    ("width", "hidden", "activation"),
+    [(32, (80, 40), "relu"), (5, (9,), "sigmoid"), (3, (), "relu")],
+)
+@pytest.mark.parametrize("lengths", [[0, 1, 7, 0, 300, 50, 2, 0], [0, 0], [3]])
+def test_fused_attention_equals_the_tensor_code(
+    thread_count, softmax, width, hidden, activation, lengths
+):
+    torch.manual_seed(0)
+    settings = DINSettings(
+        softmax=softmax, attention_hidden=hidden, attention_activation=activation
+    )
+    lists = Ids(np.zeros(sum(lengths), np.int32), np.cumsum([0, *lengths]))
+    assert_same_values_and_gradients(
+        with_biases(WeightedTokens(width, settings)),
+        lambda interest, query, tokens: interest.fused(query, tokens, lists).values,
+        lambda interest, query, tokens: interest(query, tokens, torch.tensor(lengths)).values,
+        torch.randn(len(lengths), width) / 2,
+        torch.randn(sum(lengths), width) / 2,
+    )
+
+
+def test_candidates_that_share_a_history_score_as_with_a_copy_each(thread_count):
+    interest, owners = with_biases(WeightedTokens(8, DINSettings())), np.array([0, 0, 1, 2, 2, 2])
+    shared = Ids(np.arange(9, dtype=np.int32), np.array([0, 4, 4, 9]), owners)
+    query, tokens, copied = torch.randn(6, 8), torch.randn(9, 8), shared.expanded()
+    expected = interest(query, tokens[copied.values], torch.tensor(copied.offsets).diff())
+    got = interest.fused(query, tokens, shared).values
+    assert_close(got, expected.values)
+    with pytest.raises(ValueError, match="not trained on"):
+        got.sum().backward()
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_tasks_run_side_by_side_and_a_failure_comes_back(openmp, monkeypatch, request):
+    before = torch.get_num_threads()
+    request.addfinalizer(lambda: torch.set_num_threads(before))
+    torch.set_num_threads(2)
+    if not openmp:
+        monkeypatch.setattr(threads, "_openmp", lambda: None)
+    meeting = threading.Barrier(2, timeout=30)
+    threads.run_all([meeting.wait] * 2, 2)
+    with pytest.raises(ZeroDivisionError):
+        threads.run_all([lambda: 1, lambda: 1 / 0], 2)
+
+
+def test_uniform_draws_are_even_and_unrelated():
+    first, second = np.empty((2, 1 << 18), np.float32)
+    draw_uniform(first, (1, 2), 2.0)
+    draw_uniform(second, (1, 3), 2.0)
+    assert np.histogram(first, 16, (-1, 1))[0] == pytest.approx(len(first) / 16, rel=0.03)
+    between = np.corrcoef([first[:-16], second[:-16], first[1:-15], first[16:]])
+    assert np.abs(between - np.eye(4)).max() < 0.01
