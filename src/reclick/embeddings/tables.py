@@ -42,8 +42,10 @@ def aligned_zeros(rows: int, width: int) -> NDArray[np.float32]:
 
 
 def zeros(rows: int, width: int, mapped: bool, device: torch.device) -> Tensor:
+    if not mapped and device.type != "cpu":
+        return torch.zeros(rows, width, device=device)
     if not mapped:
-        return torch.from_numpy(aligned_zeros(rows, width)).to(device)
+        return torch.from_numpy(aligned_zeros(rows, width))
     if device.type != "cpu":
         raise InputError("embeddings.mapped is for the CPU. Drop it, or use --device cpu.")
     return torch.from_numpy(arrays.zeros(rows * width, np.float32).reshape(rows, width))

@@ -27,7 +27,8 @@ def fused_mlp(x: Tensor, parameters: list[Tensor], sigmoid: bool) -> Tensor:
     """(rows, inputs) -> (rows, outputs), with ReLU or the sigmoid between the layers."""
     if x.shape[1] != parameters[0].shape[1]:
         raise ValueError(f"This MLP takes {parameters[0].shape[1]} inputs, not {x.shape[1]}.")
-    out: Tensor = _FusedMLP.apply(sigmoid, torch.is_grad_enabled(), x.contiguous(), *parameters)
+    given = sigmoid, torch.is_grad_enabled(), x.contiguous(), *parameters
+    out: Tensor = _FusedMLP.apply(*given)  # type: ignore[no-untyped-call]
     return out
 
 
@@ -53,8 +54,8 @@ class _FusedMLP(torch.autograd.Function):
         passed, sums = torch.empty_like(x), ctx.stack.new_gradients(ctx.shares)
         whole, tasks, first = (x.detach(), gradient.contiguous(), passed), [], 0
         for kept, own in zip(hidden, sums, strict=True):
-            arrays = [each.numpy()[first : first + len(kept)] for each in whole]
-            arrays += [kept.numpy(), torch.empty_like(kept[:_BLOCK]).numpy()]
+            rows, slopes, below = (each.numpy()[first : first + len(kept)] for each in whole)
+            arrays = rows, slopes, below, kept.numpy(), torch.empty_like(kept[:_BLOCK]).numpy()
             tasks.append(partial(_backward, ctx.stack.plan(own), *arrays, ctx.sigmoid))
             first += len(kept)
         run_all(tasks, len(tasks))

@@ -29,7 +29,7 @@ def address(array: Any) -> int:
 
 
 @inlined
-def row_at(matrix: Any, row: int) -> int:
+def row_at(matrix: Any, row: Any) -> int:
     """Every matrix is C-contiguous."""
     return address(matrix) + row * matrix.shape[1] * FLOAT  # type: ignore[no-any-return]
 

@@ -18,7 +18,8 @@ _OPERATIONS_A_SECOND = 5e10
 def can_fuse(*tensors: Tensor) -> bool:
     """Kernels read plain float32 memory, which tracers and mixed precision do not offer."""
     return (
-        not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
         and not torch.is_autocast_enabled("cpu")
         and all(
             type(each) in (Tensor, torch.nn.Parameter)

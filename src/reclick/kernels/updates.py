@@ -115,7 +115,7 @@ def decay(
 
 @kernel
 def draw_uniform(out: Array, keys: tuple[int, int], scale: float) -> None:
-    """Fill a flat array from -`scale` / 2 to `scale` / 2, by hashing each place with 32-bit keys."""
+    """Fill a flat array from -`scale` / 2 to `scale` / 2, by hashing places with 32-bit keys."""
     first, second, factor = np.uint32(keys[0]), np.uint32(keys[1]), np.float32(scale / 2**32)
     for at in range(len(out)):
         bits = _mix(np.uint32(_mix(np.uint32(np.uint32(at) + first)) ^ second))

@@ -31,9 +31,8 @@ def weighted_sum(how: Attention, queries: Tensor, tokens: Tensor, *layers: Tenso
     ends = how.starts + how.lengths
     if len(ends) != len(queries) or ends.max(initial=0) > len(tokens):
         raise ValueError("The histories' lengths do not fit the queries and the tokens.")
-    out: Tensor = _WeightedSum.apply(
-        how, *(each.contiguous() for each in (queries, tokens, *layers))
-    )
+    tensors = (each.contiguous() for each in (queries, tokens, *layers))
+    out: Tensor = _WeightedSum.apply(how, *tensors)  # type: ignore[no-untyped-call]
     return out
 
 
@@ -51,9 +50,10 @@ class _WeightedSum(torch.autograd.Function):
                 attend,
                 stack.plan(),
                 (*terms, _zeros(*terms[0].shape)),
-                tuple(each[first:end] for each in by_row),
+                _cut(by_row, first, end),
                 (how.starts[first:end], offsets[first : end + 1]),
-                *by_token,
+                by_token[0],
+                by_token[1],
                 _zeros(BLOCK, stack.hidden_width),
                 how.sigmoid,
                 how.softmax,
@@ -85,11 +85,15 @@ class _WeightedSum(torch.autograd.Function):
                 (*terms, _zeros(*terms[0].shape)),
                 (*_arrays(on_token, on_product), _zeros(*on_token.shape)),
                 _arrays(*sums[at]),
-                tuple(each[first:end] for each in by_row),
-                tuple(each[first:end] for each in gradients),
+                _cut(by_row, first, end),
+                _cut(gradients, first, end),
                 offsets[first : end + 1],
                 _arrays(tokens, weights, for_tokens),
-                tuple(_zeros(BLOCK, n) for n in (stack.hidden_width, stack.hidden_width, 1)),
+                (
+                    _zeros(BLOCK, stack.hidden_width),
+                    _zeros(BLOCK, stack.hidden_width),
+                    _zeros(BLOCK, 1),
+                ),
                 how.sigmoid,
                 how.softmax,
             )
@@ -107,8 +111,12 @@ def _shares(offsets: Indices, stack: Stack) -> list[tuple[int, int]]:
     return list(pairwise([*cuts.tolist(), len(offsets) - 1]))
 
 
-def _arrays(*tensors: Tensor) -> tuple[Array, ...]:
+def _arrays(*tensors: Tensor) -> Any:
     return tuple(each.detach().numpy() for each in tensors)
+
+
+def _cut(arrays: Any, first: int, end: int) -> Any:
+    return tuple(each[first:end] for each in arrays)
 
 
 def _zeros(*shape: int) -> Array:

@@ -40,10 +40,12 @@ class AttentionScorer(nn.Module):
         """(rows, width), (tokens, width), (tokens,) -> (tokens, 1)"""
         by_row, on_token, on_product = self.first_terms(query)
         hidden = by_row.index_select(0, owner)
-        both = torch.cat([tokens, tokens * query.index_select(0, owner)], dim=1)
-        hidden = torch.addmm(hidden, both, torch.cat([on_token, on_product], dim=1).T)
+        # Mixed precision does not cast for operations in place.
+        low = hidden.dtype
+        hidden.addmm_(tokens.to(low), on_token.T.to(low))
+        hidden.addmm_((tokens * query.index_select(0, owner)).to(low), on_product.T.to(low))
         scores: Tensor = self.rest(hidden)
-        return scores
+        return scores.to(tokens.dtype)
 
     def first_terms(self, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The first layer is linear: its terms in q alone, and its weights on e and on q·e."""

@@ -35,11 +35,21 @@ class WeightedTokens(Interest):
             weights = segment_softmax(weights, owner, len(query))
         return Output(segment_sum(weights * tokens, owner, len(query)))
 
-    def fused(self, query: Tensor, tokens: Tensor, lists: Ids) -> Output | None:
-        """The same by the CPU's kernel, if it knows these layers. Rows may share their lists."""
+    @property
+    def plain_layers(self) -> tuple[list[Tensor], bool]:
+        """No parameters, unless the CPU's kernel can run them here and now."""
         parameters, sigmoid = plain_layers([self.scorer.first, *self.scorer.rest])
-        if not parameters or lists.offsets is None:
-            return None
+        return parameters if can_fuse(*parameters) else [], sigmoid
+
+    def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Field) -> Output:
+        if can_fuse(query, tokens) and self.plain_layers[0]:
+            return self.fused(query, tokens, inputs.batch.ids[history.name])
+        return super().read(query, tokens, inputs, history)
+
+    def fused(self, query: Tensor, tokens: Tensor, lists: Ids) -> Output:
+        """The same as `forward`, by the kernel. Rows may share their lists."""
+        assert lists.offsets is not None
+        parameters, sigmoid = self.plain_layers
         starts, lengths = lists.offsets[:-1].astype(np.int64), np.diff(lists.offsets)
         if lists.owners is not None:
             starts, lengths = starts[lists.owners], lengths[lists.owners]
@@ -56,15 +66,5 @@ class DIN(InterestNetwork[DINSettings]):
 
     @property
     def shares_lists(self) -> bool:
-        scorer = self.interests[0].get_submodule("scorer")
-        layers = [scorer.get_submodule("first"), *scorer.get_submodule("rest").children()]
-        parameters, _ = plain_layers(layers)
-        return bool(parameters) and can_fuse(*parameters)
-
-    def read(
-        self, interest: Any, query: Tensor, tokens: Tensor, inputs: Inputs, field: Field
-    ) -> Output:
-        output: Output | None = None
-        if can_fuse(query, tokens):
-            output = interest.fused(query, tokens, inputs.batch.ids[field.name])
-        return output or super().read(interest, query, tokens, inputs, field)
+        first: Any = self.interests[0]
+        return bool(first.plain_layers[0])

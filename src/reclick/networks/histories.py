@@ -69,9 +69,13 @@ class Interest(torch.nn.Module):
     width: int
     """That of its result."""
 
-    def forward(self, query: Tensor, tokens: Tensor, lengths: Tensor) -> Output:
-        """(rows, width), (tokens, width), (rows,) -> (rows, self.width), and any losses."""
-        raise NotImplementedError
+    def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Field) -> Output:
+        """(rows, width), (tokens, width) -> (rows, self.width), and any losses.
+
+        It calls the module with what that needs to know of the history: by default, the lengths.
+        """
+        output: Output = self(query, tokens, inputs.lengths(history))
+        return output
 
 
 HeadSettingsT = TypeVar("HeadSettingsT", bound=HeadSettings)
@@ -92,18 +96,13 @@ class InterestNetwork(Network[HeadSettingsT]):
     def interest(self, width: int) -> Interest:
         raise NotImplementedError
 
-    def read(
-        self, interest: Any, query: Tensor, tokens: Tensor, inputs: Inputs, field: Field
-    ) -> Output:
-        output: Output = interest(query, tokens, inputs.lengths(field))
-        return output
-
     def forward(self, inputs: Inputs) -> Output:
         blocks = self.features(inputs)
         losses: dict[str, Tensor] = {}
         for at, history in enumerate(self.layout.histories):
+            interest: Any = self.interests[at]
             query, tokens = (inputs[f"{name}{at}"].flatten(1) for name in ("candidate", "tokens"))
-            read = self.read(self.interests[at], query, tokens, inputs, history.fields[0])
+            read = interest.read(query, tokens, inputs, history.fields[0])
             blocks.append(read.values)
             losses |= {f"{name}{at}": loss for name, loss in read.auxiliary_losses.items()}
         return Output(self.head(torch.cat(blocks, dim=1)), losses)

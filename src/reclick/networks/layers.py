@@ -46,7 +46,7 @@ class MLP(nn.Sequential):
             parameters, sigmoid = plain_layers(list(self))
             if parameters and can_fuse(*parameters):
                 return fused_mlp(input, parameters, sigmoid)
-        output: Tensor = super().forward(input)
+        output: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
         return output
 
 
@@ -79,6 +79,7 @@ class Dice(nn.Module):
         self.norm = BatchNorm(width, eps=1e-9, affine=False)
 
     def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.slope.dtype)
         return torch.lerp(self.slope * x, x, torch.sigmoid(self.norm(x)))
 
 
