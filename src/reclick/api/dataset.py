@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from reclick.api.model import Model
-from reclick.api.running import run_job, warn
+from reclick.api.running import check_engine, run_job, warn
 from reclick.data.cache import prepare_with_cache
 from reclick.data.notices import Notices
 from reclick.data.pipeline import DataSettings
@@ -18,6 +19,7 @@ from reclick.inspection import describe
 from reclick.losses import LOSSES
 from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
+from reclick.ranks import current
 from reclick.settings import Settings, flat, resolve
 from reclick.training.defaults import defaults_for
 from reclick.training.progress import Progress
@@ -40,14 +42,15 @@ class DataSet:
     def prepare(self, layers: Layers) -> tuple[Prepared, Settings]:
         """Settings are resolved twice: a mistake shows before the data is read, defaults after."""
         stated = resolve(*layers)
+        check_engine(stated)
         resolve_device(stated.device)
         settings = DataSettings.part_of(stated)
         real = LOSSES.named(stated.loss.name).meaning == "value"
         if self._last is None or self._last[0] != (settings, real):
             self._last = self._with_defaults = self._description = None
             parts = {"valid": self.valid, "test": self.test, "join": self.join}
-            found = prepare_with_cache(self.data, settings, real_labels=real, **parts)
-            self._last = (settings, real), found
+            read = partial(prepare_with_cache, self.data, settings, real_labels=real, **parts)
+            self._last = (settings, real), current().first_and_then_others(read)
         prepared = self._last[1]
         chosen = resolve(*layers, defaults=defaults_for(prepared, stated, flat(*layers)))
         if chosen.negatives != stated.negatives:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,14 @@ from reclick.data.split import TEST, VALID
 from reclick.errors import InputError, ReclickWarning
 from reclick.metrics import Metrics
 from reclick.model.folder import locked
+from reclick.ranks import current, is_quiet, together
 from reclick.settings import Settings, flat, read_config
 from reclick.training.checkpoints import Checkpoints
 from reclick.training.explaining import choice
 from reclick.training.jobs import Job
 from reclick.training.monitoring import drop_warnings
 from reclick.training.progress import Audience, Progress
+from reclick.training.run import Outcome
 
 StrPath = str | os.PathLike[str]
 
@@ -31,14 +33,27 @@ def layers(
 
 
 @contextmanager
+def writing_to(folder: Path | None) -> Iterator[None]:
+    """Join the other ranks, if torchrun has started any. Rank 0 holds the folder's lock for all."""
+    with together() as ranks, ExitStack() as held:
+        if folder is not None:
+            ranks.by_first(lambda: held.enter_context(locked(folder)))
+        yield
+
+
+@contextmanager
 def checkpoint_folder(path: StrPath | None, resume: bool) -> Iterator[Path | None]:
-    if path is not None:
-        with locked(folder := Path(path).expanduser()):
-            yield folder
-    elif resume:
+    if resume and path is None:
         raise InputError("resume=True needs checkpoints=FOLDER, as the run to resume had it.")
-    else:
-        yield None
+    with writing_to(folder := None if path is None else Path(path).expanduser()):
+        yield folder
+
+
+def check_engine(settings: Settings, is_update: bool = False) -> None:
+    if current().is_job:
+        from reclick.training.sharding import check_settings
+
+        check_settings(flat(settings.model_dump(mode="json")), is_update)
 
 
 def run_job(
@@ -51,15 +66,9 @@ def run_job(
 ) -> dict[str, Any]:
     """Run `job`, and give its summary. A first new period is compared with `baseline`."""
     run, parts = job.run, job.run.parts
-    run.progress = Audience(watchers)
-    if folder is not None:
-        chosen = flat(settings.model_dump(mode="json", exclude={"checkpoint_seconds"}))
-        run.checkpoints = Checkpoints(folder, job.inputs | chosen, settings.checkpoint_seconds)
-        parts.shelf.scratch = run.checkpoints.scratch
-    if resume:
-        run.resume()
+    run.progress = Audience(() if current().rank else watchers)
     earlier = [period["metrics"] for period in parts.lineage.periods] or [baseline] * bool(baseline)
-    outcome = job.finish()
+    outcome = _finish(job, settings, folder, resume)
     drops = []
     for period in outcome.periods:
         drops += drop_warnings(period, earlier)
@@ -98,9 +107,27 @@ def run_job(
         "score_kind": parts.calibration.meaning,
         "score_note": parts.calibration.note,
         "loss": parts.loss.title,
+        "ranks": current().count,
     }
 
 
+def _finish(job: Job, settings: Settings, folder: Path | None, resume: bool) -> Outcome:
+    run, ranks = job.run, current()
+    chosen = flat(settings.model_dump(mode="json", exclude={"checkpoint_seconds"}))
+    if folder is not None:
+        run.checkpoints = Checkpoints(folder, job.inputs | chosen, settings.checkpoint_seconds)
+        run.parts.shelf.scratch = run.checkpoints.scratch
+    with ExitStack() as stack:
+        if ranks.is_job:
+            from reclick.training.sharding import spread
+
+            check_engine(settings, job.is_update)
+            stack.enter_context(spread(run.parts, job.inputs | chosen | {"resume": resume}, ranks))
+        if resume:
+            run.resume()
+        return job.finish()
+
+
 def warn(messages: Iterable[str], stacklevel: int = 3) -> None:
-    for message in messages:
+    for message in () if is_quiet() else messages:
         warnings.warn(message, ReclickWarning, stacklevel=stacklevel)

@@ -16,6 +16,7 @@ from reclick.cli.options import (
     print_json,
 )
 from reclick.cli.plugins import load_plugins
+from reclick.ranks import is_quiet
 
 
 def train(
@@ -33,25 +34,27 @@ def train(
 ) -> None:
     """Train a model and save it."""
     from reclick import api
+    from reclick.api.running import writing_to
     from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
     from reclick.display.text import console
-    from reclick.model.folder import locked
 
     load_plugins(plugin)
     screen = console(stderr=json)
-    with locked(out.expanduser()):
+    with writing_to(out.expanduser()):
         flags = keywords(columns, training, settings)
         model = api.train(
             data,
             checkpoints=out,
             resume=resume,
             progress=RunDisplay(screen),
-            callback=log_to(log),
+            callback=None if is_quiet() else log_to(log),
             **flags,
         )
         model.save(out)
+    if is_quiet():
+        return
     show_closing(screen, model.summary, out)
     if json:
         print_json(model.summary)

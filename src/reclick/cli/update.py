@@ -18,6 +18,7 @@ from reclick.cli.options import (
 )
 from reclick.cli.plugins import load_plugins
 from reclick.errors import AlreadyTrainedError
+from reclick.ranks import current, is_quiet
 
 
 def update(
@@ -43,6 +44,7 @@ def update(
 ) -> None:
     """Score the next period, then train on it. All or nothing."""
     from reclick import api
+    from reclick.api.running import writing_to
     from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_update
     from reclick.display.run import RunDisplay
@@ -52,8 +54,9 @@ def update(
 
     load_plugins(plugin)
     screen, place = console(stderr=json), model.expanduser()
+    screen.quiet = is_quiet()
     folder.current_version(place)
-    with folder.locked(place):
+    with writing_to(place):
         loaded = api.load(place, device=device)
         try:
             loaded.update(
@@ -68,16 +71,16 @@ def update(
                 checkpoints=place,
                 resume=resume,
                 progress=RunDisplay(screen),
-                callback=log_to(log),
+                callback=None if is_quiet() else log_to(log),
                 **keywords(settings),
             )
         except AlreadyTrainedError as error:
             if not (resume and error.wholly):
                 raise
-            clear_checkpoints(place)
+            current().by_first(lambda: clear_checkpoints(place))
             say(screen, "Nothing to resume: the model has been trained on all of this already.")
         else:
             loaded.save(place)
             show_update(screen, loaded.summary, model, folder.current_version(place).path.name)
-    if json:
+    if json and not is_quiet():
         print_json(loaded.summary)

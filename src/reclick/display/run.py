@@ -13,6 +13,7 @@ from rich.table import Table
 from reclick.display import text
 from reclick.display.tables import show_data
 from reclick.losses import LOSSES
+from reclick.ranks import current, is_quiet
 from reclick.settings import Settings
 from reclick.training.progress import PassResult, Progress
 
@@ -24,6 +25,7 @@ class RunDisplay(Progress):
     """Shows a run on `console`, or nothing if there is none."""
 
     def __init__(self, console: Console | None, with_data: bool = True) -> None:
+        console = None if is_quiet() else console
         self._console = console or Console(quiet=True)
         self._with_data = with_data
         self._animated = console is not None and (console.is_terminal or console.is_jupyter)
@@ -64,6 +66,8 @@ class RunDisplay(Progress):
                 "rmse" if LOSSES[settings.loss.name].meaning == "value" else "logloss"
             )
         what = f"{settings.network.name} with {loss}, schedule {settings.schedule}"
+        if (ranks := current()).is_job:
+            what += f", on {ranks.count} rank{'s' * (ranks.count > 1)} with TorchRec"
         text.say(self._console, f"{verb} {what}", "bold")
 
     def resumed(self, passes: int, steps: int) -> None:

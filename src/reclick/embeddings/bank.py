@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -118,46 +118,32 @@ class Bank(ABC):
         gradients: Mapping[str, Tensor | None],
     ) -> None:
         """Update the batch's rows, given the loss's gradient for each answer of `lookup`."""
-        by_table = defaultdict(list)
-        for name, values in gradients.items():
-            if values is not None:
-                values = values.contiguous()
-                for field, read in enumerate(lookups[name].reads(batch)):
-                    by_table[read.table].append(Gradient(read, values, field))
         self.steps += 1
         rate = self.settings.rate * self.rate_factor
         if self.settings.optimizer == "adam":
             rate *= math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
-        for name, parts in by_table.items():
+        for name, parts in self._by_table(lookups, batch, gradients).items():
             table = self.tables[name]
-            if table.vocabulary in self.settings.muted:
-                continue
-            strength = self._strength(table)
-            if staleness := self.settings.staleness * strength:
-                began, now = self._clock(), self._clock(batch.size)
-                self._track(table)
-                for ids in {part.read.column: part.read.ids for part in parts}.values():
-                    self._decay(table, ids, Decay(began, now, staleness=staleness))
-            self._update(table, parts, rate, self.settings.batch_l2 * strength / batch.size)
+            self._fade(
+                table, {part.read.column: part.read.ids for part in parts}.values(), batch.size
+            )
+            penalty = self.settings.batch_l2 * self._strength(table) / batch.size
+            self._update(table, parts, rate, penalty)
         self.rows_trained += batch.size
+
+    def place_of(self, table: Table) -> tuple[int, Table]:
+        """Where the bank holds only some rows of a table: the first of them, and the whole."""
+        return 0, table
 
     def reset(self, seed: list[int], how: ResetSettings | None = None) -> None:
         """Draw fresh tables and clear the optimiser. A seed gives the same values in every bank."""
         how, clock = how or ResetSettings(), self._clock()
         self.steps = self.rows_trained = 0
         for place, table in enumerate(self.tables.values()):
-            if len(table.weights) < how.min_rows:
+            if len(self.place_of(table)[1].weights) < how.min_rows:
                 table.touched = None if table.touched is None else table.touched.sub_(clock)
                 continue
-            random = np.random.default_rng([*seed, place])
-            for block in table.blocks():
-                if how.noise == "init":
-                    noise = fresh_rows(block.stop - block.start, table, self.settings, random)
-                else:
-                    noise = noise_by_counts(self._counts(table)[block], table, how.epsilon, random)
-                kept = table.weights[block]
-                kept.copy_(noise.add_(kept, alpha=how.keep) if how.keep else noise)
-            table.weights[UNKNOWN] *= bool(how.keep)
+            self._draw(table, np.random.PCG64([*seed, place]), how)
             table.state.zero_()
             table.touched = None
 
@@ -170,21 +156,24 @@ class Bank(ABC):
         """Start afresh those rows of each vocabulary that have gone to a new ID."""
         for place, table in enumerate(self.tables.values()):
             if table.vocabulary in rows:
-                chosen = torch.from_numpy(rows[table.vocabulary]).to(self.device)
+                first, whole = self.place_of(table)
+                chosen = torch.from_numpy(rows[table.vocabulary]).to(self.device) - first
                 random = np.random.default_rng([*seed, place])
-                table.weights[chosen] = fresh_rows(len(chosen), table, self.settings, random)
-                table.state[chosen] = 0
+                fresh = fresh_rows(len(chosen), whole, self.settings, random)
+                is_held = (chosen >= 0) & (chosen < len(table.weights))
+                table.weights[chosen[is_held]] = fresh[is_held]
+                table.state[chosen[is_held]] = 0
         self.mute()
 
     def settle(self) -> None:
         """End a pass: all rows catch up, and those never reached become the unknown row."""
         for table in self.tables.values():
+            for block in table.blocks() if self.settings.lazy_l2 else ():
+                rows = np.arange(block.start, block.stop, dtype=np.int32)
+                self._shrink(table, rows, self.rows_trained)
+            unknown = self._unknown_row(table)
             for block in table.blocks():
-                if self.settings.lazy_l2:
-                    rows = np.arange(block.start, block.stop, dtype=np.int32)
-                    self._shrink(table, rows, self.rows_trained)
-                reached = table.state[block].any(dim=1)
-                table.weights[block][~reached] = table.weights[UNKNOWN].clone()
+                table.weights[block][~table.state[block].any(dim=1)] = unknown
 
     def state_dict(self) -> dict[str, Tensor]:
         """The bank's own tensors, not copies."""
@@ -197,17 +186,64 @@ class Bank(ABC):
 
     def load_state_dict(self, tensors: Mapping[str, Tensor]) -> None:
         """The stored tables may be shorter, if the vocabularies have grown since."""
+        self.load_counters(tensors)
+        self.track(tensors.keys())
+        for name, values in self.state_dict().items():
+            if name not in _COUNTERS:
+                stored = tensors[name]
+                if stored.shape != values[: len(stored)].shape:
+                    raise ValueError(f"the table {name.partition('/')[2]} does not fit the model")
+                values[: len(stored)] = stored
+
+    def load_counters(self, tensors: Mapping[str, Tensor]) -> None:
         for name in _COUNTERS:
             setattr(self, name, int(tensors[name]))
+
+    def track(self, stored: Collection[str]) -> None:
+        """Make room for the times of decay, in the tables that have them among `stored`."""
         for name, table in self.tables.items():
-            own = {"weights": table.weights, "state": table.state}
-            if f"touched/{name}" in tensors:
-                own["touched"] = self._track(table)
-            for kind, values in own.items():
-                stored = tensors[f"{kind}/{name}"]
-                if stored.shape != values[: len(stored)].shape:
-                    raise ValueError(f"the table {name} does not fit the model")
-                values[: len(stored)] = stored
+            if f"touched/{name}" in stored:
+                self._track(table)
+
+    def _by_table(
+        self, lookups: Mapping[str, Lookup], batch: Batch, gradients: Mapping[str, Tensor | None]
+    ) -> dict[str, list[Gradient]]:
+        by_table = defaultdict(list)
+        for name, values in gradients.items():
+            if values is not None:
+                values = values.contiguous()
+                for field, read in enumerate(lookups[name].reads(batch)):
+                    if self.tables[read.table].vocabulary not in self.settings.muted:
+                        by_table[read.table].append(Gradient(read, values, field))
+        return by_table
+
+    def _draw(self, table: Table, bits: np.random.PCG64, how: ResetSettings) -> None:
+        """Each block has a stream of its own, so that a shard draws only those that it has."""
+        first, whole = self.place_of(table)
+        for number, block in enumerate(whole.blocks()):
+            start, stop = max(block.start, first), min(block.stop, first + len(table.weights))
+            if start >= stop:
+                continue
+            random = np.random.Generator(bits.jumped(number))
+            if how.noise == "init":
+                noise = fresh_rows(block.stop - block.start, whole, self.settings, random)
+            else:
+                noise = noise_by_counts(self._counts(whole)[block], whole, how.epsilon, random)
+            noise = noise[start - block.start : stop - block.start]
+            kept = table.weights[start - first : stop - first]
+            kept.copy_(noise.add_(kept, alpha=how.keep) if how.keep else noise)
+            if start == UNKNOWN and not how.keep:
+                kept[UNKNOWN] = 0
+
+    def _unknown_row(self, table: Table) -> Tensor:
+        return table.weights[UNKNOWN].clone()
+
+    def _fade(self, table: Table, columns: Iterable[NDArray[np.int32]], batch_rows: int) -> None:
+        if staleness := self.settings.staleness * self._strength(table):
+            law = Decay(self._clock(), self._clock(batch_rows), staleness=staleness)
+            self._track(table)
+            for rows in columns:
+                self._decay(table, rows, law)
 
     def _shrink(self, table: Table, rows: NDArray[np.int32], rows_trained: int) -> None:
         if l2 := self.settings.lazy_l2 * self._strength(table):
@@ -237,6 +273,8 @@ class Bank(ABC):
         return np.full(rows, max(self.pass_rows / rows, 1), np.float32)
 
     def _allocate(self, vocabulary: str, rows: int, width: int) -> Table:
-        state = {"rowwise-adagrad": 1, "adagrad": width, "adam": 2 * width}[self.settings.optimizer]
-        mapped = self.settings.mapped
-        return Table(vocabulary, *(zeros(rows, n, mapped, self.device) for n in (width, state)))
+        mapped, widths = self.settings.mapped, (width, self._state_width(width))
+        return Table(vocabulary, *(zeros(rows, each, mapped, self.device) for each in widths))
+
+    def _state_width(self, width: int) -> int:
+        return {"rowwise-adagrad": 1, "adagrad": width, "adam": 2 * width}[self.settings.optimizer]

@@ -17,6 +17,7 @@ from reclick.model.parts import Lineage, Parts
 from reclick.model.settings import ModelSettings
 from reclick.model.storage import StoredFile, reading, write_tensors
 from reclick.networks import NETWORKS
+from reclick.ranks import is_launched
 
 FORMAT_VERSION = 1
 
@@ -88,7 +89,8 @@ def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[st
         parts.add_network()
     with reading(version.path / _NETWORKS):
         parts.load_dense_tensors(version.file(_NETWORKS).tensors())
-    for _, bank in parts.pairs:
+    # A rank may not have room for a whole bank, and an update reads only its shard.
+    for _, bank in () if is_launched() else parts.pairs:
         parts.bank(bank)
     return parts, manifest.summary
 

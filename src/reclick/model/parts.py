@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.config import Config
+from reclick.data import arrays
 from reclick.data.coded_rows import CodedRows
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Samples
@@ -20,8 +21,10 @@ from reclick.metrics import Metrics, summarize
 from reclick.model.calibration import Calibration
 from reclick.model.settings import ModelSettings
 from reclick.model.shelf import Shelf
-from reclick.model.storage import Scratch, StoredFile, reading
+from reclick.model.storage import Scratch, StoredFile
 from reclick.networks import NETWORKS, Inputs, Layout, Network
+from reclick.ranks import Ranks
+from reclick.ranks.shares import to_score
 
 _SCORING_BATCH = 2048
 
@@ -83,6 +86,10 @@ class Parts:
         loss = LOSSES.named(settings.loss.name)(settings.loss)
         return cls(pipeline, settings, device, loss, Shelf([None] * banks, Scratch()))
 
+    @property
+    def ranks(self) -> Ranks:
+        return self.shelf.ranks
+
     def _new_network(self, seed: int) -> Network[Any]:
         pipeline, settings = self.pipeline, self.settings
         dim, outputs = settings.embeddings.dim, len(self.loss.outputs)
@@ -119,13 +126,12 @@ class Parts:
 
     def _load_bank(self, at: int, file: StoredFile | None) -> Bank:
         """A bank catches up with the vocabularies here, however many periods it has missed."""
-        encoder = self.pipeline.encoder
+        encoder, lookups = self.pipeline.encoder, self.networks[0].lookups.values()
         bank = create_bank(
-            self.networks[0].lookups.values(), encoder.sizes, self.settings.embeddings, self.device
+            lookups, encoder.sizes, self.settings.embeddings, self.device, self.ranks
         )
         if file is not None:
-            with reading(file.path):
-                bank.load_state_dict(file.tensors())
+            self.shelf.fill(bank, file)
             newer = {
                 name: v.rows_newer_than(bank.period) for name, v in encoder.vocabularies.items()
             }
@@ -136,18 +142,24 @@ class Parts:
     def scores(self, samples: Samples) -> NDArray[np.float64]:
         return self.calibration(self.raw_scores(samples))
 
-    @torch.no_grad()
     def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
         """Logits before calibration, or values."""
-        total = torch.zeros(len(samples), dtype=torch.float64)
+        if not self.ranks.is_job:
+            return self._own_scores(samples).numpy()
+        own = self._own_scores(to_score(samples, self.ranks))
+        return self.ranks.concatenated(own)[: len(samples)].numpy()
+
+    @torch.no_grad()
+    def _own_scores(self, samples: Samples) -> Tensor:
+        total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
         for network_at, bank_at in self.pairs:
             network, bank, done = self.networks[network_at].eval(), self.bank(bank_at), 0
-            for batch in samples.in_order(_SCORING_BATCH, network.pools_every_list):
+            for batch in samples.in_order(_SCORING_BATCH, network.shares_lists):
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
                 # In float32 the sigmoid would turn large outputs into ties.
                 total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
                 done += batch.size
-        return total.div_(len(self.pairs)).numpy()
+        return total.div_(len(self.pairs))
 
     def measure(self, samples: Samples, scores: NDArray[np.float64]) -> Metrics:
         return summarize(
@@ -183,7 +195,7 @@ class Parts:
         self.pairs, self.calibration = list(snapshot.pairs), snapshot.calibration
 
     def restore_banks(self, snapshot: Snapshot) -> None:
-        self.shelf = Shelf(snapshot.banks, self.shelf.scratch)
+        self.shelf = Shelf(snapshot.banks, self.shelf.scratch, self.ranks)
 
     def assemble(self, members: list[Snapshot]) -> None:
         """Become the ensemble of these snapshots, each of one network and one bank."""

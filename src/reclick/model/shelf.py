@@ -3,14 +3,19 @@
 from collections.abc import Callable, Collection
 
 from reclick.embeddings import Bank
-from reclick.model.storage import Scratch, StoredFile
+from reclick.model.storage import Scratch, StoredFile, reading
+from reclick.ranks import ALONE, Ranks
 
 
 class Shelf:
-    def __init__(self, files: list[StoredFile | None], scratch: Scratch) -> None:
+    def __init__(
+        self, files: list[StoredFile | None], scratch: Scratch, ranks: Ranks = ALONE
+    ) -> None:
         self.files = list(files)
         """None for a bank that was never trained. That of a bank in memory may be out of date."""
         self.scratch = scratch
+        self.ranks = ranks
+        """Those that its banks are sharded over."""
         self._held: dict[int, Bank] = {}
         self._changed: set[int] = set()
 
@@ -33,6 +38,15 @@ class Shelf:
             self._changed.add(at)
         return self._held[at]
 
+    def fill(self, bank: Bank, file: StoredFile) -> None:
+        if self.ranks.is_job:
+            from reclick.model.shards import read_shards
+
+            read_shards(bank, file, self.ranks)
+        else:
+            with reading(file.path):
+                bank.load_state_dict(file.tensors())
+
     def flushed(self) -> list[StoredFile | None]:
         """Every bank as a file."""
         for at in self._held:
@@ -41,14 +55,19 @@ class Shelf:
 
     def release(self, staying: Collection[int] = ()) -> list[StoredFile | None]:
         """Write out and let go of all the banks but those `staying`."""
-        for at in self._held.keys() - staying:
+        for at in sorted(self._held.keys() - staying):
             self._flush(at)
             del self._held[at]
         return list(self.files)
 
     def _flush(self, at: int) -> None:
         file = self.files[at]
+        if self.ranks.is_job:
+            from reclick.model.shards import write_shards
+
+            if at in self._changed:
+                self.files[at] = write_shards(self._held[at], self.scratch.parent, self.ranks)
         # A model folder may be moved or replaced, and the bank in memory must outlive that.
-        if at in self._changed or (file is not None and file.scratch is None):
+        elif at in self._changed or (file is not None and file.scratch is None):
             self.files[at] = self.scratch.write(self._held[at].state_dict())
-            self._changed.discard(at)
+        self._changed.discard(at)

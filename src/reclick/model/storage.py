@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import uuid
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from torch import Tensor
 
 from reclick.errors import InputError, first_line
 from reclick.files import digest, remove
+from reclick.ranks import joined
 
 _LIBRARY_ERRORS = (pl.exceptions.PolarsError, safetensors.SafetensorError)
 _scratch_files: "weakref.WeakSet[StoredFile]" = weakref.WeakSet()
@@ -64,6 +65,14 @@ class StoredFile:
     def __deepcopy__(self, _: object) -> "StoredFile":
         return self
 
+    @property
+    def files(self) -> Sequence["StoredFile"]:
+        return [self]
+
+    def __reduce__(self) -> tuple[type["StoredFile"], tuple[Path, str]]:
+        """Another rank that is sent this file only borrows it, and never removes it."""
+        return StoredFile, (self.path, self.checksum)
+
     def checked(self) -> Path:
         with reading(self.path):
             if digest(self.path) != self.checksum:
@@ -86,6 +95,18 @@ class StoredFile:
             shutil.copyfile(self.path, target)
 
 
+class Shards(StoredFile):
+    """A bank in one file for each rank that wrote it. These exist only while a job runs."""
+
+    def __init__(self, files: Sequence[StoredFile]) -> None:
+        super().__init__(files[0].path.parent, checksum="")
+        self._files = files
+
+    @property
+    def files(self) -> Sequence[StoredFile]:
+        return self._files
+
+
 class Scratch:
     """A folder for the banks that are not in memory. It is made at first use."""
 
@@ -100,28 +121,36 @@ class Scratch:
     def sweep(parent: Path) -> None:
         """Remove the scratch folders in `parent`, but for those that a living model still needs."""
         needed = {file.path.parent.name for file in _scratch_files}
+        if job := joined().name:
+            needed |= {folder.name for folder in parent.glob(f".scratch-{job}*")}
         for folder in parent.glob(".scratch-*"):
             if folder.name not in needed:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def write(self, tensors: Mapping[str, Tensor]) -> StoredFile:
-        with writing(self.parent or Path(tempfile.gettempdir())):
+        with writing(self._place):
             path = self._new_path()
             write_tensors(tensors, path)
             return StoredFile(path, digest(path), self)
 
-    def adopt(self, file: StoredFile) -> StoredFile:
+    def link(self, file: StoredFile) -> StoredFile:
         """A file of this folder's own, which outlives the removal of `file`."""
-        file.checked()
-        with writing(self.parent or Path(tempfile.gettempdir())):
+        with writing(self._place):
             file.link_as(path := self._new_path())
         return StoredFile(path, file.checksum, self)
 
-    def _new_path(self) -> Path:
+    def folder(self) -> Path:
+        """Its name starts with the job's, so that no rank sweeps away another's."""
         if self._folder is None or not self._folder.is_dir():
-            self._folder = (
-                self.parent or Path(tempfile.gettempdir())
-            ).absolute() / f".scratch-{uuid.uuid4().hex}"
-            self._folder.mkdir(0o777 if self.parent else 0o700, parents=True)
+            self._folder = self._place.absolute() / f".scratch-{joined().name}{uuid.uuid4().hex}"
+            with writing(self._place):
+                self._folder.mkdir(0o777 if self.parent else 0o700, parents=True)
             weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
-        return self._folder / f"{uuid.uuid4().hex}.safetensors"
+        return self._folder
+
+    @property
+    def _place(self) -> Path:
+        return self.parent or Path(tempfile.gettempdir())
+
+    def _new_path(self) -> Path:
+        return self.folder() / f"{uuid.uuid4().hex}.safetensors"

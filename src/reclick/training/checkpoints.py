@@ -18,7 +18,8 @@ from reclick.errors import InputError, Interrupted
 from reclick.model import folder
 from reclick.model.calibration import Calibration
 from reclick.model.parts import Snapshot
-from reclick.model.storage import Scratch, reading, write_tensors
+from reclick.model.storage import Scratch, Shards, StoredFile, reading, write_tensors
+from reclick.ranks import current
 from reclick.training.keeping import Keeper
 from reclick.training.progress import PassResult
 
@@ -50,7 +51,8 @@ class RunState:
 
 
 class _StoredSnapshot(Config):
-    banks: list[bool]
+    banks: list[int]
+    """How many files each has: none if it is untrained, and many if it is sharded."""
     pairs: list[tuple[int, int]]
     calibration: Calibration
 
@@ -65,27 +67,32 @@ class _StoredState(Config):
 
 
 class Checkpoints:
-    """Kept in a hidden folder of the model folder, whose lock the caller holds."""
+    """Kept in a hidden folder of the model folder, whose lock the caller holds.
+
+    Under torchrun all ranks call every method. Each writes its shards, and rank 0 the rest.
+    """
 
     def __init__(self, model_folder: Path, identity: Mapping[str, Any], seconds: float) -> None:
         self._folder = model_folder / _FOLDER
         self._identity = dict(identity)
         self._seconds, self._saved_at = seconds, time.monotonic()
         self._signal: int | None = None
+        self._ranks = current()
         self.scratch = Scratch(model_folder)
 
     def is_due(self) -> bool:
-        return self._signal is not None or time.monotonic() - self._saved_at >= self._seconds
+        is_late = time.monotonic() - self._saved_at >= self._seconds
+        return bool(self._ranks.most(is_late or self._signal is not None))
 
     def save(self, state: RunState, now: Snapshot) -> None:
         """Write a checkpoint, and stop the run if a signal asked for that."""
-        folder.publish(self._folder, partial(self._write, state, now), keep=1)
+        write = partial(self._write, state, now)
+        self._ranks.by_first(partial(folder.publish, self._folder, write, keep=1))
         self._saved_at = time.monotonic()
-        if self._signal is not None:
-            raise Interrupted(self._signal)
+        self._stop_if_asked()
 
     def load(self) -> tuple[RunState, Snapshot] | None:
-        if not (self._folder / "CURRENT").exists():
+        if not self._ranks.by_first((self._folder / "CURRENT").exists):
             return None
         try:
             version = folder.current_version(self._folder)
@@ -125,8 +132,11 @@ class Checkpoints:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
-        if self._signal is not None:
-            raise Interrupted(self._signal)
+        self._stop_if_asked()
+
+    def _stop_if_asked(self) -> None:
+        if number := self._ranks.most(self._signal or 0):
+            raise Interrupted(number)
 
     def _write(self, state: RunState, now: Snapshot, draft: Path) -> dict[str, str]:
         snapshots = {"now": now} | {str(n): each for n, each in state.keeper.snapshots.items()}
@@ -135,13 +145,13 @@ class Checkpoints:
         known, described = {}, {}
         for name, snapshot in snapshots.items():
             write_tensors(snapshot.tensors, draft / f"{name}.safetensors")
-            for at, file in enumerate(snapshot.banks):
-                if file is not None:
-                    file.link_as(path := draft / f"{name}-bank-{at}.safetensors")
+            banks = [() if bank is None else bank.files for bank in snapshot.banks]
+            for at, files in enumerate(banks):
+                for shard, file in enumerate(files):
+                    file.link_as(path := draft / _bank_name(name, at, shard))
                     known[path.name] = file.checksum
-            trained = [file is not None for file in snapshot.banks]
             described[name] = _StoredSnapshot(
-                banks=trained, pairs=snapshot.pairs, calibration=snapshot.calibration
+                banks=list(map(len, banks)), pairs=snapshot.pairs, calibration=snapshot.calibration
             )
         stored = _StoredState(
             identity=self._identity,
@@ -156,13 +166,24 @@ class Checkpoints:
 
     def _read(self, version: folder.Version, name: str, stored: _StoredSnapshot) -> Snapshot:
         banks = [
-            self.scratch.adopt(version.file(f"{name}-bank-{at}.safetensors")) if trained else None
-            for at, trained in enumerate(stored.banks)
+            self._adopt([version.file(_bank_name(name, at, shard)) for shard in range(count)])
+            for at, count in enumerate(stored.banks)
         ]
         tensors = {
             key: t.clone() for key, t in version.file(f"{name}.safetensors").tensors().items()
         }
         return Snapshot(tensors, banks, stored.pairs, stored.calibration)
+
+    def _adopt(self, files: list[StoredFile]) -> StoredFile | None:
+        """The bank in `files`, under names that outlive this checkpoint."""
+        ranks = self._ranks
+        if not ranks.is_job and files[1:]:
+            from reclick.model.shards import merged
+
+            return merged(Shards(files), self.scratch)
+        ranks.each(lambda: [file.checked() for file in files[ranks.rank :: ranks.count]])
+        own = ranks.by_first(lambda: list(map(self.scratch.link, files)))
+        return Shards(own) if own[1:] else next(iter(own), None)
 
     def _check_identity(self, stored: Mapping[str, Any]) -> None:
         changes = [
@@ -178,6 +199,10 @@ class Checkpoints:
                 f"{'; '.join(changes[:4])}. "
                 "Run the same command as before, or drop --resume to start afresh."
             )
+
+
+def _bank_name(snapshot: str, bank: int, shard: int) -> str:
+    return f"{snapshot}-bank-{bank}-{shard}.safetensors"
 
 
 def clear_checkpoints(model_folder: Path) -> None:

@@ -1,8 +1,8 @@
 """The one training loop, for every network, loss, bank and schedule."""
 
-import math
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from reclick.data.samples import Samples
 from reclick.embeddings import Bank
 from reclick.errors import TrainingError
 from reclick.model.parts import Parts
+from reclick.ranks.shares import Share, SharedFeed
 from reclick.training.optimizer import Adam
+from reclick.training.replicas import ReplicatedAdam
 from reclick.training.schedules import Pass
 from reclick.training.settings import TrainingSettings
 from reclick.training.step import seed_pytorch, take_step
+from reclick.training.tally import Tally
 
 
 class _Stream(IntEnum):
@@ -39,14 +42,15 @@ class Trainer:
         negatives, loss = self.parts.pipeline.settings.negatives, self.parts.loss
         seed, draw = self.settings.seed, plan.epoch if negatives.redraw else 0
         rows = len(samples) * (1 if samples.sampler is None else 1 + negatives.count)
-        return Feed(
+        ranks = self.parts.ranks
+        return (partial(SharedFeed, ranks=ranks) if ranks.is_job else Feed)(
             samples,
             negatives=negatives.count,
             batch_size=self.settings.batch_size_for(rows),
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
             negatives_seed=[seed, _Stream.NEGATIVES, plan.period, draw],
             order_seed=[seed, _Stream.BATCHES, plan.epoch],
-            share_lists=self.parts.networks[0].pools_every_list,
+            share_lists=self.parts.networks[0].shares_lists,
         )
 
     def start(self, plan: Pass, feed: Feed) -> bool:
@@ -65,27 +69,38 @@ class Trainer:
             parts.redraw_network(seed if plan.network_start == "same" else seed + plan.epoch)
         return is_new or plan.bank_start in ("fresh", "same")
 
-    def steps(self, plan: Pass, feed: Feed, first: int = 0) -> Iterator[tuple[int, float]]:
-        """Train a started pass from step `first` on, giving each step's rows and its loss."""
-        parts, settings = self.parts, self.settings
-        bank = self._bank(plan)
+    def tally(self, plan: Pass, total: float = 0.0) -> Tally:
+        def error(loss: float, step: int) -> TrainingError:
+            symptom = f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}"
+            return diverged(self.parts, self.settings, symptom)
+
+        return Tally(total, error)
+
+    def steps(
+        self, plan: Pass, feed: Feed, first: int = 0, tally: Tally | None = None
+    ) -> Iterator[int]:
+        """Train a started pass from step `first` on, giving each step's rows."""
+        parts, settings, ranks = self.parts, self.settings, self.parts.ranks
+        bank, tally = self._bank(plan), tally or self.tally(plan)
         bank.rate_factor, bank.batch_rows = plan.rate, feed.rows / feed.steps
         hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
-        network = parts.networks[parts.pairs[0][0]]
-        optimizer = Adam(network, parts.moments[parts.pairs[0][0]])
+        network, moments = parts.networks[parts.pairs[0][0]], parts.moments[parts.pairs[0][0]]
+        replica = ReplicatedAdam(network, moments, ranks) if ranks.is_job else None
+        optimizer = replica or Adam(network, moments)
         for step, batch in enumerate(feed.batches(first), start=first):
-            random = np.random.default_rng([settings.seed, _Stream.STEP, plan.epoch, step])
+            seed = [settings.seed, _Stream.STEP, plan.epoch, step, *ranks.seed]
+            random = np.random.default_rng(seed)
             seed_pytorch(int(random.integers(2**62)), parts.device)
             rate = settings.learning_rate * plan.rate * settings.rate_factor(step / feed.steps)
-            optimizer.rate = rate
+            optimizer.rate, rows = rate, batch.size
+            if replica and isinstance(batch, Share):
+                replica.share, rows = batch.share, batch.whole
             loss = take_step(parts, plan, hider.hide(batch, random), network, optimizer)
-            if not math.isfinite(loss):
-                raise diverged(
-                    parts,
-                    settings,
-                    f"The loss became {loss} in step {step + 1} of epoch {plan.epoch}",
-                )
-            yield batch.size, loss
+            tally.add(step, rows, ranks.add_up(loss * replica.share) if replica else loss)
+            yield rows
+        tally.read()
+        # Machines of different makes may round a step differently.
+        ranks.copy_from_first(parts.dense_tensors().values())
         if plan.frozen != "bank":
             parts.bank(plan.bank, to_change=True).settle()
 

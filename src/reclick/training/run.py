@@ -135,14 +135,14 @@ class Run:
         fresh = at.fresh if at.step else trainer.start(plan, feed)
         self.progress.stage_started(parts, stage.samples)
         self.progress.pass_started(number, self.planned, feed.rows - at.rows)
-        step, rows, total = at.step, at.rows, at.loss
-        for size, loss in trainer.steps(plan, feed, at.step):
-            step, rows, total = step + 1, rows + size, total + size * loss
+        step, rows, tally = at.step, at.rows, trainer.tally(plan, at.loss)
+        for size in trainer.steps(plan, feed, at.step, tally):
+            step, rows = step + 1, rows + size
             self.progress.rows_trained(size)
             if self.checkpoints and self.checkpoints.is_due():
                 now = time.perf_counter()
                 state.position = Position(
-                    step=step, rows=rows, loss=total, fresh=fresh,
+                    step=step, rows=rows, loss=tally.read(), fresh=fresh,
                     seconds=now - began, elapsed=now - self._began,
                 )  # fmt: skip
                 self.checkpoints.save(state, parts.snapshot())
@@ -167,9 +167,11 @@ class Run:
             seconds=seconds,
             rows_per_second=rows / seconds,
             elapsed=time.perf_counter() - self._began,
-            train_loss=total / rows,
+            train_loss=tally.read() / rows,
             valid=valid.metrics if valid else None,
         )
+        # Schedules read the results, times too, and all ranks must be given the same passes.
+        result = parts.ranks.by_first(lambda: result)
         state.results.append(result)
         state.position = Position(elapsed=result.elapsed)
         self._choose_members(result, valid)
@@ -192,7 +194,7 @@ class Run:
             members = keeper.best_together(
                 size, partial(merit_of, self.parts, valid.samples, metric)
             )
-        keeper.choose(members, with_weights=self.keep != "banks")
+        keeper.choose(self.parts.ranks.by_first(lambda: members), with_weights=self.keep != "banks")
 
     def _measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
         """How the model does on a part, or how the `raw` scores that it gave before do."""

@@ -23,13 +23,15 @@ def seed_pytorch(seed: int, device: torch.device) -> None:
 
 def take_step(
     parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
-) -> float:
+) -> torch.Tensor:
     """Gives the loss. Nothing in a step waits for the device."""
     with sent_whole(batch, parts.device):
         return _step(parts, plan, batch, network, optimizer)
 
 
-def _step(parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam) -> float:
+def _step(
+    parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
+) -> torch.Tensor:
     lookups, device = network.lookups, parts.device
     bank, trains_bank = parts.bank(plan.bank, to_change=True), plan.frozen != "bank"
     if network.training != (trains_network := plan.frozen != "network"):
@@ -50,4 +52,4 @@ def _step(parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimiz
                 each.grad = each.grad.add(each.detach(), alpha=2 * l2 / batch.size)
     if trains_bank:
         bank.step(lookups, batch, {name: e.grad for name, e in embeddings.items()})
-    return loss.item()
+    return loss.detach()
