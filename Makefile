@@ -5,7 +5,7 @@ INSTALL := install --quiet --constraint constraints.txt
 # TorchRec asks for the CUDA build of FBGEMM, so on the CPU the two go in without their needs.
 TORCHREC := --no-deps torchrec fbgemm-gpu-cpu
 
-.PHONY: install demo test lint distributed test-distributed peers
+.PHONY: install demo test test-export test-wheel lint distributed test-distributed peers
 
 install: .venv/.installed
 
@@ -19,6 +19,12 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test-export: install
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 tests/slow
+
+test-wheel: install
+	$(BIN)/python .ci/check_install.py
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,8 @@
 """What other systems do differently, acted out on this one."""
 
+import os
+import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -41,3 +44,18 @@ def test_on_windows_a_writer_waits_for_a_reader_to_let_go(tmp_path, monkeypatch)
         with files.replacing(tmp_path / "CURRENT") as scratch:
             scratch.write_bytes(b"000002")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"000002"]
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page():
+    script = [sys.executable, "-m", "reclick", "日志"]
+    ran = subprocess.run(
+        script, capture_output=True, env=os.environ | {"PYTHONIOENCODING": "cp1252"}
+    )
+    assert "日志" in ran.stderr.decode()
+
+
+def test_no_module_needs_one_system_to_be_imported():
+    only_some = {"fcntl", "grp", "msvcrt", "pty", "pwd", "resource", "termios", "uvloop", "winreg"}
+    for path in Path(files.__file__).parent.rglob("*.py"):
+        imported = re.findall(r"^(?:import|from) (\w+)", path.read_text("utf-8"), re.MULTILINE)
+        assert not only_some.intersection(imported), path

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from reclick.errors import (
     AlreadyTrainedError,
+    ExportError,
     InputError,
     ReclickError,
     ReclickWarning,
@@ -14,10 +15,13 @@ from reclick.errors import (
 if TYPE_CHECKING:
     from reclick.api import Model, inspect, load, rollback, train
     from reclick.data.simulate import simulate
+    from reclick.serving.export.exporting import export
+    from reclick.serving.export.runtime import load_export
     from reclick.studies import compare, diagnose, report, tune
 
 __all__ = [
     "AlreadyTrainedError",
+    "ExportError",
     "InputError",
     "Model",
     "ReclickError",
@@ -25,8 +29,10 @@ __all__ = [
     "TrainingError",
     "compare",
     "diagnose",
+    "export",
     "inspect",
     "load",
+    "load_export",
     "report",
     "rollback",
     "simulate",
@@ -34,6 +40,8 @@ __all__ = [
     "tune",
 ]
 _HOMES = {
+    "export": "reclick.serving.export.exporting",
+    "load_export": "reclick.serving.export.runtime",
     "simulate": "reclick.data.simulate",
     **dict.fromkeys(("compare", "diagnose", "report", "tune"), "reclick.studies"),
 }

@@ -35,6 +35,10 @@ class TrainingError(ReclickError, RuntimeError):
     """Training broke down, as when the loss stops being finite."""
 
 
+class ExportError(ReclickError, RuntimeError):
+    """A network cannot be written as ONNX, or its export does not score as it does."""
+
+
 class ReclickWarning(UserWarning):
     """The work goes on, but its result may not be what the user wants."""
 

@@ -1,0 +1,48 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from reclick.cli.options import Json, ModelFolder, Plugins, ReadingFlags, keywords, print_json
+from reclick.cli.plugins import load_plugins
+
+Out = Annotated[Path, Parameter(help="The folder to write. An earlier export in it is replaced.")]
+Tables = Annotated[
+    Literal["float32", "float16", "int8"],
+    Parameter(help="How embeddings are stored; float32 by default."),
+]
+Rows = Annotated[
+    list[str] | None,
+    Parameter(help="Labelled rows, to report how the export changes the AUC. Repeatable."),
+]
+Events = Annotated[str | None, Parameter(help="Newer events for the histories of those rows.")]
+Join = Annotated[list[str] | None, Parameter(help="A newer table for those rows. Repeatable.")]
+
+
+def export(
+    model: ModelFolder,
+    /,
+    *,
+    out: Out,
+    tables: Tables = "float32",
+    data: Rows = None,
+    events: Events = None,
+    join: Join = None,
+    plugin: Plugins = None,
+    json: Json = False,
+    reading: ReadingFlags | None = None,
+) -> None:
+    """Write a model as ONNX, to score rows without PyTorch."""
+    from reclick.display.export import show_export
+    from reclick.display.text import console
+    from reclick.serving.export import exporting
+
+    load_plugins(plugin)
+    with console(stderr=True).status("Exporting and checking"):
+        result = exporting.export(
+            model, out, tables=tables, data=data, events=events, join=join, **keywords(reading)
+        )
+    if json:
+        print_json(result)
+    else:
+        show_export(console(stderr=False), result)

@@ -1,0 +1,29 @@
+"""Writing ONNX nodes by hand."""
+
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from reclick.serving.export.operators import OPSET
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name="reclick")
+
+    def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> ir.Value:
+        """Add a node. An input that is no value of the graph becomes a constant."""
+        values = [each if isinstance(each, ir.Value) else self._constant(each) for each in inputs]
+        node = ir.node(operator, values, attributes)
+        self.graph.append(node)
+        return node.outputs[0]
+
+    def weights(self, name: str, array: Any) -> ir.Value:
+        tensor = ir.tensor(array, name=name)
+        value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
+        self.graph.register_initializer(value)
+        return value
+
+    def _constant(self, content: Any) -> ir.Value:
+        return self("Constant", value=ir.tensor(np.asarray(content)))

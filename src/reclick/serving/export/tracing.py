@@ -1,0 +1,127 @@
+"""A network as an ONNX graph, by running its own `forward` on tensors of unknown size."""
+
+import builtins
+import contextlib
+import copy
+import io
+import logging
+import traceback
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+import onnx_ir as ir
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+
+from reclick.errors import ExportError, first_line
+from reclick.losses import Loss
+from reclick.model.parts import Parts
+from reclick.networks import Inputs, Network
+from reclick.serving.export import loops
+from reclick.serving.export.operators import OPSET, TRANSLATIONS
+from reclick.serving.export.probes import Probes
+from reclick.serving.export.traced_inputs import Slot, TracedInputs
+
+WEIGHT_PREFIX = "network."
+# Sizes that no layer is likely to have, so that none is mistaken for a constant.
+_EXAMPLE_ROWS, _EXAMPLE_LONGEST = 37, 11
+
+
+class Traced(NamedTuple):
+    graph: ir.Graph
+    """From the slots to each row's raw score. Its initializers are named after the weights."""
+    slots: dict[Slot, Tensor]
+    """In the order of the graph's inputs, each with an example."""
+
+
+class _Scorer(nn.Module):
+    def __init__(self, network: Network[Any], loss: Loss[Any], slots: list[Slot]) -> None:
+        super().__init__()
+        self.network, self._loss, self._slots = network, loss, slots
+
+    def forward(self, tensors: list[Tensor]) -> Tensor:
+        slots = dict(zip(self._slots, tensors, strict=True))
+        with _lengths_stay_unknown():
+            return self._loss.scores(self.network(TracedInputs(slots)).values)
+
+
+def trace(parts: Parts) -> Traced:
+    """The members of an ensemble differ in their weights alone, so one trace serves them all."""
+    slots, network = _examples(parts), copy.deepcopy(parts.networks[0]).cpu()
+    scorer, tensors = _Scorer(network, parts.loss, list(slots)).eval(), list(slots.values())
+    sizes = [{0: torch.export.Dim.DYNAMIC}] * len(tensors)
+    try:
+        with _quiet(), torch.no_grad():
+            program = torch.export.export(scorer, (tensors,), dynamic_shapes=(sizes,), strict=False)
+            # Not optimised, which would fold the weights into new ones. The runtime does that.
+            written = torch.onnx.export(
+                program, dynamo=True, opset_version=OPSET, optimize=False, verbose=False,
+                custom_translation_table=TRANSLATIONS,
+            )  # fmt: skip
+    except Exception as error:  # A plug-in's code and the tracer can raise anything.
+        raise ExportError(
+            f"{parts.settings.network.name} cannot be written as ONNX: {_reason(error)}. Nothing "
+            "was written. docs/export.md says what a network of your own may do. "
+            "`reclick serve` needs no export."
+        ) from error
+    assert written is not None
+    ir.passes.common.InlinePass()(written.model)
+    loops.close_loops(written.model.graph)
+    return Traced(written.model.graph, slots)
+
+
+def _examples(parts: Parts) -> dict[Slot, Tensor]:
+    probes, network = Probes(parts), parts.networks[0]
+    batch = probes.samples(_EXAMPLE_ROWS, _EXAMPLE_LONGEST).batch(np.arange(_EXAMPLE_ROWS))
+    answers = parts.bank(parts.pairs[0][1]).lookup(network.lookups, batch)
+    inputs = Inputs({}, batch, torch.device("cpu"))
+    slots = {Slot("dense"): inputs.dense, Slot("labels"): inputs.labels}
+    slots |= {Slot("lookup", name): answer.cpu() for name, answer in answers.items()}
+    for field in network.layout.all_fields:
+        slots[Slot("ids", field.name)] = inputs.ids(field)
+        if field.name in probes.lists:
+            slots[Slot("lengths", field.name)] = inputs.lengths(field)
+            slots[Slot("ages", field.name)] = inputs.ages(field)
+            slots[Slot("places", field.name)] = torch.arange(_EXAMPLE_LONGEST)
+    return {slot: example.clone() for slot, example in slots.items()}
+
+
+def _lengths_stay_unknown() -> contextlib.AbstractContextManager[Any]:
+    """Python's `len` must give an int, which would fix the size of the batch at the example's."""
+    plain = len
+    return mock.patch.object(
+        builtins, "len", lambda of: of.shape[0] if isinstance(of, Tensor) else plain(of)
+    )
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter logs, warns and prints whole graphs, none of which a user can act on."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        logging.disable(before)
+
+
+def _reason(error: BaseException) -> str:
+    """The first cause, and the line of the network that met it."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    libraries = Path(torch.__file__).parent, Path(__file__).parent
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.name == "forward" and not any(map(Path(frame.filename).is_relative_to, libraries))
+    ]
+    where = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+    if isinstance(error, GuardOnDataDependentSymNode):
+        return f"a branch or a shape depends on the values in a batch{where}"
+    return first_line(error) + where
