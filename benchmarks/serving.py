@@ -52,7 +52,9 @@ class World:
         times, self.clock = self.clock + np.arange(rows), self.clock + rows
         label = (self.random.random(rows) < 0.9).astype(np.int8)
         users = np.tile(np.arange(self.users), rows_a_user)
-        return pl.DataFrame({"label": label, "user": users, "item": self.some_items(rows), "time": times})
+        return pl.DataFrame(
+            {"label": label, "user": users, "item": self.some_items(rows), "time": times}
+        )
 
     def catalogue(self) -> pl.DataFrame:
         items = np.arange(self.items)
@@ -126,10 +128,21 @@ def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[s
         median, tail = np.percentile(times, [50, 99])
         ratio = medians[size] / median
         plain_times = f"{medians[CANDIDATES]:.1f}", f"{medians[size]:.1f} (by {size})"
-        row(name, f"{median:.1f}", f"{tail:.1f}", *plain_times, f"{medians[CANDIDATES] / median:.1f}", f"{ratio:.1f}")
-        checks[f"{name}: p99 {tail:.1f} ms, target under {MOST_MILLISECONDS:g}"] = tail < MOST_MILLISECONDS
+        row(
+            name,
+            f"{median:.1f}",
+            f"{tail:.1f}",
+            *plain_times,
+            f"{medians[CANDIDATES] / median:.1f}",
+            f"{ratio:.1f}",
+        )
+        checks[f"{name}: p99 {tail:.1f} ms, target under {MOST_MILLISECONDS:g}"] = (
+            tail < MOST_MILLISECONDS
+        )
         if at == 0:
-            checks[f"{name}: {ratio:.1f} times the best plain pass, target {LEAST_RATIO:g}"] = ratio >= LEAST_RATIO
+            checks[f"{name}: {ratio:.1f} times the best plain pass, target {LEAST_RATIO:g}"] = (
+                ratio >= LEAST_RATIO
+            )
     return checks
 
 
@@ -149,14 +162,21 @@ def under_load(folder: Path, world: World, updates: int, examples: int) -> dict[
     # The first switch is where the allocators learn to hold two versions.
     growth = max(run.megabytes[2:]) / run.megabytes[1]
     header("Connections", "Updates", "Versions seen", "Requests", "A second", "Failed", "p99, ms")
-    rate, tail = f"{len(run.seconds) / run.length:.0f}", f"{1e3 * np.percentile(run.seconds, 99):.0f}"
+    rate, tail = (
+        f"{len(run.seconds) / run.length:.0f}",
+        f"{1e3 * np.percentile(run.seconds, 99):.0f}",
+    )
     row(CONNECTIONS, updates, len(run.versions), len(run.seconds), rate, len(run.failures), tail)
-    print("\nThe server's memory in MB, at first and after each update:", *map(round, run.megabytes))
+    print(
+        "\nThe server's memory in MB, at first and after each update:", *map(round, run.megabytes)
+    )
     print(*run.failures[:5], *faults[:5], sep="\n")
     return {
         f"{len(run.failures)} failed requests under load, target 0": not run.failures,
-        f"{len(run.versions)} versions answered, target {updates + 1}": len(run.versions) == updates + 1,
-        f"memory grows {growth:.3f} times after the first update, target {MOST_GROWTH}": growth <= MOST_GROWTH,
+        f"{len(run.versions)} versions answered, target {updates + 1}": len(run.versions)
+        == updates + 1,
+        f"memory grows {growth:.3f} times after the first update, target {MOST_GROWTH}": growth
+        <= MOST_GROWTH,
         f"schemathesis: {len(faults)} replies of 5xx to {cases:,} requests, target 0": not faults,
         f"the server stopped with status {server.status}, target 0": server.status == 0,
     }
@@ -173,11 +193,17 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         stored, sent = Path(scratch, "stored"), Path(scratch, "sent")
         train(world.log(135), join=world.catalogue()).save(stored)
-        train(world.rows_with_histories(10 * world.users), settings={"columns.category": "category"}).save(sent)
-        print(f"{torch.get_num_threads()} threads; {world.items:,} items; {count:,} requests each; in ms")
+        train(
+            world.rows_with_histories(10 * world.users), settings={"columns.category": "category"}
+        ).save(sent)
+        print(
+            f"{torch.get_num_threads()} threads; {world.items:,} items; {count:,} requests each; in ms"
+        )
         header("History", "Median", "p99", "Plain, one pass", "Plain, best", "Ratio", "To the best")
         kinds = {"stored": 0, "stored, and 3 events": 3}
-        requests = {name: [world.stored_request(n) for _ in range(100)] for name, n in kinds.items()}
+        requests = {
+            name: [world.stored_request(n) for _ in range(100)] for name, n in kinds.items()
+        }
         checks = latency(stored, requests, count)
         checks |= latency(sent, {"sent": [world.sent_request() for _ in range(100)]}, count)
         checks |= under_load(stored, world, *((2, 10) if quick else (UPDATES, 200)))
