@@ -24,6 +24,7 @@ from reclick.model.devices import resolve_device
 from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
 from reclick.model.storage import Scratch
+from reclick.ranks import joined
 from reclick.settings import READING, flat, for_reading, resolve_update
 from reclick.training import jobs
 from reclick.training.checkpoints import clear_checkpoints
@@ -215,7 +216,13 @@ class Model:
         return self.summary
 
     def save(self, path: StrPath) -> None:
-        """Publish the model as a new version of the folder. The old one stays whole throughout."""
+        """Publish the model as a new version of the folder. The old one stays whole throughout.
+
+        After training under torchrun, rank 0 writes it, and any other rank that calls waits.
+        """
+        joined().wait_for_first(partial(self._publish, path))
+
+    def _publish(self, path: StrPath) -> None:
         target = Path(path).expanduser().resolve()
         with folder.locked(Path(path).expanduser()):
             self._check_nobody_came_between(target)

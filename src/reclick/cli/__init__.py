@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,11 +13,13 @@ from cyclopts import App, CycloptsError, Parameter
 
 import reclick
 from reclick.cli.options import STANDARD_INPUT
-from reclick.errors import Interrupted, ReclickError, ReclickWarning
+from reclick.errors import InputError, Interrupted, ReclickError, ReclickWarning
+from reclick.ranks import is_launched, is_quiet
 
 _USER_MISTAKE = 2
 _BY_SIGNAL = 128
 _PIPE_CLOSED = 141
+_SECONDS_FOR_RANK_0 = 3
 
 # Each is the function NAME in cli/NAME.py, which `reclick --help` has no time to import.
 _COMMANDS = {
@@ -54,12 +57,18 @@ def main() -> NoReturn:
         if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
             # Windows would write to a file or a pipe in a code page that lacks most scripts.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    if status and is_quiet():
+        # torchrun ends all ranks when one exits, and rank 0 may not have said why yet.
+        time.sleep(_SECONDS_FOR_RANK_0)
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command, and give its exit status."""
     try:
+        if is_launched() and not {"train", "update"} & set(arguments[:1]):
+            raise InputError("Only train and update run under torchrun. Run this without it.")
         with warnings.catch_warnings():
             warnings.simplefilter("always", ReclickWarning)
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}", "yellow")
@@ -94,4 +103,5 @@ def _with_standard_input(arguments: Sequence[str]) -> list[str]:
 def _tell(message: str, style: str) -> None:
     from reclick.display.text import console, say
 
-    say(console(stderr=True), message, style)
+    if not is_quiet():
+        say(console(stderr=True), message, style)
