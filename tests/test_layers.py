@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from reclick.data.ragged import Slices
 from reclick.networks import Field, Layout, memory
-from reclick.networks.adfm import ADFMSettings, Level
+from reclick.networks.adfm import ADFMSettings, Level, newest_events
 from reclick.networks.attention import AttentionScorer, owners, segment_softmax
 from reclick.networks.dcnv2 import Cross
 from reclick.networks.deepfm import pair_sum
@@ -26,6 +26,7 @@ from reclick.networks.onn import ONN, ONNSettings
 from reclick.networks.recurrence import Steps
 
 LENGTHS = torch.tensor([2, 0, 3])
+CPU = torch.device("cpu")
 LAYOUT = Layout(tuple(Field(name, name) for name in "abcd"), (), dense=0, dim=5, outputs=1)
 
 
@@ -73,7 +74,7 @@ def test_dice():
 
 def test_a_scan_runs_along_each_row_alone():
     tokens = torch.tensor([1.0, 2, 3, 4, 5, 6])[:, None]
-    steps = Steps(torch.tensor([2, 0, 3, 1]), 6)
+    steps = Steps(np.array([2, 0, 3, 1]), CPU)
     (last,), each = steps.scan(lambda state, x: (10 * state[0] + x,), (torch.zeros(4, 1),), tokens)
     assert last[:, 0].tolist() == [12, 0, 345, 6]
     assert each[:, 0].tolist() == [1, 12, 3, 34, 345, 6]
@@ -86,7 +87,7 @@ def test_recurrent_work_follows_the_tokens_and_not_the_longest_row(kind, setting
     interest, counts = kind(8, settings), []
     for lengths in ([5] * 10, [41] + [1] * 9):
         with FlopCounterMode(display=False) as counter:
-            interest(torch.randn(10, 8), torch.randn(50, 8), torch.tensor(lengths))
+            interest(torch.randn(10, 8), torch.randn(50, 8), Steps(np.array(lengths), CPU))
         counts.append(counter.get_total_flops())
     assert counts[0] == counts[1] > 0
 
@@ -107,7 +108,8 @@ def test_diens_interests_ignore_later_events():
     dien, tokens = EvolvingInterest(4, DIENSettings()), torch.randn(5, 4)
     changed = torch.cat([tokens[:4], torch.randn(1, 4)])
     before, after = (
-        dien.extract(Steps(LENGTHS, 5), (torch.zeros(3, 4),), t) for t in (tokens, changed)
+        dien.extract(Steps(LENGTHS.numpy(), CPU), (torch.zeros(3, 4),), t)
+        for t in (tokens, changed)
     )
     assert (before != after).any(dim=1).tolist() == [False] * 4 + [True]
 
@@ -116,7 +118,7 @@ def test_diens_interests_ignore_later_events():
 def test_diens_auxiliary_loss_when_it_can_only_guess(lengths, loss):
     dien = EvolvingInterest(4, DIENSettings())
     torch.nn.init.zeros_(dien.foreteller[-1].weight)
-    output = dien(torch.randn(len(lengths), 4), torch.randn(5, 4), torch.tensor(lengths))
+    output = dien(torch.randn(len(lengths), 4), torch.randn(5, 4), Steps(np.array(lengths), CPU))
     assert output.auxiliary_losses["next_event"].item() == pytest.approx(loss)
 
 
@@ -144,9 +146,15 @@ def test_even_use_of_the_slots_costs_nothing():
 
 
 def test_groups_count_each_rows_ids():
-    groups = Groups.of(torch.tensor([7, 3, 7, 7, 3], dtype=torch.int32), torch.tensor([3, 0, 2]))
+    groups = Groups(np.array([7, 3, 7, 7, 3], np.int32), np.array([3, 0, 2]), CPU)
     assert (groups.counts.tolist(), groups.newest.tolist()) == ([1, 2, 1, 1], [1, 2, 4, 3])
     assert groups.present.sum(dim=1).tolist() == [2, 0, 2]
+
+
+def test_the_newest_events_of_each_row():
+    events, present = newest_events(torch.arange(1.0, 5)[:, None], torch.tensor([1, 0, 3]), 2)
+    assert events[:, :, 0].tolist() == [[0, 1], [0, 0], [3, 4]]
+    assert present.equal(events[:, :, 0] > 0)
 
 
 def test_adfm_keeps_the_groups_with_the_highest_gates():
@@ -165,7 +173,8 @@ def test_adfms_selector_opposes_the_adversary_and_the_embeddings_do_not():
     query, bias = torch.randn(3, 4), level.gate[-1].bias
 
     def loss():
-        return level(query, tokens, torch.arange(5), LENGTHS, torch.zeros(5))[1].square().sum()
+        groups = Groups(np.arange(5), LENGTHS.numpy(), CPU)
+        return level(query, tokens, groups, LENGTHS, torch.zeros(5))[1].square().sum()
 
     before = loss()
     for_selector, for_tokens = torch.autograd.grad(before, [bias, tokens])

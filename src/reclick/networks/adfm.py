@@ -4,17 +4,20 @@ Each level of a history (its items, its categories) is grouped by ID. A selector
 groups, and is trained so that an adversary cannot tell the label from those that it discards.
 """
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reclick.embeddings.transfer import to_device
 from reclick.networks.base import Inputs, Network, Output
-from reclick.networks.grouping import Groups, SetAttention, first_places, spread
+from reclick.networks.grouping import Groups
 from reclick.networks.histories import FlatFeatures, HeadSettings, token_lookups
 from reclick.networks.layers import mlp
 from reclick.networks.layout import Layout
 from reclick.networks.paper import MEDA_PAPER_WITH_HISTORIES
+from reclick.networks.set_attention import SetAttention
 
 _BUCKETS = 32
 
@@ -28,6 +31,15 @@ class ADFMSettings(HeadSettings):
     """The heads of each attention."""
     adversary_weight: NonNegativeFloat = 1.0
     """How hard the selector works against the adversary."""
+
+
+def newest_events(tokens: Tensor, lengths: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """(rows, count, dim): each row's last tokens; and (rows, count): which of them it has."""
+    back = torch.arange(count, 0, -1, device=tokens.device)
+    present = back <= lengths[:, None]
+    places = (lengths.cumsum(0)[:, None] + 1 - back) * present
+    padded = functional.pad(tokens, (0, 0, 1, 0))
+    return padded.index_select(0, places.flatten()).unflatten(0, (-1, count)), present
 
 
 class Level(nn.Module):
@@ -44,7 +56,7 @@ class Level(nn.Module):
         """(rows, most groups, dim): each group's ID, with its count and its latest age."""
         count, age = (
             (1 + n).log2().long().clamp(max=_BUCKETS - 1)
-            for n in (groups.counts, ages[groups.newest])
+            for n in (groups.counts, ages.index_select(0, groups.newest))
         )
         described = self.by_count.index_select(0, count) + self.by_age.index_select(0, age)
         return groups.spread(tokens.index_select(0, groups.newest) + described)
@@ -52,7 +64,7 @@ class Level(nn.Module):
     def select(self, members: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """Each group's gate, and whether it is kept. No candidate has a say."""
         members = members.detach()
-        logits = self.gate(members + self.context(members, members, present))
+        logits = self.gate(members + self.context(members, members, present)).to(members.dtype)
         order = (
             logits[:, :, 0].masked_fill(~present, -torch.inf).argsort(descending=True, stable=True)
         )
@@ -60,23 +72,21 @@ class Level(nn.Module):
         return logits.sigmoid(), kept & present
 
     def forward(
-        self, query: Tensor, tokens: Tensor, ids: Tensor, lengths: Tensor, ages: Tensor
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The interests, what the adversary reads, and which rows discarded anything."""
-        groups, query = Groups.of(ids, lengths), query[:, None]
+        self, query: Tensor, tokens: Tensor, groups: Groups, lengths: Tensor, ages: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The interests, and what the adversary reads."""
+        query = query[:, None]
         members = self.aggregate(tokens, groups, ages)
         gate, kept = self.select(members, groups.present)
-        filled = first_places(lengths)
-        recent = filled & (filled.cumsum(dim=1) > lengths[:, None] - self.settings.recent)
         interests = [
             self.long_term(query, gate * members, kept),
-            self.short_term(query, spread(tokens, filled), recent),
+            self.short_term(query, *newest_events(tokens, lengths, self.settings.recent)),
         ]
         discarded = groups.present & ~kept
         # The same values, with the gradient reversed: the selector gains what the adversary loses.
         opposed = gate.detach() - self.settings.adversary_weight * (gate - gate.detach())
         leftover = self.adversary(query, opposed * members, discarded) if self.training else query
-        return torch.cat(interests, dim=2)[:, 0], leftover[:, 0], discarded.any(dim=1)
+        return torch.cat(interests, dim=2)[:, 0], leftover[:, 0]
 
 
 class ADFM(Network[ADFMSettings]):
@@ -97,16 +107,22 @@ class ADFM(Network[ADFMSettings]):
 
     def forward(self, inputs: Inputs) -> Output:
         queries, results = [], []
-        for level, (at, place, field) in zip(self.levels, self.sources, strict=True):
+        groups = [inputs.groups(field) for *_, field in self.sources]
+        for level, own, (at, place, field) in zip(self.levels, groups, self.sources, strict=True):
             queries.append(inputs[f"candidate{at}"][:, place])
-            events = inputs.ids(field), inputs.lengths(field), inputs.ages(field)
+            events = own, inputs.lengths(field), inputs.ages(field)
             results.append(level(queries[-1], inputs[f"tokens{at}"][:, place], *events))
-        interests, leftovers, discarding = zip(*results, strict=True)
+        interests, leftovers = zip(*results, strict=True)
         values = self.head(torch.cat([*self.features(inputs), *interests], dim=1))
-        rows = torch.stack(discarding).any(dim=0)
-        if not (self.training and rows.any()):
+        if not self.training:
             return Output(values)
-        guesses = self.adversary_head(torch.cat([*queries, *leftovers], dim=1)[rows])
-        truth = (inputs.labels[rows] > 0).float()
-        loss = functional.binary_cross_entropy_with_logits(guesses, truth, reduction="sum")
-        return Output(values, {"adversary": loss / len(rows)})
+        most_groups = np.max([each.sizes for each in groups], axis=0)
+        if not len(discarding := np.flatnonzero(most_groups > self.settings.top_k)):
+            return Output(values)
+        rows = to_device(discarding, inputs.device)
+        seen = torch.cat([*queries, *leftovers], dim=1).index_select(0, rows)
+        truth = (inputs.labels.index_select(0, rows) > 0).float()
+        loss = functional.binary_cross_entropy_with_logits(
+            self.adversary_head(seen), truth, reduction="sum"
+        )
+        return Output(values, {"adversary": loss / len(values)})

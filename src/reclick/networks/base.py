@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from reclick.config import Config
 from reclick.data.samples import Batch
 from reclick.embeddings import Field, Lookup
+from reclick.embeddings.transfer import to_device
+from reclick.networks.grouping import Groups
 from reclick.networks.layout import Layout
+from reclick.networks.recurrence import Steps
 
 
 class NetworkSettings(Config):
@@ -32,25 +37,38 @@ class Inputs:
     @property
     def dense(self) -> Tensor:
         """(rows, layout.dense)"""
-        return torch.from_numpy(self.batch.dense).to(self.device)
+        return to_device(self.batch.dense, self.device)
 
     @property
     def labels(self) -> Tensor:
         """(rows, labels), for auxiliary losses. Zeros when rows are only scored."""
-        return torch.from_numpy(self.batch.labels).to(self.device)
+        return to_device(self.batch.labels, self.device)
 
     def ages(self, field: Field) -> Tensor:
         """(tokens,): how old each event of a history is, in minutes, or else in events."""
-        return torch.from_numpy(self.batch.ages[field.name]()).to(self.device)
+        return to_device(self.batch.ages[field.name](), self.device)
 
     def ids(self, field: Field) -> Tensor:
         """(rows,), or (tokens,) for a list."""
-        return torch.from_numpy(self.batch.ids[field.name].expanded().values).to(self.device)
+        return to_device(self.batch.ids[field.name].expanded().values, self.device)
 
     def lengths(self, field: Field) -> Tensor:
         """(rows,): how many tokens of a list each row has."""
-        offsets = self.batch.ids[field.name].expanded().offsets
-        return torch.as_tensor(offsets, device=self.device).diff()
+        return to_device(self._list(field)[1], self.device).diff()
+
+    def steps(self, field: Field) -> Steps:
+        """A list's tokens, arranged for a recurrence."""
+        return Steps(np.diff(self._list(field)[1]), self.device)
+
+    def groups(self, field: Field) -> Groups:
+        """A list's tokens, grouped by ID within each row."""
+        ids, offsets = self._list(field)
+        return Groups(ids, np.diff(offsets), self.device)
+
+    def _list(self, field: Field) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        ids = self.batch.ids[field.name].expanded()
+        assert ids.offsets is not None, f"{field.name} is no list"
+        return ids.values, ids.offsets
 
 
 @dataclass(frozen=True)

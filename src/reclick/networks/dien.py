@@ -14,6 +14,7 @@ from reclick.networks.histories import AttentionSettings, Interest, InterestNetw
 from reclick.networks.layers import linear, mlp
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
 from reclick.networks.recurrence import GRUGates, State, Steps
+from reclick.networks.recurrent_interest import RecurrentInterest
 
 
 class DIENSettings(AttentionSettings):
@@ -25,7 +26,7 @@ class DIENSettings(AttentionSettings):
     """The widths of that loss's MLP. With none it uses an inner product, as the paper does."""
 
 
-class EvolvingInterest(Interest):
+class EvolvingInterest(RecurrentInterest):
     def __init__(self, width: int, settings: DIENSettings) -> None:
         super().__init__()
         self.width, self.settings = width, settings
@@ -35,15 +36,15 @@ class EvolvingInterest(Interest):
         hidden = settings.auxiliary_hidden
         self.foreteller = mlp(2 * width, hidden, 1, "sigmoid") if hidden else None
 
-    def forward(self, query: Tensor, tokens: Tensor, lengths: Tensor) -> Output:
-        steps, start = Steps(lengths, len(tokens)), (torch.zeros_like(query),)
+    def forward(self, query: Tensor, tokens: Tensor, steps: Steps) -> Output:
+        start = (torch.zeros_like(query),)
         interests = self.extract(steps, start, tokens)
         scores = self.scorer(self.query(query), interests, steps.owner)
         attention = segment_softmax(scores, steps.owner, len(query))
         (last,), _ = steps.scan(self.evolve, start, self.evolver.from_input(interests), attention)
         if not (self.training and self.settings.auxiliary_weight):
             return Output(last)
-        loss = self.auxiliary_loss(interests, tokens, steps.place)
+        loss = self.auxiliary_loss(interests, tokens, steps.following)
         return Output(last, {"next_event": self.settings.auxiliary_weight * loss})
 
     def extract(self, steps: Steps, start: State, tokens: Tensor) -> Tensor:
@@ -58,9 +59,8 @@ class EvolvingInterest(Interest):
             return (torch.lerp(state[0], candidate, attention * update),)
         return (torch.lerp(candidate, state[0], (1 - attention) * update),)
 
-    def auxiliary_loss(self, interests: Tensor, tokens: Tensor, place: Tensor) -> Tensor:
+    def auxiliary_loss(self, interests: Tensor, tokens: Tensor, following: Tensor) -> Tensor:
         """The mean over steps. A random token of the batch is a negative drawn by popularity."""
-        following = place.nonzero()[:, 0]
         drawn = torch.randint_like(following, max(len(tokens), 1))
         before = interests.index_select(0, following - 1)
         real, fake = (
@@ -72,7 +72,7 @@ class EvolvingInterest(Interest):
         if self.foreteller is None:
             return (interests * tokens).sum(dim=1)
         logits: Tensor = self.foreteller(torch.cat([interests, tokens], dim=1))
-        return logits
+        return logits.to(tokens.dtype)
 
 
 class DIEN(InterestNetwork[DIENSettings]):

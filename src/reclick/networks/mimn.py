@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reclick.networks import memory
-from reclick.networks.attention import owners
 from reclick.networks.base import Output
 from reclick.networks.histories import AttentionSettings, Interest, InterestNetwork
 from reclick.networks.layers import linear
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
+from reclick.networks.precision import full_precision
 from reclick.networks.recurrence import GRUGates, State, Steps
+from reclick.networks.recurrent_interest import RecurrentInterest
 
 _CLIP = 20.0
 _USAGE_SCALE = 400.0
@@ -38,7 +39,7 @@ class Memory(NamedTuple):
     induced: Tensor
 
 
-class MemoryInterest(Interest):
+class MemoryInterest(RecurrentInterest):
     def __init__(self, width: int, settings: MIMNSettings) -> None:
         super().__init__()
         self.settings, self.width = settings, width * (2 + settings.induction)
@@ -52,16 +53,17 @@ class MemoryInterest(Interest):
         if settings.induction:
             self.inducer, self.scorer = GRUGates(2 * width, width), settings.scorer(width)
 
-    def forward(self, query: Tensor, tokens: Tensor, lengths: Tensor) -> Output:
+    def forward(self, query: Tensor, tokens: Tensor, steps: Steps) -> Output:
         blank = query.new_zeros(len(query), *self.slot_keys.shape)
         first_read = self.first_read.tanh().expand_as(query)
         start = Memory(blank[:, 0], first_read, blank, blank, blank[:, :, 0], blank)
-        past = Memory(*Steps(lengths, len(tokens)).scan(self.step, start, tokens)[0])
-        asked = self.step(past, query)
+        past = Memory(*steps.scan(self.step, start, tokens)[0])
+        with full_precision(query.device):
+            asked = self.step(past, query)
         answer = self.output(torch.cat([asked.controller, asked.read], dim=1)).clamp(-_CLIP, _CLIP)
         blocks = [answer, query * past.added.mean(dim=1)]
         if self.settings.induction:
-            owner = owners(torch.full_like(lengths, self.settings.slots), past.usage.numel())
+            owner = torch.arange(past.usage.numel(), device=query.device) // self.settings.slots
             scores = self.scorer(query, past.induced.flatten(0, 1), owner).view(
                 *past.usage.shape, 1
             )

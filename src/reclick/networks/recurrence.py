@@ -2,28 +2,39 @@
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from reclick.networks.attention import owners
+from reclick.embeddings.transfer import all_to_device
+from reclick.networks.precision import full_precision
 
 State = tuple[Tensor, ...]
 
 
 class Steps:
-    """Tokens regrouped by their place in the history, with the longest rows first."""
+    """Tokens regrouped by their place in the history, with the longest rows first.
 
-    def __init__(self, lengths: Tensor, tokens: int) -> None:
-        self._longest_first = lengths.argsort(descending=True, stable=True)
-        self._rank = self._longest_first.argsort()
-        self.owner = owners(lengths, tokens)
-        self.place = (
-            torch.arange(tokens, device=lengths.device) - (lengths.cumsum(0) - lengths)[self.owner]
-        )
-        sizes = self.place.bincount()
+    The host works this out, since it must know the size of every step.
+    """
+
+    owner: Tensor
+    """(tokens,): the row of each."""
+    following: Tensor
+    """The tokens that are not the first of their row."""
+
+    def __init__(self, lengths: NDArray[np.int64], device: torch.device) -> None:
+        owner = np.repeat(np.arange(len(lengths)), lengths)
+        tokens, rank = np.arange(len(owner)), np.argsort(-lengths, kind="stable").argsort()
+        place = tokens - (np.cumsum(lengths) - lengths)[owner]
+        sizes = np.bincount(place)
+        slot, token = (np.cumsum(sizes) - sizes)[place] + rank[owner], np.empty_like(tokens)
+        token[slot] = tokens
         self._sizes: list[int] = sizes.tolist()
-        self._slot = (sizes.cumsum(0) - sizes)[self.place] + self._rank[self.owner]
-        self._token = self._slot.argsort()
+        self.owner, self.following, self._rank, self._slot, self._token = all_to_device(
+            [owner, np.flatnonzero(place), rank, slot, token], device
+        )
 
     def scan(
         self, step: Callable[..., State], state: State, *inputs: Tensor
@@ -33,12 +44,14 @@ class Steps:
         Gives each row's last state, and for each token the first part of the state after it.
         """
         finished, firsts = [], []
-        for size, *tokens in zip(self._sizes, *map(self._by_step, inputs), strict=True):
-            if size < len(state[0]):
-                state, done = zip(*(s.split([size, len(s) - size]) for s in state), strict=True)
-                finished.append(done)
-            state = step(state, *tokens)
-            firsts.append(state[0])
+        by_step = [self._by_step(each.to(state[0].dtype)) for each in inputs]
+        with full_precision(state[0].device):
+            for size, *tokens in zip(self._sizes, *by_step, strict=True):
+                if size < len(state[0]):
+                    state, done = zip(*(s.split([size, len(s) - size]) for s in state), strict=True)
+                    finished.append(done)
+                state = step(state, *tokens)
+                firsts.append(state[0])
         last = (torch.cat(parts) for parts in zip(state, *reversed(finished), strict=True))
         each = torch.cat(firsts).index_select(0, self._slot) if firsts else state[0][:0]
         return tuple(part.index_select(0, self._rank) for part in last), each

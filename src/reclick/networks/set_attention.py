@@ -1,0 +1,26 @@
+"""Attention over the members of a padded set."""
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from reclick.networks.layers import linear
+
+
+class SetAttention(nn.Module):
+    """Multi-head attention, which gives zeros for an empty set."""
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads, inner = heads, heads * -(-width // heads)
+        self.query, self.key_and_value = linear(width, inner), linear(width, 2 * inner)
+        self.output = linear(inner, width)
+
+    def forward(self, queries: Tensor, members: Tensor, present: Tensor) -> Tensor:
+        """(rows, n, width), (rows, places, width), (rows, places) -> (rows, n, width)"""
+        parts = (self.query(queries), *self.key_and_value(members).chunk(2, dim=2))
+        query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
+        has_any = present.any(dim=1, keepdim=True)
+        mask = (present | ~has_any)[:, None, None]
+        mixed = functional.scaled_dot_product_attention(query, key, value, mask)
+        result: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
+        return result * has_any[:, :, None]
