@@ -17,7 +17,9 @@ _MODULES = {
 def require(extra: str, by: str | None = None, only: str | None = None) -> None:
     """Say how to install `extra`, if it is missing. `by` names what needs it: the command
     of the same name, unless given. `only` is the one module of the extra that it needs."""
-    if missing := [name for name in ([only] if only else _MODULES[extra]) if find_spec(name) is None]:
+    if missing := [
+        name for name in ([only] if only else _MODULES[extra]) if find_spec(name) is None
+    ]:
         command = f"pip install {quoted(f'.[{extra}]')}"
         if extra == "distributed":
             command = f"make distributed (for CPUs), or {command} (for CUDA)"
