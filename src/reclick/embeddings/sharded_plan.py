@@ -1,5 +1,6 @@
 """Which rank holds which rows of which table. TorchRec's planner decides."""
 
+import logging
 import os
 from functools import cache
 from typing import Any
@@ -30,6 +31,8 @@ _OPTIMIZERS = {
     "rowwise-adagrad": EmbOptimType.EXACT_ROWWISE_ADAGRAD,
     "adagrad": EmbOptimType.EXACT_ADAGRAD,
 }
+_ADVISE_DEVELOPERS = ("torchrec.distributed.planner.types", "torch.fx._symbolic_trace")
+"""Loggers whose warnings are about TorchRec's own interfaces, and of no use to a user."""
 _SHARE_OF_MEMORY = 0.5
 """What the tables may take of a rank's. Writing a checkpoint takes as much again."""
 
@@ -46,6 +49,8 @@ def table_name(place: int) -> str:
 
 def sharded(shapes: Shapes, optimizer: str, device: torch.device, ranks: Group) -> dict[int, Any]:
     """For each width, a sharded EmbeddingCollection of those tables, all zero."""
+    for name in _ADVISE_DEVELOPERS:
+        logging.getLogger(name).setLevel(logging.ERROR)
     if device.type == "cuda":
         device = torch.device("cuda", torch.cuda.current_device())
     plan = ranks.by_first(lambda: _plan(shapes, optimizer, device, ranks.count))

@@ -44,9 +44,10 @@ class ShardedTables:
             for found in weights[key].local_shards():
                 state = states[key][f"{name}.momentum1"].local_shards()[0].tensor
                 first = found.metadata.shard_offsets[0]
+                # `data`, or autograd would refuse the decay between a step's fetch and its update.
                 own = (
-                    found.tensor.detach()[:, : whole.weights.shape[1]],
-                    state.detach().view(len(state), -1)[:, : whole.state.shape[1]],
+                    found.tensor.data[:, : whole.weights.shape[1]],
+                    state.data.view(len(state), -1)[:, : whole.state.shape[1]],
                 )
             self.shards[name] = Shard(whole.vocabulary, *own, first=first, whole=whole)
         self._device, self._width = whole.weights.device, whole.weights.shape[1]
