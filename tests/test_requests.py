@@ -11,8 +11,12 @@ from logs import events_with_taste
 
 import reclick
 from reclick.api.requests import Scorer
+from reclick.data.coders import stored
 from reclick.data.requests import FieldError, Records
 from reclick.data.requests.index import KeyIndex
+from reclick.data.requests.shortcuts import read_usual
+from reclick.data.requests.values import read_single
+from reclick.data.schema import Column
 from reclick.data.values import index_of
 
 START = 1_700_000_000
@@ -93,6 +97,52 @@ def assert_ranks_as_it_predicts(model, context, candidates, events=None):
 def test_an_index_finds_what_a_join_finds(keys, ids):
     keys, ids = (pl.Series(each, dtype=None if each else pl.Int64) for each in (keys, ids))
     assert KeyIndex(keys).find(ids).tolist() == index_of(ids, keys).tolist()
+
+
+USUAL = {
+    "category": [
+        7,
+        -1,
+        2**63,
+        "7",
+        "-0",
+        "007",
+        "a_B",
+        "",
+        "NULL",
+        "nULL",
+        "True",
+        "NA",
+        " a",
+        "7.0",
+    ],
+    "number": [1, 2**70 + 1, 10**400, -2.5, float("nan"), float("inf"), "1"],
+    "time": [
+        *(10**9, 4 * 10**9 - 1, 10**12, 4 * 10**12 - 1, 20240131, 45_000, 20240131183000),
+        *("2024-01-31T18:30:00Z", "2024-01-31 18:30:00.25-05:30", "2024-01-31T18:30:00.000001"),
+        *("2024-01-31T24:00:00", "2024-01-31"),
+    ],
+}
+
+
+@pytest.mark.parametrize("role", USUAL)
+def test_the_shortcuts_read_as_the_files_reader_does(role):
+    column, taken = Column(name="a", role=role, reason="", missing=("NA",)), 0
+    for value in USUAL[role]:
+        if (found := read_usual([value, None, value], column, None)) is not None:
+            expected, taken = stored(read_single([value, None, value], column), column), taken + 1
+            assert found.series().cast(str).to_list() == expected.series().cast(str).to_list()
+    assert 5 <= taken < len(USUAL[role])
+
+
+def test_a_date_is_joined_to_its_time_of_day():
+    moments = pl.from_epoch("time")
+    log = (
+        purchases().head(200).select("user", "item", date=moments.dt.date(), time=moments.dt.time())
+    )
+    model, rows = trained(log.cast(str)), log.gather_every(20)
+    assert model._parts.pipeline.schema["date"].clock == "time"
+    assert_same(scores(model, rows.to_dicts()), model.predict(rows))
 
 
 def test_labelled_rows_score_as_in_a_file(of_rows):
@@ -245,7 +295,7 @@ def test_ranking_follows_an_update_and_a_stated_format_costs_nothing_again(tmp_p
     ("change", "field", "words"),
     [
         ({"cost": "much"}, "cost", "not a number"),
-        ({"cost": "1,234"}, "cost", "1234.5"),
+        ({"cost": "1,234"}, "cost", "decimals or thousands"),
         ({"item": [1]}, "item", "holds a list"),
         ({"user": {"id": 1}}, "user", "holds an object"),
         ({"item": 1e300}, "item", "too large"),

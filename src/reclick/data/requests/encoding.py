@@ -8,7 +8,7 @@ import polars as pl
 from reclick.data import arrays
 from reclick.data.coded_rows import CodedRows
 from reclick.data.coders import stored
-from reclick.data.columns import Listed, Numbers, Stored
+from reclick.data.columns import NO_TIME, Listed, Stored
 from reclick.data.encoder import UNKNOWN, table_of
 from reclick.data.pipeline import Pipeline
 from reclick.data.ragged import Encoded, Slices
@@ -18,9 +18,13 @@ from reclick.data.requests.index import IndexedVocabulary
 from reclick.data.requests.records import FieldError, Records
 from reclick.data.samples import Samples
 from reclick.data.schema import Column
-from reclick.data.times import time_part
+from reclick.data.times import DAY, time_part
 
-_OF_THE_CONTEXT = ("user", "time", "group")
+_TIMING = ("time", "group", "ignored")
+"""The roles of the columns that are no features. The one that is `ignored` is a time of day."""
+OF_THE_CONTEXT = ("user", *_TIMING)
+_HOUR = DAY // 24
+_WEEK = _HOUR * np.arange(7 * 24)
 
 
 class RequestEncoder:
@@ -32,12 +36,19 @@ class RequestEncoder:
         self._pipeline, self._longest, self.schema = pipeline, longest, pipeline.schema
         schema, self._attributes = self.schema, Attributes(pipeline)
         self._histories = Histories(pipeline, self._attributes) if schema.built else None
-        self._derived = [column for column in schema.features if column.derived]
+        week = pl.Series(_WEEK).extend_constant(None, 1)
+        self._derived = {
+            column.name: np.asarray(pipeline._encode(column, stored(time_part(week, part), column)))
+            for column in schema.features
+            if (part := column.derived)
+        }
+        """For each hour of a week, and then for a row without a time."""
         self._features = [
             c for c in schema.features if not (c.built or c.derived or c.role == "position")
         ]
         timing = ("time", "group") if schema.built else ("time",) if self._derived else ()
         self.columns = [*self._features, *(c for c in schema.columns if c.role in timing)]
+        self.columns += [schema[column.clock] for column in self.columns if column.clock]
         """Those that a row may have. Any other is passed over."""
         self.required = [c.name for c in self._features if c.name not in self._attributes.stored]
 
@@ -59,7 +70,8 @@ class RequestEncoder:
                 events, rows=[own | dict(e) for e in events.spelled_as(self.schema).rows]
             )
         newer, shared = self._events(events), {}
-        fixed = [column for column in self.columns if column not in varying]
+        names = {column.name for column in varying}
+        fixed = [column for column in self.columns if column.name not in names]
         by_row = self._encode(context, fixed, shared, newer, is_context=True)
         first = np.zeros(count, np.int32)
         keys = {k: shared[k].take(first) for k in self._pipeline.keys.values() if k in shared}
@@ -69,8 +81,9 @@ class RequestEncoder:
     def unseen(self, samples: Samples) -> dict[str, tuple[int, int]]:
         """For each column of IDs: how many values are missing or new, and out of how many."""
         counts, encoded = {}, samples.by_row | samples.by_item
-        for column in (*self._features, *self._derived):
-            if table_of(column) in self._pipeline.encoder.vocabularies:
+        for column in self.schema.features:
+            is_made = column.built or column.role == "position"
+            if not is_made and table_of(column) in self._pipeline.encoder.vocabularies:
                 ids = encoded[column.name]
                 ids = (
                     ids.take(np.arange(len(ids.starts))).values if isinstance(ids, Slices) else ids
@@ -83,7 +96,7 @@ class RequestEncoder:
         item, varying = self.schema.name_of("item"), []
         for column in self.columns:
             name, is_shared = column.name, context.rows[0].get(column.name) is not None
-            if name in candidates.keys and (is_shared or column.role in _OF_THE_CONTEXT):
+            if name in candidates.keys and (is_shared or column.role in OF_THE_CONTEXT):
                 problem = "is in the context too" if is_shared else "belongs in the context"
                 raise candidates.error(
                     candidates.having(name)[0], name, f"{problem}. Drop it here."
@@ -123,9 +136,9 @@ class RequestEncoder:
         for column in columns:
             if column.name in self.required and not (column.describes and column.name in newer):
                 records.require(column.name, "the model was trained on it. Give a value, or null")
-            if column.name in records.keys:
+            if column.name in records.keys and column.role != "ignored":
                 own[column.name] = records.read(column, self.schema.time_format, self._longest)
-        features = [column for column in columns if column.role not in ("time", "group")]
+        features = [column for column in columns if column.role not in _TIMING]
         encoded = self._attributes.encode(features, own, newer)
         lists = {n: np.diff(v.offsets) for n, v in own.items() if isinstance(v, Listed)}
         self._check_sequences(records, lists)
@@ -140,12 +153,8 @@ class RequestEncoder:
         if position := self.schema.name_of("position"):
             top = self._pipeline.encoder.transforms.scoring_position
             made[position] = np.full(len(rows), top, np.int32)
-        times = Numbers(rows.times).series() if self._derived else pl.Series()
-        for column in self._derived:
-            assert column.derived is not None
-            values = stored(time_part(times, column.derived), column)
-            made[column.name] = self._pipeline._encode(column, values)
-        return made
+        hours = np.where(rows.times == NO_TIME, -1, rows.times // _HOUR % len(_WEEK))
+        return made | {name: by_hour[hours] for name, by_hour in self._derived.items()}
 
     def _check_sequences(self, records: Records, lengths: dict[str, np.ndarray]) -> None:
         for sequence in self.schema.sequences:

@@ -1,6 +1,5 @@
 """The built histories of a request's rows, from the stored events and those that it brings."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +21,7 @@ from reclick.data.schema import ENTITIES, Column, Schema
 from reclick.data.scoring import all_timed
 from reclick.data.split import TEST
 from reclick.data.store import Store
+from reclick.data.table import stack
 
 
 def coded(schema: Schema, columns: Columns, size: int, labels: Array | None = None) -> CodedRows:
@@ -31,8 +31,10 @@ def coded(schema: Schema, columns: Columns, size: int, labels: Array | None = No
     return CodedRows(Store(schema, dict(columns), labels, times, files, ("",)), slice(0, size))
 
 
-def event_columns(schema: Schema) -> Iterable[Column]:
-    return (c for c in schema.columns if c.role in (*ENTITIES, "time") or c.describes)
+def event_columns(schema: Schema) -> list[Column]:
+    timing = [column for column in schema.columns if column.role == "time"]
+    clocks = [schema[column.clock] for column in timing if column.clock]
+    return [c for c in schema.features if c.role in ENTITIES or c.describes] + timing + clocks
 
 
 def read_events(events: Records, schema: Schema, longest: int) -> CodedRows:
@@ -61,7 +63,7 @@ class Histories:
         nobody = Coded(np.empty(0, np.int32), pl.Series("id", dtype=pl.Int64))
         empty = EventLog(nobody, nobody, np.empty(0, np.int64), np.empty(0, np.int8))
         self._log = pipeline.log or empty
-        self._users = KeyIndex(self._log.users.keys)
+        self._users, self._items = KeyIndex(self._log.users.keys), KeyIndex(self._log.items.keys)
         self._encoded = self._encode(self._log, {})
 
     def of(self, rows: CodedRows, events: CodedRows | None) -> dict[str, Encoded]:
@@ -72,9 +74,9 @@ class Histories:
             users = Coded(users.mapped(self._users.find), log.users.keys)
         else:
             events = all_timed(events, latest)
-            log = self._events_of(users.keys).extended(events, TEST)
+            log = self._extended(users.keys, events)
             encoded = self._encode(log, events.store.columns)
-            latest = max(latest, log.latest)
+            latest = int(events.times[events.positive].max(initial=latest))
         starts, stops = log.before(users, moments, pipeline.settings.history)
         times = log.times if pipeline.schema.name_of("time") else None
         now = np.where(moments == NO_TIME, latest, moments)
@@ -96,23 +98,27 @@ class Histories:
                     "is missing: histories hold it, and this model was saved without its tables.",
                 )
 
-    def _events_of(self, users: pl.Series) -> EventLog:
-        """A log of these users alone, which has no keys but those that it uses."""
-        log, found = self._log, self._users.find(users)
+    def _extended(self, users: pl.Series, events: CodedRows) -> EventLog:
+        """A log of these users alone. Its two halves get the same keys, so they need no join."""
+        log, found, keys = self._log, self._users.find(users), self._pipeline.keys
         known = np.flatnonzero(found >= 0)
         starts, stops = log._offsets[found[known]], log._offsets[found[known] + 1]
         codes, times, parts = (
             pack_slices(values, starts, stops)[0]
             for values in (log.items.codes, log.times, log.parts)
         )
-        used, items = np.unique(codes, return_inverse=True)
-        return replace(
-            log,
-            users=Coded(np.repeat(known, stops - starts).astype(np.int32), users),
-            items=Coded(items.astype(np.int32), log.items.keys.gather(used)),
-            times=times,
-            parts=parts,
-        )
+        given = events.ids("item")
+        places = self._items.find(given.keys)
+        unknown = np.flatnonzero(places < 0)
+        places[unknown] = len(log.items.keys) + np.arange(len(unknown))
+        used, items = np.unique(np.append(codes, places[given.codes]), return_inverse=True)
+        ids = log.items.keys.gather(used[: len(used) - len(unknown)])
+        ids = stack([ids, given.keys.gather(unknown)]) if len(unknown) else ids
+        old, new = (Coded(each, ids) for each in np.split(items.astype(np.int32), [len(codes)]))
+        owners = Coded(np.repeat(known, stops - starts).astype(np.int32), users)
+        whose = Coded(events.ids("user").mapped(KeyIndex(users).find), users)
+        store = replace(events.store, columns={keys["user"]: whose, keys["item"]: new})
+        return EventLog(owners, old, times, parts).extended(replace(events, store=store), TEST)
 
     def _encode(self, log: EventLog, events: Columns) -> dict[str, Array]:
         """For each history, the row of each event of `log`."""

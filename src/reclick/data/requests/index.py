@@ -16,9 +16,11 @@ class KeyIndex:
 
     def __init__(self, keys: pl.Series) -> None:
         self._is_text = keys.dtype == pl.String
-        marks = self._marks(keys.drop_nulls())
-        order = np.argsort(marks)
-        self._sorted, self._places = marks[order], keys.is_not_null().arg_true().to_numpy()[order]
+        places = np.arange(len(keys), dtype=np.int32)
+        if keys.has_nulls():
+            keys, places = keys.drop_nulls(), places[keys.is_not_null().to_numpy()]
+        order = np.argsort(marks := self._marks(keys))
+        self._sorted, self._places = marks[order], places[order]
 
     def _marks(self, ids: pl.Series) -> Array:
         return (ids.hash() if self._is_text else ids).to_numpy()
@@ -30,7 +32,8 @@ class KeyIndex:
             ids = ids.cast(pl.String)
         elif ids.dtype != pl.Int64:
             whole = ids.cast(pl.Int64, strict=False)
-            ids = whole.set(whole.cast(pl.String).ne_missing(ids.cast(pl.String)), None)
+            is_plain = whole.cast(pl.String) == ids.cast(pl.String)
+            ids = whole if is_plain.all() else whole.set(~is_plain.fill_null(True), None)
         if ids.has_nulls():
             found[ids.is_not_null().to_numpy()] = self.find(ids.drop_nulls())
         elif len(self._sorted):

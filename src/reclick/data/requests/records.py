@@ -8,9 +8,11 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
+from reclick.data import clocks
 from reclick.data.cells import BadValueError
+from reclick.data.coders import stored
 from reclick.data.columns import Stored
-from reclick.data.requests.values import read_column, read_single
+from reclick.data.requests.values import read_clocks, read_column, read_single
 from reclick.data.schema import Column, Schema
 from reclick.data.table import plain
 from reclick.errors import InputError, suggest
@@ -82,15 +84,19 @@ class Records:
     def read(self, column: Column, time_format: str | None, longest: int) -> Stored:
         """A row without the column counts as null there."""
         with self._values(column.name) as values:
-            return read_column(values, column, time_format, longest)
+            found = read_column(values, column, time_format, longest)
+        if column.clock is None or column.clock not in self.keys:
+            return found
+        with self._values(column.clock, absent="00:00") as values:
+            return stored(clocks.combined(found.series(), read_clocks(values)), column)
 
     def series(self, column: Column) -> pl.Series:
         with self._values(column.name) as values:
             return read_single(values, column)
 
     @contextmanager
-    def _values(self, name: str) -> Iterator[list[Any]]:
+    def _values(self, name: str, absent: str | None = None) -> Iterator[list[Any]]:
         try:
-            yield [row.get(name) for row in self.rows]
+            yield [row.get(name, absent) for row in self.rows]
         except BadValueError as error:
             raise self.error(error.row, name, str(error)) from None

@@ -6,7 +6,7 @@ apart from the others, so what a value means never depends on its neighbours.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, time
 from itertools import chain
 from types import NoneType
 from typing import Any
@@ -16,10 +16,12 @@ import polars as pl
 
 from reclick.data import lists
 from reclick.data.arrays import Indices
-from reclick.data.cells import BadValueError, reject
+from reclick.data.cells import BadValueError
+from reclick.data.clocks import as_clocks
 from reclick.data.coders import stored
 from reclick.data.columns import Listed, Numbers, Stored, ids_of
 from reclick.data.conform import typed_column
+from reclick.data.requests.shortcuts import read_usual
 from reclick.data.schema import Column
 from reclick.data.table import stack
 
@@ -31,7 +33,8 @@ _NO_IDS = ("number", "time", "label")
 def read_column(values: list[Any], column: Column, time_format: str | None, longest: int) -> Stored:
     """Raises BadValueError. A list may hold `longest` values."""
     if column.role not in ("list", "vector"):
-        return stored(read_single(values, column, time_format), column)
+        usual = read_usual(values, column, time_format)
+        return stored(read_single(values, column, time_format), column) if usual is None else usual
     rows = _as_lists(values, column.separator)
     lengths = np.array([len(row or ()) for row in rows], np.int32)
     flat = list(chain.from_iterable(filter(None, rows)))
@@ -40,7 +43,7 @@ def read_column(values: list[Any], column: Column, time_format: str | None, long
     _refuse(lengths > longest, lengths, f"the limit is {longest:,}. Send the newest ones.")
     of_ids = Column(name=column.name, role="category", reason="")
     with _within(lengths):
-        ids = ids_of(stored(read_single(flat, of_ids), of_ids))
+        ids = ids_of(read_column(flat, of_ids, None, 0))
     return Listed.of(ids, lengths, np.array([row is None for row in rows], bool))
 
 
@@ -63,6 +66,11 @@ def read_single(values: list[Any], column: Column, time_format: str | None = Non
     return stack([parts[0].clear(len(values)), *parts]).gather(places)
 
 
+def read_clocks(values: list[Any]) -> pl.Series:
+    text = [None if v is None else str(_plain(v, row, False)) for row, v in enumerate(values)]
+    return as_clocks(pl.Series(text, dtype=pl.String))
+
+
 def _may_overflow(values: list[Any], kinds: set[type]) -> bool:
     if int not in kinds:
         return False
@@ -74,7 +82,7 @@ def _plain(value: Any, row: int, is_id: bool) -> Any:
     value = value.item() if isinstance(value, np.generic) else value
     if is_id and type(value) is float and value.is_integer() and abs(value) <= 2**53:
         return int(value)
-    if isinstance(value, date):
+    if isinstance(value, date | time):
         return value.isoformat()
     if type(value) is int and value not in _INT64:
         return str(value)
@@ -87,12 +95,7 @@ def _plain(value: Any, row: int, is_id: bool) -> Any:
 def _of_one_kind(
     values: list[Any], kind: type, column: Column, time_format: str | None
 ) -> pl.Series:
-    raw = pl.Series(column.name, values, _TYPES[kind])
-    if kind is str and column.role == "number" and column.comma is None:
-        # Training did not show what such marks mean, and the other rows may not decide it.
-        problem = "where the marks could be read in two ways. Write numbers like 1234.5."
-        reject(raw, raw.str.contains(r"\d,|,\d|\d\.\d+\.\d"), problem)
-    return typed_column(raw, column, time_format)
+    return typed_column(pl.Series(column.name, values, _TYPES[kind]), column, time_format)
 
 
 def _as_lists(values: list[Any], separator: str | None) -> list[list[Any] | None]:
@@ -115,8 +118,9 @@ def _vectors(flat: list[Any], lengths: Indices, column: Column) -> Numbers:
     problem = f"this vector has {width}. Give {width}, or none."
     _refuse((lengths != width) & (lengths != 0), lengths, problem)
     with _within(lengths):
-        numbers = read_single(flat, Column(name=column.name, role="number", reason=""))
-    matrix[lengths > 0] = numbers.to_numpy().reshape(-1, width)
+        numbers = read_column(flat, Column(name=column.name, role="number", reason=""), None, 0)
+    assert isinstance(numbers, Numbers)
+    matrix[lengths > 0] = numbers.values.reshape(-1, width)
     return Numbers(matrix)
 
 

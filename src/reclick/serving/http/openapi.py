@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
 from reclick.data.requests import RequestEncoder
+from reclick.data.requests.encoding import OF_THE_CONTEXT
 from reclick.data.requests.histories import event_columns
 from reclick.data.schema import ENTITIES, Column
 from reclick.serving.http.bodies import PredictRequest, RankRequest
@@ -45,7 +46,7 @@ def document(app: FastAPI, service: Service) -> Json:
         properties = {name: _value(column, settings.max_list) for name, column in names.items()}
         return {"type": "object", "properties": properties, "required": [*dict.fromkeys(needed)]}
 
-    varying = {n: c for n, c in columns.items() if c.role not in ("user", "time", "group")}
+    varying = {n: c for n, c in columns.items() if c.role not in OF_THE_CONTEXT}
     schemas = {"Row": record(columns, required), "Context": record(columns, [])}
     schemas["Candidate"] = record(varying, [])
     predict, rank = PredictRequest.model_json_schema(), RankRequest.model_json_schema()
@@ -89,6 +90,7 @@ def _value(column: Column, longest: int) -> Json:
     shapes: dict[str, tuple[str, Json]] = {
         "number": ("A number.", {"type": _NUMBER}),
         "time": ("Unix seconds or milliseconds, or ISO 8601.", {"type": _NUMBER}),
+        "ignored": ("The time of day, as in 18:30:00.", {"type": ["string", "null"]}),
         "group": ("The rows of one group share its earliest time.", {"type": _ID}),
         "list": (
             "IDs, oldest first." if column.history_of else "IDs.",

@@ -1,0 +1,60 @@
+"""The usual ways to write a value, read without the many calls that other spellings need.
+
+Those calls cost a request more than its network does. The result is what `typed_column` gives.
+"""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from reclick.data.cells import MISSING
+from reclick.data.columns import NO_TIME, Coded, Numbers
+from reclick.data.schema import Column
+
+_PLAIN_TEXT = re.compile(r"[0-9A-Za-z_-]*")
+_WORDS = frozenset(word.lower() for word in (*MISSING, "true", "false"))
+_ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0-5]\d)?", re.ASCII)
+_SECONDS, _MILLISECONDS = range(10**9, 4 * 10**9), range(10**12, 4 * 10**12)
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+
+def read_usual(
+    values: list[Any], column: Column, time_format: str | None
+) -> Coded | Numbers | None:
+    """None if any value is written in another way."""
+    kinds = set(map(type, values)) - {type(None)}
+    try:
+        if column.role == "time":
+            return None if time_format else Numbers(np.array([*map(_time, values)], np.int64))
+        if column.role == "number":
+            return Numbers(np.array(values, np.float64)) if kinds <= {int, float} else None
+        return _ids(values, column, str in kinds) if kinds in ({int}, {str}) else None
+    except (OverflowError, ValueError):
+        return None
+
+
+def _ids(values: list[Any], column: Column, are_text: bool) -> Coded | None:
+    keys = sorted(set(values) - {None})
+    if are_text and not (
+        _PLAIN_TEXT.fullmatch("".join(keys))
+        and _WORDS.isdisjoint(map(str.lower, keys))
+        and set(column.missing).isdisjoint(keys)
+    ):
+        return None
+    places = dict(zip(keys, range(len(keys)), strict=True)) | {None: -1}
+    codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
+    return Coded(codes, pl.Series("id", keys if are_text else np.array(keys, np.int64)))
+
+
+def _time(value: Any) -> int:
+    if value is None:
+        return NO_TIME
+    if type(value) is int and (value in _SECONDS or value in _MILLISECONDS):
+        return value * (1_000_000 if value in _SECONDS else 1000)
+    if type(value) is str and _ISO.fullmatch(value):
+        moment = datetime.fromisoformat(value)
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MICROSECOND
+    raise ValueError(value)
