@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from reclick.config import Config
-from reclick.errors import InputError, Interrupted
+from reclick.errors import InputError, Interrupted, ReclickError
 from reclick.model import folder
 from reclick.model.calibration import Calibration
 from reclick.model.parts import Snapshot
@@ -129,6 +129,11 @@ class Checkpoints:
         before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if on_main}
         try:
             yield
+        except RuntimeError as error:
+            if self._ranks.is_job and not isinstance(error, ReclickError):
+                # A rank is gone, and torchrun's SIGTERM would end this one before it has said so.
+                before.pop(signal.SIGTERM, None)
+            raise
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
