@@ -12,7 +12,6 @@ from reclick.data.samples import Samples
 from reclick.embeddings import Bank
 from reclick.errors import TrainingError
 from reclick.model.parts import Parts
-from reclick.networks.precision import mixed_precision
 from reclick.ranks.shares import Share, SharedFeed
 from reclick.training.optimizer import Adam
 from reclick.training.replicas import ReplicatedAdam
@@ -43,8 +42,6 @@ class Trainer:
         negatives, loss = self.parts.pipeline.settings.negatives, self.parts.loss
         seed, draw = self.settings.seed, plan.epoch if negatives.redraw else 0
         rows = len(samples) * (1 if samples.sampler is None else 1 + negatives.count)
-        with mixed_precision(self.parts.settings.precision, self.parts.device):
-            share_lists = self.parts.networks[0].shares_lists
         ranks = self.parts.ranks
         return (partial(SharedFeed, ranks=ranks) if ranks.is_job else Feed)(
             samples,
@@ -53,7 +50,7 @@ class Trainer:
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
             negatives_seed=[seed, _Stream.NEGATIVES, plan.period, draw],
             order_seed=[seed, _Stream.BATCHES, plan.epoch],
-            share_lists=share_lists,
+            share_lists=self.parts.networks[0].pools_every_list,
         )
 
     def start(self, plan: Pass, feed: Feed) -> bool:
