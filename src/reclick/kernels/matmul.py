@@ -18,6 +18,7 @@ from reclick.kernels.lanes import (
     stack_space,
     store,
 )
+from reclick.kernels.rows import set_row
 
 Matrix: TypeAlias = tuple[int, int]
 """An address, and the bytes from one row to the next."""
@@ -28,9 +29,11 @@ NO_FLOOR = float("-inf")
 
 _ROWS = 6
 """Six rows of two vectors fill twelve of AVX2's sixteen registers."""
-_DEPTH = 4096 // (2 * LANES)
+_PAIR = 2 * LANES
 _FIRST_LEVEL_CACHE = 32_768
-_panel = stack_space(_DEPTH * 2 * LANES)
+_DEPTH, _PACKED = 256, 49_152
+"""The most rows and the most numbers of b that are packed at once, to stay in the second level."""
+_packed_b, _packed_a = stack_space(_PACKED), stack_space(_DEPTH * LANES)
 
 
 @helper
@@ -42,60 +45,83 @@ def multiply(
     `start` may be `out`, one row with a stride of 0, or the address 0 for zeros.
     """
     rows, depth, columns = shape
-    panel, pieces = _panel(), max(-(-depth // _DEPTH), 1)
-    # Rows of b that lie far apart would evict each other.
-    packs = rows > 4 * _ROWS and depth * b[1] > _FIRST_LEVEL_CACHE
+    paired = columns - columns % _PAIR
+    if rows > 4 * _ROWS and depth * b[1] > _FIRST_LEVEL_CACHE and paired > 4 * _PAIR:
+        _in_packed_pieces(out, start, a, b, (rows, depth, paired), floor)
+    else:
+        for at in range(0, paired, _PAIR):
+            for row in range(0, rows, _ROWS):
+                strip = a[0] + row * a[1], a[1], a[2]
+                places = _moved(out, row, at), _moved(start, row, at)
+                _two_vectors(*places, strip, _moved(b, 0, at), rows - row, depth, floor)
+    for at in range(paired, columns, LANES):
+        for row in range(0, rows, _ROWS):
+            strip = a[0] + row * a[1], a[1], a[2]
+            places = _moved(out, row, at), _moved(start, row, at)
+            _one_vector(*places, strip, _moved(b, 0, at), rows - row, depth, floor, columns - at)
+
+
+@helper
+def _in_packed_pieces(
+    out: Matrix, start: Matrix, a: Strided, b: Matrix, shape: tuple[int, int, int], floor: float
+) -> None:
+    """Rows of a large b lie far apart, and would evict each other, so its pieces are copied."""
+    (rows, depth, columns), packed, packed_strip = shape, _packed_b(), _packed_a()
+    pieces = -(-depth // _DEPTH)
     for piece in range(pieces):
         first = depth * piece // pieces
         deep = depth * (piece + 1) // pieces - first
-        source = out if piece else start
-        lowest = floor if piece == pieces - 1 else NO_FLOOR
-        column = 0
-        while column < columns:
-            count = 2 * LANES if columns - column >= 2 * LANES else min(columns - column, LANES)
-            right = b[0] + first * b[1] + column * FLOAT, b[1]
-            if packs and count > LANES:
-                for k in range(deep):
-                    store(panel + 2 * k * VECTOR, LANES, load(right[0] + k * b[1], LANES))
-                    second = load(right[0] + k * b[1] + VECTOR, LANES)
-                    store(panel + (2 * k + 1) * VECTOR, LANES, second)
-                right = panel, 2 * VECTOR
-            target = out[0] + column * FLOAT, out[1]
-            added = (source[0] + column * FLOAT if source[0] else 0), source[1]
-            left = a[0] + first * a[2], a[1], a[2]
-            if count > LANES:
-                _two_vectors(target, added, left, right, rows, deep, lowest)
-            else:
-                _one_vector(target, added, left, right, rows, deep, lowest, count)
-            column += count
+        source, lowest = out if piece else start, floor if piece == pieces - 1 else NO_FLOOR
+        pairs = columns // _PAIR
+        runs = -(-pairs // (_PACKED // deep // _PAIR))
+        for run in range(runs):
+            begin, end = pairs * run // runs * _PAIR, pairs * (run + 1) // runs * _PAIR
+            for k in range(deep):
+                for at in range(begin, end, _PAIR):
+                    target = packed + ((at - begin) * deep + k * _PAIR) * FLOAT
+                    set_row(target, _moved(b, first + k, at)[0], _PAIR, 1)
+            for row in range(0, rows, _ROWS):
+                strip = a[0] + row * a[1] + first * a[2], a[1], a[2]
+                if a[1] == FLOAT and row + LANES <= rows:
+                    for k in range(deep):
+                        store(packed_strip + k * VECTOR, LANES, load(strip[0] + k * a[2], LANES))
+                    strip = packed_strip, a[1], VECTOR
+                for at in range(begin, end, _PAIR):
+                    panel = packed + (at - begin) * deep * FLOAT, 2 * VECTOR
+                    places = _moved(out, row, at), _moved(source, row, at)
+                    _two_vectors(*places, strip, panel, rows - row, deep, lowest)
 
 
-@helper
+@inlined
+def _moved(matrix: Matrix, row: int, column: int) -> Matrix:
+    return matrix[0] + row * matrix[1] + column * FLOAT if matrix[0] else 0, matrix[1]
+
+
+@inlined
 def _two_vectors(
     out: Matrix, start: Matrix, a: Strided, b: Matrix, rows: int, depth: int, floor: float
 ) -> None:
-    for row in range(0, rows, _ROWS):
-        p0, p1, p2, p3, p4, p5 = _row_addresses(a, row, rows)
-        l0 = l1 = l2 = l3 = l4 = l5 = r0 = r1 = r2 = r3 = r4 = r5 = splat(0)
-        for k in range(depth):
-            left, right = load(b[0] + k * b[1], LANES), load(b[0] + k * b[1] + VECTOR, LANES)
-            x = splat(peek(p0 + k * a[2]))
-            l0, r0 = l0 + x * left, r0 + x * right
-            x = splat(peek(p1 + k * a[2]))
-            l1, r1 = l1 + x * left, r1 + x * right
-            x = splat(peek(p2 + k * a[2]))
-            l2, r2 = l2 + x * left, r2 + x * right
-            x = splat(peek(p3 + k * a[2]))
-            l3, r3 = l3 + x * left, r3 + x * right
-            x = splat(peek(p4 + k * a[2]))
-            l4, r4 = l4 + x * left, r4 + x * right
-            x = splat(peek(p5 + k * a[2]))
-            l5, r5 = l5 + x * left, r5 + x * right
-        _finish(out, start, row, rows, 0, LANES, floor, (l0, l1, l2, l3, l4, l5))
-        _finish(out, start, row, rows, VECTOR, LANES, floor, (r0, r1, r2, r3, r4, r5))
+    p0, p1, p2, p3, p4, p5 = _row_addresses(a, rows)
+    l0 = l1 = l2 = l3 = l4 = l5 = r0 = r1 = r2 = r3 = r4 = r5 = splat(0)
+    for k in range(depth):
+        left, right = load(b[0] + k * b[1], LANES), load(b[0] + k * b[1] + VECTOR, LANES)
+        x = splat(peek(p0 + k * a[2]))
+        l0, r0 = l0 + x * left, r0 + x * right
+        x = splat(peek(p1 + k * a[2]))
+        l1, r1 = l1 + x * left, r1 + x * right
+        x = splat(peek(p2 + k * a[2]))
+        l2, r2 = l2 + x * left, r2 + x * right
+        x = splat(peek(p3 + k * a[2]))
+        l3, r3 = l3 + x * left, r3 + x * right
+        x = splat(peek(p4 + k * a[2]))
+        l4, r4 = l4 + x * left, r4 + x * right
+        x = splat(peek(p5 + k * a[2]))
+        l5, r5 = l5 + x * left, r5 + x * right
+    _finish(out, start, rows, 0, LANES, floor, (l0, l1, l2, l3, l4, l5))
+    _finish(out, start, rows, VECTOR, LANES, floor, (r0, r1, r2, r3, r4, r5))
 
 
-@helper
+@inlined
 def _one_vector(
     out: Matrix,
     start: Matrix,
@@ -106,21 +132,20 @@ def _one_vector(
     floor: float,
     count: int,
 ) -> None:
-    for row in range(0, rows, _ROWS):
-        p0, p1, p2, p3, p4, p5 = _row_addresses(a, row, rows)
-        s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
-        for k in range(depth):
-            right, at = load(b[0] + k * b[1], count), k * a[2]
-            s0, s1 = s0 + splat(peek(p0 + at)) * right, s1 + splat(peek(p1 + at)) * right
-            s2, s3 = s2 + splat(peek(p2 + at)) * right, s3 + splat(peek(p3 + at)) * right
-            s4, s5 = s4 + splat(peek(p4 + at)) * right, s5 + splat(peek(p5 + at)) * right
-        _finish(out, start, row, rows, 0, count, floor, (s0, s1, s2, s3, s4, s5))
+    p0, p1, p2, p3, p4, p5 = _row_addresses(a, rows)
+    s0 = s1 = s2 = s3 = s4 = s5 = splat(0)
+    for k in range(depth):
+        right, at = load(b[0] + k * b[1], count), k * a[2]
+        s0, s1 = s0 + splat(peek(p0 + at)) * right, s1 + splat(peek(p1 + at)) * right
+        s2, s3 = s2 + splat(peek(p2 + at)) * right, s3 + splat(peek(p3 + at)) * right
+        s4, s5 = s4 + splat(peek(p4 + at)) * right, s5 + splat(peek(p5 + at)) * right
+    _finish(out, start, rows, 0, count, floor, (s0, s1, s2, s3, s4, s5))
 
 
 @inlined
-def _row_addresses(a: Strided, row: int, rows: int) -> tuple[int, ...]:
+def _row_addresses(a: Strided, rows: int) -> tuple[int, ...]:
     """Past the end, the last row stands in, and its results are dropped."""
-    first, last, step = a[0] + row * a[1], a[0] + (rows - 1) * a[1], a[1]
+    first, last, step = a[0], a[0] + (rows - 1) * a[1], a[1]
     return (
         first,
         min(first + step, last),
@@ -133,11 +158,11 @@ def _row_addresses(a: Strided, row: int, rows: int) -> tuple[int, ...]:
 
 @inlined
 def _finish(
-    out: Matrix, start: Matrix, row: int, rows: int, at: int, count: int, floor: float, sums: Any
+    out: Matrix, start: Matrix, rows: int, at: int, count: int, floor: float, sums: Any
 ) -> None:
     for i in range(_ROWS):
-        if row + i < rows:
+        if i < rows:
             value = sums[i]
             if start[0]:
-                value += load(start[0] + (row + i) * start[1] + at, count)
-            store(out[0] + (row + i) * out[1] + at, count, at_least(value, splat(floor)))
+                value += load(start[0] + i * start[1] + at, count)
+            store(out[0] + i * out[1] + at, count, at_least(value, splat(floor)))
