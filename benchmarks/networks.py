@@ -1,4 +1,4 @@
-"""Rows per second of all ten networks, in whole passes on the workload of speed.py.
+"""Rows per second of all ten networks, in whole passes on workload H of speed.py.
 
     python benchmarks/networks.py
 
@@ -10,8 +10,8 @@ that padding would give them all. A network that spends nothing on padding is we
 import argparse
 
 import torch
+from passes import Passes, median_seconds
 from reporting import header, row
-from speed import median_seconds, reclick_pass
 from workloads import LONGEST_HISTORY, with_histories
 
 from reclick.networks import NETWORKS
@@ -26,9 +26,9 @@ def main() -> None:
     header("network", "rows/s", "against dnn", "time against full histories")
     rates = {}
     for network in NETWORKS:
-        runs = {"ragged": reclick_pass(network, ragged, "direct")}
+        runs = {"ragged": Passes(network, ragged, "direct").train}
         if network in ("dien", "mimn"):
-            runs["full"] = reclick_pass(network, full, "direct")
+            runs["full"] = Passes(network, full, "direct").train
         seconds = median_seconds(runs, repeats=1)
         rates[network] = arguments.rows / seconds["ragged"]
         share = f"{seconds['ragged'] / seconds['full']:.2f}" if "full" in seconds else ""

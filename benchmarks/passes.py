@@ -3,7 +3,7 @@
 import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 from workloads import Workload, with_fields, with_histories
@@ -44,9 +44,16 @@ class Passes:
 
     def train(self, steps: int | None = None) -> None:
         """A whole pass, with its reset, shuffle, batches and closing sweep; or its first steps."""
+        self.take(self.started(), steps)
+
+    def started(self) -> Iterator[object]:
         feed = self.trainer.feed(plan := next(self.plans), self.samples)
         self.reset_seconds = seconds_of(lambda: self.trainer.start(plan, feed))
-        for _ in itertools.islice(self.trainer.steps(plan, feed), steps):
+        return self.trainer.steps(plan, feed)
+
+    @staticmethod
+    def take(steps: Iterator[object], count: int | None) -> None:
+        for _ in itertools.islice(steps, count):
             pass
 
     def predict(self) -> None:

@@ -1,52 +1,35 @@
-"""The baseline: DNN and DIN as one writes them in plain PyTorch, at its best settings.
+"""The baseline: DNN, DIN and DeepFM as one writes them in plain PyTorch, with sparse tables.
 
 Histories are padded ahead of time and outside the clock, gradients of the tables are sparse, and
 padding sends none. The layers are those that reclick runs in the same benchmark.
 """
 
+from itertools import pairwise
+
 import numpy as np
 import torch
+from passes import DIM, batch_size_of
 from torch import Tensor, nn
-from workloads import LONGEST_HISTORY, SIZES
-
-from reclick.data.samples import Samples
+from workloads import FIELDS, SIZES
 
 
-def padded(samples: Samples) -> dict[str, Tensor]:
-    batch = samples.batch(np.arange(len(samples)))
-    tensors = {"label": torch.from_numpy(batch.labels)}
-    for name, (values, offsets) in batch.ids.items():
-        if offsets is not None:
-            matrix = np.zeros((batch.size, LONGEST_HISTORY), np.int32)
-            matrix[np.arange(LONGEST_HISTORY) < np.diff(offsets)[:, None]] = values
-            values = matrix
-        tensors[name] = torch.from_numpy(values).long()
-    return tensors
+def _mlp(*widths: int) -> nn.Module:
+    layers = [m for pair in pairwise(widths) for m in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+    return nn.Sequential(*layers, nn.Linear(widths[-1], 1))
 
 
-def _mlp(inputs: int, first: int, second: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Linear(inputs, first),
-        nn.ReLU(inplace=True),
-        nn.Linear(first, second),
-        nn.ReLU(inplace=True),
-        nn.Linear(second, 1),
-    )
+def _table(rows: int, width: int) -> nn.Embedding:
+    table = nn.Embedding(rows + 1, width, padding_idx=0, sparse=True)
+    nn.init.uniform_(table.weight[1:], -0.01, 0.01)
+    return table
 
 
-class PlainModel(nn.Module):
-    def __init__(self, attention: bool, dim: int) -> None:
+class WithHistories(nn.Module):
+    def __init__(self, attention: bool) -> None:
         super().__init__()
-        self.tables = nn.ModuleDict(
-            {
-                n: nn.Embedding(size + 1, dim, padding_idx=0, sparse=True)
-                for n, size in SIZES.items()
-            }
-        )
-        for table in self.tables.values():
-            nn.init.uniform_(table.weight[1:], -0.01, 0.01)
-        self.scorer = _mlp(8 * dim, 80, 40) if attention else None
-        self.head = _mlp((9 if attention else 7) * dim, 200, 80)
+        self.tables = nn.ModuleDict({name: _table(size, DIM) for name, size in SIZES.items()})
+        self.scorer = _mlp(8 * DIM, 80, 40) if attention else None
+        self.head = _mlp((9 if attention else 7) * DIM, 200, 80)
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         names = ("item", "category")
@@ -62,17 +45,40 @@ class PlainModel(nn.Module):
         return self.head(torch.cat(blocks, dim=1))
 
 
+class DeepFM(nn.Module):
+    """All the fields lie in one table, which is faster than a table each."""
+
+    def __init__(self, sizes: np.ndarray) -> None:
+        super().__init__()
+        self.register_buffer("firsts", torch.from_numpy(sizes.cumsum() - sizes))
+        self.table, self.first_order = _table(sizes.sum(), DIM), _table(sizes.sum(), 1)
+        self.deep = _mlp(FIELDS * DIM, 400, 400, 400)
+
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        ids = batch["fields"] + self.firsts
+        fields = self.table(ids)
+        pairs = (fields.sum(dim=1).square() - fields.square().sum(dim=1)).sum(dim=1, keepdim=True)
+        return self.first_order(ids).sum(dim=1) + pairs / 2 + self.deep(fields.flatten(1))
+
+
 class PlainTrainer:
-    def __init__(self, network: str, samples: Samples, dim: int, batch_size: int) -> None:
-        self.model = PlainModel(attention=network == "din", dim=dim)
+    def __init__(self, network: str, arrays: dict[str, np.ndarray], device: str) -> None:
+        model = DeepFM(arrays["sizes"]) if network == "deepfm" else WithHistories(network == "din")
+        self.model = model.to(device)
         self.optimizer = torch.optim.Adagrad(self.model.parameters(), lr=0.01)
-        self.tensors = padded(samples)
-        self.batch_size = batch_size
+        self.labels = torch.from_numpy(arrays["labels"])[:, None].to(device)
+        self.ids = {
+            name: torch.from_numpy(values).long().to(device)
+            for name, values in arrays.items()
+            if name != "labels" and not name.startswith("sizes")
+        }
+        self.batch_size = batch_size_of(network)
 
     def run_pass(self) -> None:
-        for rows in torch.randperm(len(self.tensors["label"])).split(self.batch_size):
-            batch = {name: tensor[rows] for name, tensor in self.tensors.items()}
-            loss = nn.functional.binary_cross_entropy_with_logits(self.model(batch), batch["label"])
+        order = torch.randperm(len(self.labels), device=self.labels.device)
+        for rows in order.split(self.batch_size):
+            logits = self.model({name: ids[rows] for name, ids in self.ids.items()})
+            loss = nn.functional.binary_cross_entropy_with_logits(logits, self.labels[rows])
             self.optimizer.zero_grad()
             loss.backward()
             with torch.sparse.check_sparse_tensor_invariants(False):

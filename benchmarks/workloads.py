@@ -24,6 +24,11 @@ class Workload:
     samples: Samples
     sizes: dict[str, int]
 
+    @property
+    def bytes_of_rows(self) -> int:
+        columns = self.samples.by_row.values()
+        return sum((each.values if isinstance(each, Slices) else each).nbytes for each in columns)
+
 
 def with_histories(rows: int, shortest: int = 1, sizes: dict[str, int] = SIZES) -> Workload:
     """Encoded rows of a user, an item and its category, with up to 100 past ones of each."""
@@ -77,9 +82,9 @@ def _workload(schema: Schema, sizes: dict[str, int], samples: Samples) -> Worklo
     return Workload(Pipeline(schema, DataSettings(), encoder, {}, None), samples, sizes)
 
 
-def padded(workload: Workload, rows: int) -> dict[str, NDArray]:
-    """The first rows as the peers take them: histories are filled up with 0 on the right."""
-    batch = workload.samples.batch(np.arange(rows))
+def padded(workload: Workload) -> dict[str, NDArray]:
+    """The rows as the peers take them: histories are filled up with 0 on the right."""
+    batch = workload.samples.batch(np.arange(rows := len(workload.samples)))
     arrays = {"labels": batch.labels[:, 0]}
     if "user" not in workload.sizes:
         fields = np.stack([batch.ids[name].values for name in workload.sizes], axis=1)
@@ -95,5 +100,11 @@ def padded(workload: Workload, rows: int) -> dict[str, NDArray]:
 
 def _skewed(size: int, count: int, random: np.random.Generator) -> NDArray[np.int32]:
     """IDs from 1 to `size`, the r-th commonest with a chance near r ** -0.8, in no order."""
-    ranks = (size * random.random(count) ** 5).astype(np.int64)
-    return (random.permutation(size)[ranks] + 1).astype(np.int32)
+    names, ids = (
+        random.permutation(np.arange(1, size + 1, dtype=np.int32)),
+        np.empty(count, np.int32),
+    )
+    # In pieces, so that making the rows does not set the peak of memory.
+    for piece in np.array_split(ids, count // 2**20 + 1):
+        piece[:] = names[(size * random.random(len(piece)) ** 5).astype(np.int64)]
+    return ids

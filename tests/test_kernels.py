@@ -6,12 +6,15 @@ import threading
 import numpy as np
 import pytest
 import torch
+from test_banks import all_lookups, batch_of, fresh, random_batch, train_step
 from torch.testing import assert_close
 
 from reclick.data.ragged import Ids
+from reclick.embeddings import Field, Lookup, NumbaBank, TorchBank
 from reclick.kernels import threads
 from reclick.kernels.mlp import fused_mlp
 from reclick.kernels.updates import draw_uniform
+from reclick.networks.deepfm import pair_sum
 from reclick.networks.din import DINSettings, WeightedTokens
 from reclick.networks.layers import MLPSettings, plain_layers
 
@@ -135,3 +138,23 @@ def test_uniform_draws_are_even_and_unrelated():
     assert np.histogram(first, 16, (-1, 1))[0] == pytest.approx(len(first) / 16, rel=0.03)
     between = np.corrcoef([first[:-16], second[:-16], first[1:-15], first[16:]])
     assert np.abs(between - np.eye(4)).max() < 0.01
+
+
+def test_the_fused_pair_sum_equals_the_formula():
+    def run(_, fields):
+        return pair_sum(fields)
+
+    assert_same_values_and_gradients(torch.nn.Identity(), run, run, torch.randn(9, 5, 3))
+
+
+@pytest.mark.parametrize("width", [1, 16, 40])
+@pytest.mark.parametrize("optimizer", ["rowwise-adagrad", "adam"])
+def test_a_bank_gives_the_reference_on_any_number_of_threads(thread_count, width, optimizer):
+    lookups, random = all_lookups(width), np.random.default_rng(0)
+    lookups["users"] = Lookup((Field("friends", "user"),), width, "sqrt")
+    banks = [fresh(kind, lookups, optimizer=optimizer) for kind in (NumbaBank, TorchBank)]
+    for step in range(3):
+        friends = Ids(random.integers(5000, size=640, dtype=np.int32), np.arange(0, 641, 10))
+        batch = batch_of(**random_batch(random).ids, friends=friends)
+        assert_close(*(train_step(b, lookups, batch, step)[0] for b in banks), rtol=1e-4, atol=1e-4)
+    assert_close(*(bank.state_dict() for bank in banks), rtol=1e-4, atol=1e-4)

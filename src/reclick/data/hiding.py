@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.data.encoder import UNKNOWN
+from reclick.data.kernels import Array, mix
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Batch
+from reclick.jit import kernel
 
 # An ID seen n times is hidden with chance _RARITY / (_RARITY + n), or at the floor if that is more.
 # New IDs resemble rare ones, so those teach the unknown row the most.
@@ -18,6 +20,7 @@ _RARITY = 0.25
 class Hider:
     chances: dict[str, NDArray[np.float32]]
     """For each column, the chance that each row of its table is hidden."""
+    most: float
 
     @classmethod
     def of(cls, pipeline: Pipeline, floor: float) -> "Hider":
@@ -28,15 +31,32 @@ class Hider:
                 continue
             chance = np.full(encoder.sizes[column.name], floor, np.float32)
             if vocabulary := encoder.vocabularies.get(column.name):
-                counts = vocabulary.frame["count"].to_numpy()
+                counts = vocabulary.frame["count"].to_numpy().astype(np.float32)
                 chance[1:] = np.maximum(floor, _RARITY / (_RARITY + counts))
             chances[column.name] = chance
-        return cls(chances)
+        return cls(chances, max((float(each.max()) for each in chances.values()), default=0.0))
 
     def hide(self, batch: Batch, random: np.random.Generator) -> Batch:
-        ids = dict(batch.ids)
-        for name, chance in sorted(self.chances.items()):
-            values = ids[name].values
-            hidden = random.random(len(values), np.float32) < chance[values]
-            ids[name] = ids[name]._replace(values=np.where(hidden, np.int32(UNKNOWN), values))
+        ids, seeds = (
+            dict(batch.ids),
+            random.integers(2**63, size=len(self.chances), dtype=np.uint64),
+        )
+        for (name, chance), seed in zip(sorted(self.chances.items()), seeds, strict=True):
+            ids[name] = ids[name]._replace(
+                values=_hidden(ids[name].values, chance, self.most, seed)
+            )
         return replace(batch, ids=ids)
+
+
+@kernel
+def _hidden(values: Array, chance: Array, most: float, seed: np.uint64) -> Array:
+    """A chance lies far off in memory, so it is read only for the draws below the `most` of all."""
+    draws, places, count = np.empty(len(values)), np.empty(len(values), np.uint32), 0
+    for at in range(len(values)):
+        draws[count], places[count] = (mix(seed + np.uint64(at)) >> np.uint64(11)) * 2.0**-53, at
+        count += draws[count] < most
+    result = values.copy()
+    for at in range(count):
+        if draws[at] < chance[values[places[at]]]:
+            result[places[at]] = UNKNOWN
+    return result

@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.jit import kernel
+from reclick.kernels.lanes import prefetch
 
 Array = NDArray[Any]
+
+_AHEAD = 6
 
 
 @kernel
@@ -18,9 +21,13 @@ def pack_slices(values: Array, starts: Array, stops: Array) -> tuple[Array, Arra
         offsets[row + 1] = offsets[row] + stops[row] - starts[row]
     packed = np.empty(offsets[-1], values.dtype)
     for row in range(len(starts)):
-        source, target = values[starts[row] : stops[row]], packed[offsets[row] :]
-        for at in range(len(source)):
-            target[at] = source[at]
+        # Slices lie scattered over the log, so ask for one that comes a little later.
+        later = min(row + _AHEAD, len(starts) - 1)
+        for ahead in range(starts[later], min(stops[later], starts[later] + 128), 16):
+            prefetch(np.int64(values.ctypes.data) + ahead * values.strides[0])
+        source, target = np.uint64(starts[row]), np.uint64(offsets[row])
+        for at in range(np.uint64(max(stops[row] - starts[row], 0))):
+            packed[target + at] = values[source + at]
     return packed, offsets
 
 
@@ -43,3 +50,12 @@ def hash_slices(values: Array, offsets: Array) -> Array:
             state = (state ^ np.uint64(values[at])) * np.uint64(0x100000001B3)
         hashes[row] = state
     return hashes
+
+
+@kernel
+def mix(state: np.uint64) -> np.uint64:
+    """SplitMix64."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))

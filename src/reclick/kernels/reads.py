@@ -22,6 +22,8 @@ TABLE, WIDTH, IDS, TOKENS, ANSWER, STRIDE, ROWS, STARTS, STOPS, HALVES = range(1
 """Addresses and counts. `STARTS` is 0 unless it pools, by the length to the power `HALVES` / 2."""
 
 AHEAD = 32
+USUAL_WIDTH = 16
+"""Inner loops get a copy for this width, in which it is a constant."""
 _GOLDEN_RATIO = 2654435761
 
 
@@ -30,24 +32,27 @@ def answer(reads: Reads, share: int, shares: int) -> None:
     """Write one of `shares` runs of rows of every answer."""
     for at in range(len(reads)):
         first, end = reads[at, ROWS] * share // shares, reads[at, ROWS] * (share + 1) // shares
-        if reads[at, STARTS]:
-            _pool(reads[at], first, end)
+        if reads[at, WIDTH] == USUAL_WIDTH:
+            _answer(reads[at], first, end, USUAL_WIDTH)
         else:
-            _gather(reads[at], first, end)
+            _answer(reads[at], first, end, reads[at, WIDTH])
 
 
-@helper
-def _gather(read: Array, first: int, end: int) -> None:
-    table, width, ids, out, stride = read[TABLE], read[WIDTH], read[IDS], read[ANSWER], read[STRIDE]
+@inlined
+def _answer(read: Array, first: int, end: int, width: int) -> None:
+    if read[STARTS]:
+        _pool(read, first, end, width)
+        return
+    table, ids, out, stride = read[TABLE], read[IDS], read[ANSWER], read[STRIDE]
     for token in range(first, end):
         prefetch(table + peek_id(ids, min(token + AHEAD, end - 1)) * width * FLOAT)
         set_row(out + token * stride, table + peek_id(ids, token) * width * FLOAT, width, 1)
 
 
-@helper
-def _pool(read: Array, first: int, end: int) -> None:
+@inlined
+def _pool(read: Array, first: int, end: int, width: int) -> None:
     """A list that is the same slice as the one before is copied from it."""
-    table, width, ids, stride = read[TABLE], read[WIDTH], read[IDS], read[STRIDE]
+    table, ids, stride = read[TABLE], read[IDS], read[STRIDE]
     last, size, start, stop = read[TOKENS] - 1, width * FLOAT, -1, -1
     for row in range(first, end):
         before, out = (start, stop), read[ANSWER] + row * stride
@@ -93,10 +98,19 @@ def add_up(
         free += reads[at, ROWS] * width * FLOAT if reads[at, STARTS] else 0
     rows = _number(ids[:count], table_rows)
     clear_row(free, len(rows) * width)
-    for token in range(count):
-        prefetch(free + ids[min(token + AHEAD, count - 1)] * width * FLOAT)
-        add_row(free + ids[token] * width * FLOAT, sources[token], width, 1)
+    if width == USUAL_WIDTH:
+        _add(free, ids[:count], sources, USUAL_WIDTH)
+    else:
+        _add(free, ids[:count], sources, width)
     return rows, free
+
+
+@inlined
+def _add(totals: int, places: Array, sources: Array, width: int) -> None:
+    last, size, at = len(places) - 1, width * FLOAT, address(places)
+    for token in range(len(places)):
+        prefetch(totals + peek_id(at, min(token + AHEAD, last)) * size)
+        add_row(totals + peek_id(at, token) * size, sources[token], width, 1)
 
 
 @helper
@@ -104,16 +118,18 @@ def _collect(
     read: Array, shard: int, shards: int, ids: Array, sources: Array, count: int, room: int
 ) -> int:
     """Append the shard's tokens, with their gradients' addresses. `shards` is a power of two."""
-    given, width, stride, rows = read[IDS], read[WIDTH], read[STRIDE], read[ROWS]
+    given, width, rows = read[IDS], read[WIDTH], read[ROWS]
+    answer, stride = read[ANSWER], read[STRIDE]
+    free = np.uint64(count)
     if not read[STARTS]:
         for token in range(rows):
             row = peek_id(given, token)
-            ids[count], sources[count] = row, read[ANSWER] + token * stride
-            count += _is_in(row, shard, shards)
-        return count
+            ids[free], sources[free] = row, answer + token * stride
+            free += _is_in(row, shard, shards)
+        return np.int64(free)  # type: ignore[return-value]
     start = stop = -1
     for sample in range(rows):
-        before, gradient = (start, stop), read[ANSWER] + sample * stride
+        before, gradient = (start, stop), answer + sample * stride
         start, stop = peek_index(read[STARTS], sample), peek_index(read[STOPS], sample)
         share = _share(stop - start, read[HALVES])
         if before == (start, stop):
@@ -122,16 +138,16 @@ def _collect(
         set_row(room, gradient, width, share)
         for token in range(start, stop):
             row = peek_id(given, token)
-            ids[count], sources[count] = row, room
-            count += _is_in(row, shard, shards)
+            ids[free], sources[free] = row, room
+            free += _is_in(row, shard, shards)
         room += width * FLOAT
-    return count
+    return np.int64(free)  # type: ignore[return-value]
 
 
 @inlined
-def _is_in(row: int, shard: int, shards: int) -> bool:
+def _is_in(row: int, shard: int, shards: int) -> np.uint64:
     """By runs of rows, so that no two threads write to one cache line."""
-    return (row >> 6) & (shards - 1) == shard
+    return np.uint64((row >> 6) & (shards - 1) == shard)
 
 
 @helper
@@ -144,9 +160,10 @@ def _number(ids: Array, table_rows: int) -> Array:
     factor, shift = (1, 0) if table_rows <= len(slots) else (_GOLDEN_RATIO, 32 - bits)
     mask, count = len(slots) - 1, 0
     for token in range(len(ids)):
-        row = ids[token]
+        row, later = ids[token], peek_id(address(ids), min(token + AHEAD, len(ids) - 1))
+        prefetch(address(slots) + ((later * factor >> shift) & mask) * 4)
         # With the ID already in the next free place, a new one needs no branch of its own.
-        slot, rows[count] = np.uint64((row * factor >> shift) & mask), row
+        slot, rows[np.uint32(count)] = np.uint64((row * factor >> shift) & mask), row
         place = min(np.uint32(slots[slot]), np.uint32(count))
         while rows[place] != row:
             slot = np.uint64((np.int64(slot) + 1) & mask)

@@ -5,10 +5,14 @@ from itertools import accumulate
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from reclick.jit import kernel
 from reclick.kernels.lanes import FLOAT
 from reclick.kernels.layers import Plan
+
+Array = NDArray[np.float32]
 
 _LINE = 16
 """The numbers in a cache line."""
@@ -37,7 +41,7 @@ class Stack:
         """`parameters` are each layer's weights, (outputs, inputs), and its bias."""
         self._parameters = [each.contiguous() for each in parameters]
         self._weights, self._biases = self._parameters[::2], self._parameters[1::2]
-        self._transposed = [each.T.contiguous() for each in self._weights]
+        self._transposed = [transposed(each) for each in self._weights]
         self._columns = _starts([len(each) for each in self._weights[:-1]])
         self._places = _starts([each.numel() for each in parameters])
         self.outputs = len(self._weights[-1])
@@ -73,6 +77,22 @@ class Stack:
             total[place : place + each.numel()].view(each.shape)
             for each, place in zip(self._parameters, self._places, strict=False)
         ]
+
+
+def transposed(matrix: Tensor) -> Tensor:
+    """Several times as fast as PyTorch's copy."""
+    result = matrix.new_empty(matrix.shape[::-1])
+    _transpose(matrix.detach().numpy(), result.numpy())
+    return result
+
+
+@kernel
+def _transpose(source: Array, target: Array) -> None:
+    for first in range(0, len(source), _LINE):
+        count = min(_LINE, len(source) - first)
+        for column in range(source.shape[1]):
+            for row in range(np.uint64(first), np.uint64(first + count)):
+                target[column, row] = source[row, column]
 
 
 def _starts(sizes: list[int]) -> list[int]:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.jit import inlined, kernel
-from reclick.kernels.lanes import FLOAT, LANES, load, prefetch, root, splat, store
-from reclick.kernels.reads import AHEAD, Reads, add_up
-from reclick.kernels.rows import add_row, dot, row_at, set_row
+from reclick.kernels.lanes import FLOAT, LANES, load, peek_id, prefetch, root, splat, store
+from reclick.kernels.reads import AHEAD, USUAL_WIDTH, Reads, add_up
+from reclick.kernels.rows import add_row, address, dot, row_at, set_row
 
 Array = NDArray[Any]
 
@@ -31,25 +31,40 @@ def update(
     the optimiser; where rows have one number, the two Adagrads are the same.
     """
     weights, state, counts = table
-    width = weights.shape[1]
+    width, step, floor = weights.shape[1], np.float32(rate), np.float32(epsilon)
     rows, totals = add_up(reads, len(weights), shard[0], shard[1], room)
-    step, floor = np.float32(rate), np.float32(epsilon)
+    for place in range(len(rows) if penalty else 0):
+        share = np.float32(penalty) / counts[rows[place]]
+        add_row(totals + place * width * FLOAT, row_at(weights, rows[place]), width, share)
+    if state.shape[1] == 1 and width == USUAL_WIDTH:
+        _rowwise_adagrad(address(weights), state, rows, totals, USUAL_WIDTH, step, floor)
+    elif state.shape[1] == 1:
+        _rowwise_adagrad(address(weights), state, rows, totals, width, step, floor)
+    else:
+        for place in range(len(rows)):
+            later = rows[min(place + AHEAD, len(rows) - 1)]
+            prefetch(row_at(weights, later))
+            prefetch(row_at(state, later))
+            own = row_at(weights, rows[place]), row_at(state, rows[place])
+            if state.shape[1] == width:
+                _adagrad(*own, totals + place * width * FLOAT, width, step, floor)
+            else:
+                _adam(*own, totals + place * width * FLOAT, width, step, floor, betas)
+
+
+@inlined
+def _rowwise_adagrad(
+    weights: int, state: Array, rows: Array, totals: int, width: int, step: Any, floor: Any
+) -> None:
+    size, last, ids = width * FLOAT, len(rows) - 1, address(rows)
     for place in range(len(rows)):
-        later = rows[min(place + AHEAD, len(rows) - 1)]
-        prefetch(row_at(weights, later))
+        row, later = peek_id(ids, place), peek_id(ids, min(place + AHEAD, last))
+        prefetch(weights + later * size)
         prefetch(row_at(state, later))
-        row, gradient = np.uint32(rows[place]), totals + place * width * FLOAT
-        if penalty:
-            add_row(gradient, row_at(weights, row), width, np.float32(penalty) / counts[row])
-        if state.shape[1] == 1:
-            state[row, 0] += dot(gradient, gradient, width) / np.float32(width)
-            add_row(
-                row_at(weights, row), gradient, width, -step / (math.sqrt(state[row, 0]) + floor)
-            )
-        elif state.shape[1] == width:
-            _adagrad(row_at(weights, row), row_at(state, row), gradient, width, step, floor)
-        else:
-            _adam(row_at(weights, row), row_at(state, row), gradient, width, step, floor, betas)
+        gradient = totals + place * size
+        squares = state[np.uint32(row), 0] + dot(gradient, gradient, width) / np.float32(width)
+        state[np.uint32(row), 0] = squares
+        add_row(weights + row * size, gradient, width, -step / (math.sqrt(squares) + floor))
 
 
 @inlined

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from reclick.kernels.attention import BLOCK, Array, Indices, attend, attend_back
-from reclick.kernels.stack import Stack
+from reclick.kernels.stack import Stack, transposed
 from reclick.kernels.threads import run_all, shares_for
 
 
@@ -43,13 +43,13 @@ class _WeightedSum(torch.autograd.Function):
         stack = Stack([on_token, biases.new_empty(len(on_token)), *later])
         offsets = np.concatenate([[0], how.lengths.cumsum()])
         out, weights = torch.empty_like(queries), queries.new_empty(offsets[-1], 1)
-        terms = _arrays(on_token.T.contiguous(), on_product.T.contiguous())
+        terms = _arrays(transposed(on_token), transposed(on_product))
         by_row, by_token = _arrays(queries, biases, out), _arrays(tokens, weights)
         tasks = [
             partial(
                 attend,
                 stack.plan(),
-                (*terms, _zeros(*terms[0].shape)),
+                _with_room(terms),
                 _cut(by_row, first, end),
                 (how.starts[first:end], offsets[first : end + 1]),
                 by_token[0],
@@ -82,8 +82,8 @@ class _WeightedSum(torch.autograd.Function):
             partial(
                 attend_back,
                 stack.plan(later[at]),
-                (*terms, _zeros(*terms[0].shape)),
-                (*_arrays(on_token, on_product), _zeros(*on_token.shape)),
+                _with_room(terms),
+                _with_room(_arrays(on_token, on_product)),
                 _arrays(*sums[at]),
                 _cut(by_row, first, end),
                 _cut(gradients, first, end),
@@ -113,6 +113,10 @@ def _shares(offsets: Indices, stack: Stack) -> list[tuple[int, int]]:
 
 def _arrays(*tensors: Tensor) -> Any:
     return tuple(each.detach().numpy() for each in tensors)
+
+
+def _with_room(terms: Any) -> Any:
+    return *terms, _zeros(*terms[0].shape)
 
 
 def _cut(arrays: Any, first: int, end: int) -> Any:

@@ -11,7 +11,8 @@ from reclick.networks.layout import Layout
 
 def flat_fields(inputs: Inputs) -> Tensor:
     """(rows, layout.flat_width), from the lookup called `fields`."""
-    return torch.cat([inputs["fields"].flatten(1), inputs.dense], dim=1)
+    fields, dense = inputs["fields"].flatten(1), inputs.dense
+    return torch.cat([fields, dense], dim=1) if dense.shape[1] else fields
 
 
 class FirstOrder(nn.Module):
