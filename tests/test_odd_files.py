@@ -119,3 +119,26 @@ def test_predict_says_that_it_left_out_a_repeated_header(model, clicks, tmp_path
     Path(tmp_path / "twice.csv").write_text(text + text)
     with pytest.warns(reclick.ReclickWarning, match="repeated headers"):
         assert len(model.predict(tmp_path / "twice.csv")) == 6
+
+
+def test_a_row_of_totals_is_named(tmp_path):
+    read(tmp_path, "user,item,rating\n1,2,3\nTotal,,3\n", notices=(notices := Notices()))
+    assert "line 3 is read as a row, but may hold totals" in notices.warnings[0]
+
+
+@pytest.mark.parametrize(("quote", "end"), [("", "\n"), ('"', "\n"), ("", "\t\n")])
+def test_a_layout_is_known_though_untidy_and_with_a_bad_first_value(tmp_path, quote, end):
+    rows = [[n or "n/a", n, 4, NOON] for n in range(20)]
+    text = "".join("\t".join(f"{quote}{cell}{quote}" for cell in row) + end for row in rows)
+    assert read(tmp_path, text)["movieId"].to_list() == list(map(str, range(20)))
+
+
+def test_recbole_types_in_capitals_beside_a_column_without_one(tmp_path):
+    frame = read(tmp_path, "USER_ID:TOKEN\titem_id:token\tnote\n1\t2\tx\n", "log.inter")
+    assert frame.columns == ["USER_ID", "item_id", "note"]
+
+
+def test_an_unknown_layout_asks_for_the_names(tmp_path):
+    (tmp_path / "log").write_text("1,2,7\n2,3,8\n3,4,9\n")
+    with pytest.raises(InputError, match=r"no header.*3 columns.*read\.names"):
+        roles(tmp_path / "log")

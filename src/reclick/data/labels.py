@@ -78,6 +78,11 @@ def as_click(
 
 def only_binary(log: Table, free: list[str], notices: Notices) -> Column:
     binary = roles.binary_columns(log.frame, free)
+    if len(binary) != 1 and log.format == "headerless" and "column_1" in log.frame:
+        raise InputError(
+            f"{log.name} has no header, and is in no layout that reclick knows. Name its "
+            f"{log.frame.width} columns, as in --set read.names=user,item,label."
+        )
     if len(binary) != 1:
         raise InputError(
             f"{log.name} has no column that is named like a label. Name one with --label, "

@@ -1,5 +1,6 @@
 """Which rows of a source are left out, and telling the user so."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -20,6 +21,7 @@ from reclick.data.values import as_ids
 from reclick.errors import InputError, suggest
 
 _MOST_KINDS = 50
+_TOTAL = r"((grand )?totals?|sum|summe|gesamt|合计):?"
 
 
 class Sieve:
@@ -40,6 +42,7 @@ class Sieve:
                     count += len(chunk)
                     yield chunk
         self._report(table.name, count)
+        self._warn_of_totals(table)
         if not count:
             yield table
 
@@ -91,6 +94,14 @@ class Sieve:
                 raise InputError(f"Every row of {name} is broken. {broken}")
             what = "only empty rows" if left_out["empty rows"] else "no rows"
             raise InputError(f"{name} has {what}. Give data with at least one.")
+
+    def _warn_of_totals(self, last: Table) -> None:
+        cell = last.frame.to_series()[-1] if len(last) else None
+        if isinstance(cell, str) and re.fullmatch(_TOTAL, cell.strip().lower()):
+            self.notices.warn(
+                f"{last.where(len(last) - 1)} is read as a row, but may hold totals. "
+                "If so, remove it."
+            )
 
     def _filled(self, table: Table) -> Table:
         """Without rows of nothing but separators, as spreadsheets leave them."""

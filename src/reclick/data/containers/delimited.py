@@ -54,6 +54,10 @@ class Delimited(Text):
     def width(self) -> int:
         return self._head.width
 
+    @property
+    def separator(self) -> str:
+        return self._head.separator
+
     def tables(self, names: Sequence[str] = (), quoted: bool = True) -> Iterator[Table]:
         """With `names`, the file has no header."""
         head, at = self._head, self._start.at

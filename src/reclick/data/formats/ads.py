@@ -35,6 +35,5 @@ FORMATS = (
             "behavior": "pv|buy|cart|fav",
             "timestamp": r"-?\d+",
         },
-        quoted=True,
     ),
 )

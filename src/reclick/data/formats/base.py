@@ -67,18 +67,19 @@ class Layout(Format):
     """Text without a header, known by a pattern for each field."""
 
     fields: Mapping[str, str]
-    quoted: bool = False
     sign: str = ""
     """A pattern that some line must hold, where the fields say too little."""
 
     def recognises(self, content: Content) -> bool:
-        if not isinstance(content, Delimited) or content.width != len(self.fields):
+        if not isinstance(content, Delimited) or content.width != len(self._names(content)):
             return False
         patterns = [re.compile(pattern) for pattern in self.fields.values()]
-        rows = [row for row in content.cells if len(row) == len(patterns)]
-        matches = [all(map(re.Pattern.fullmatch, patterns, row)) for row in rows]
+        rows = [row for row in content.cells if len(row) == content.width]
+        misfits = [list(map(re.Pattern.fullmatch, patterns, row)).count(None) for row in rows]
+        # One bad value in the first row makes no header of it.
+        is_data = not misfits[0] or (misfits[0] == 1 and is_headerless(content, list(self.fields)))
         has_sign = re.search(self.sign.encode(), content.head) is not None
-        return has_sign and matches[0] and sum(matches) >= 0.9 * len(matches)
+        return has_sign and is_data and misfits.count(0) >= 0.9 * len(rows)
 
     def fits(self, content: Content) -> bool:
         return is_headerless(content, list(self.fields)) and len(content.cells[0]) == len(
@@ -87,7 +88,14 @@ class Layout(Format):
 
     def read(self, content: Content) -> Iterator[Table]:
         assert isinstance(content, Delimited)
-        return map(self.adapt, content.tables(list(self.fields), self.quoted))
+        # As published, a quote is an ordinary character. A program that adds them starts at once.
+        quoted = content.first_lines[0].startswith('"') or content.separator == ","
+        return map(self.adapt, content.tables(self._names(content), quoted))
+
+    def _names(self, content: Delimited) -> list[str]:
+        """A separator at the end of each line makes one more column, which is empty."""
+        ends = [row[-1] for row in content.cells if len(row) == len(self.fields) + 1]
+        return [*self.fields, *[""] * (content.width == len(self.fields) + 1 and not any(ends))]
 
 
 def is_headerless(content: Content, names: Sequence[str]) -> bool:

@@ -31,7 +31,7 @@ FORMATS = (
             "rating": r"[1-5](\.0)?|[0-4]\.5",
             "timestamp": r"\d{9,10}",
         },
-        sign=r"[\t:,][2-5][\t:,.]",
+        sign=r'[\t:,]"?[2-5][\t:,."]',
     ),
     Layout(
         "movielens-movies",

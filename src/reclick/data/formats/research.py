@@ -56,23 +56,30 @@ class _CiteULike(Format):
 
 
 class _RecBole(Format):
+    """Most of its header is like `user_id:token`."""
+
     def recognises(self, content: Content) -> bool:
-        types = [name.rpartition(":")[2] for name in content.columns if ":" in name]
-        return len(types) == len(content.columns) > 0 and _RECBOLE_TYPES.keys() >= set(types)
+        typed = [name for name in content.columns if _name_and_type(name)[1]]
+        return 2 * len(typed) > len(content.columns)
 
     def roles(self, content: Content) -> tuple[Column, ...]:
-        fields = [name.rpartition(":") for name in content.columns]
         return tuple(
             column
-            for name, _, kind in fields
+            for name, kind in map(_name_and_type, content.columns)
+            if kind
             for column in hint(_RECBOLE_TYPES[kind], name, separator=" " if "_" in kind else None)
         )
 
     def read(self, content: Content) -> Iterator[Table]:
         for table in content.tables():
             typed = table.frame.columns
-            names = checked_names([name.rpartition(":")[0] for name in typed], content.name)
+            names = checked_names([_name_and_type(name)[0] for name in typed], content.name)
             yield replace(table, frame=table.frame.rename(dict(zip(typed, names, strict=True))))
+
+
+def _name_and_type(cell: str) -> tuple[str, str | None]:
+    name, _, kind = cell.rpartition(":")
+    return (name, kind.lower()) if name and kind.lower() in _RECBOLE_TYPES else (cell, None)
 
 
 def _recbole_tables(path: Path) -> list[Path]:
