@@ -54,6 +54,11 @@ def labelled(rows):
     return prepared(rows)
 
 
+@pytest.fixture(scope="module")
+def events():
+    return prepared(events_with_taste(600, 20))
+
+
 def started(ready, device, given):
     """A model's parts, and the steps of its first pass."""
     settings = resolve({"schedule": "direct", "batch_size": 64}, given)
@@ -73,6 +78,14 @@ def gradients_of_a_step(ready, device, given):
     assert {t.dtype for t in kept if t.is_floating_point()} == {torch.float32}
     gradients = [p.grad for p in parts.networks[0].parameters() if p.grad is not None]
     return torch.cat([each.flatten() for each in gradients]).cpu()
+
+
+def assert_bfloat16_is_near_float32(ready, device, given):
+    full, mixed = (
+        gradients_of_a_step(ready, device, given | {"precision": p, "embeddings.init_scale": 0.5})
+        for p in ("float32", "bfloat16")
+    )
+    assert 0 < (mixed - full).norm() < 0.1 * full.norm()
 
 
 @pytest.mark.parametrize(
@@ -100,8 +113,9 @@ def test_no_step_waits_for_the_device(case, labelled):
     assert parts.bank(0).steps == 1
 
 
-def test_nor_does_one_on_sampled_negatives_that_share_their_history():
-    parts, steps = started(prepared(events_with_taste(600, 20)), META, {"loss": "bpr"})
+@pytest.mark.parametrize("network", ["dnn", "din"])
+def test_nor_does_one_on_sampled_negatives(network, events):
+    parts, steps = started(events, META, {"model": network, "loss": "bpr"})
     with NoWaits():
         next(steps)
     assert parts.bank(0).steps == 1
@@ -132,12 +146,11 @@ def test_packed_copies_train_the_same_model(case, labelled, monkeypatch):
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 @pytest.mark.parametrize("case", NETWORK_CASES)
 def test_bfloat16_gives_nearly_the_gradients_of_float32(case, device, labelled):
-    given = CASES[case] | {"embeddings.init_scale": 0.5}
-    full, mixed = (
-        gradients_of_a_step(labelled, device, given | {"precision": precision})
-        for precision in ("float32", "bfloat16")
-    )
-    assert 0 < (mixed - full).norm() < 0.1 * full.norm()
+    assert_bfloat16_is_near_float32(labelled, device, CASES[case])
+
+
+def test_din_trains_on_sampled_negatives_in_both_precisions(events):
+    assert_bfloat16_is_near_float32(events, CPU, {"model": "din"})
 
 
 @pytest.mark.parametrize(

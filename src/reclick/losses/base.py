@@ -40,8 +40,11 @@ class Targets:
     @classmethod
     def of(cls, batch: Batch, epoch: int, device: torch.device) -> "Targets":
         def made_by(tensor: Callable[[NDArray[Any]], Tensor]) -> "Targets":
-            users = map(tensor, batch.users or ())
-            return cls(tensor(batch.labels), tensor(batch.weights), epoch, *users)  # type: ignore[arg-type]
+            targets = cls(tensor(batch.labels), tensor(batch.weights), epoch)
+            if batch.users is None:
+                return targets
+            codes, weights = batch.users
+            return replace(targets, users=tensor(codes), user_weights=tensor(weights))
 
         host = made_by(torch.from_numpy)
         if is_host(device):

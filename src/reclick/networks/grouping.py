@@ -36,5 +36,6 @@ class Groups:
 
     def spread(self, values: Tensor) -> Tensor:
         """(groups, width) -> (rows, most groups, width), zero where `present` is false."""
-        flat = values.new_zeros(self.present.numel(), values.shape[1])
-        return flat.index_copy(0, self._places, values).unflatten(0, self.present.shape)
+        width = values.shape[1]
+        flat = values.new_zeros(self.present.numel(), width)
+        return flat.index_copy(0, self._places, values).view(*self.present.shape, width)
