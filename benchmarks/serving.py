@@ -4,8 +4,8 @@
 
 It trains its own two `din` models, at the default settings but for a history of 100: one stores its
 users' histories, and one reads them from the request. Times are a client's, from sending a request
-to its parsed reply. The plain pass is timed alone, on rows that are encoded and padded already.
-The exit status is 1 if a figure misses its target.
+to its parsed reply. The plain pass is timed alone, on rows that are encoded and padded already:
+as one batch, and in the batches that suit it best. The exit status is 1 if a figure misses its target.
 """
 
 import argparse
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -111,38 +112,32 @@ def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> 
 
 def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[str, bool]:
     """The server and the plain passes take turns. The first kind of request has both targets."""
-    scorer, plain = Scorer(reclick.load(folder)._parts), PlainModel(attention=True, dim=16).eval()
-    rows = [plain_rows(scorer, request) for request in next(iter(requests.values()))[:10]]
+    model, plain = reclick.load(folder), PlainModel(attention=True, dim=16).eval()
+    scorer, first = Scorer(model._parts), next(iter(requests))
+    rows = [plain_rows(scorer, request) for request in requests[first][:10]]
     bodies = {name: [json.dumps(each).encode() for each in some] for name, some in requests.items()}
-    served, passes = {name: [] for name in requests}, {size: [] for size in PLAIN_BATCHES}
+    served, direct, passes = defaultdict(list), defaultdict(list), defaultdict(list)
     with Running(folder) as server:
-        rank = partial(Client(server.port).post, "/rank")
+        post = partial(Client(server.port).post, "/rank")
         for _ in range(4):
-            for name, times in served.items():
-                times += milliseconds(rank, bodies[name], count // 4)
-            for size, times in passes.items():
-                times += milliseconds(partial(plain_pass, plain, size), rows, 2 + count // 100)[1:]
+            for name, some in requests.items():
+                served[name] += milliseconds(post, bodies[name], count // 4)
+                direct[name] += milliseconds(lambda r: model.rank(**r), some, 2 + count // 100)[1:]
+            for size in PLAIN_BATCHES:
+                forward = partial(plain_pass, plain, size)
+                passes[size] += milliseconds(forward, rows, 2 + count // 100)[1:]
     medians = {size: statistics.median(times) for size, times in passes.items()}
     size, checks = min(medians, key=medians.get), {}
-    for at, (name, times) in enumerate(served.items()):
+    baselines = {"one plain pass": medians[CANDIDATES], f"plain passes of {size}": medians[size]}
+    for name, times in served.items():
         median, tail = np.percentile(times, [50, 99])
-        ratio = medians[size] / median
-        plain_times = f"{medians[CANDIDATES]:.1f}", f"{medians[size]:.1f} (by {size})"
-        row(
-            name,
-            f"{median:.1f}",
-            f"{tail:.1f}",
-            *plain_times,
-            f"{medians[CANDIDATES] / median:.1f}",
-            f"{ratio:.1f}",
-        )
-        checks[f"{name}: p99 {tail:.1f} ms, target under {MOST_MILLISECONDS:g}"] = (
-            tail < MOST_MILLISECONDS
-        )
-        if at == 0:
-            checks[f"{name}: {ratio:.1f} times the best plain pass, target {LEAST_RATIO:g}"] = (
-                ratio >= LEAST_RATIO
-            )
+        figures = median, tail, statistics.median(direct[name]), *baselines.values()
+        row(name, *(f"{each:.1f}" for each in figures))
+        claim = f"{name}: p99 is {tail:.1f} ms; target under {MOST_MILLISECONDS:g}"
+        checks[claim] = tail < MOST_MILLISECONDS
+        for baseline, slower in baselines.items() if name == first else ():
+            claim = f"{name}: {slower / median:.1f} times as fast as {baseline}"
+            checks[f"{claim}; target {LEAST_RATIO:g}"] = slower / median >= LEAST_RATIO
     return checks
 
 
@@ -172,13 +167,13 @@ def under_load(folder: Path, world: World, updates: int, examples: int) -> dict[
     )
     print(*run.failures[:5], *faults[:5], sep="\n")
     return {
-        f"{len(run.failures)} failed requests under load, target 0": not run.failures,
-        f"{len(run.versions)} versions answered, target {updates + 1}": len(run.versions)
+        f"{len(run.failures)} failed requests under load; target 0": not run.failures,
+        f"{len(run.versions)} versions answered; target {updates + 1}": len(run.versions)
         == updates + 1,
-        f"memory grows {growth:.3f} times after the first update, target {MOST_GROWTH}": growth
+        f"memory grows {growth:.3f} times after the first update; target {MOST_GROWTH}": growth
         <= MOST_GROWTH,
-        f"schemathesis: {len(faults)} replies of 5xx to {cases:,} requests, target 0": not faults,
-        f"the server stopped with status {server.status}, target 0": server.status == 0,
+        f"schemathesis: {len(faults)} replies of 5xx to {cases:,} requests; target 0": not faults,
+        f"the server stopped with status {server.status}; target 0": server.status == 0,
     }
 
 
@@ -199,7 +194,7 @@ def main() -> int:
         print(
             f"{torch.get_num_threads()} threads; {world.items:,} items; {count:,} requests each; in ms"
         )
-        header("History", "Median", "p99", "Plain, one pass", "Plain, best", "Ratio", "To the best")
+        header("History", "Median", "p99", "Model.rank", "Plain, one pass", "Plain, best batch")
         kinds = {"stored": 0, "stored, and 3 events": 3}
         requests = {
             name: [world.stored_request(n) for _ in range(100)] for name, n in kinds.items()

@@ -128,11 +128,11 @@ USUAL = {
 @pytest.mark.parametrize("role", USUAL)
 def test_the_shortcuts_read_as_the_files_reader_does(role):
     column, taken = Column(name="a", role=role, reason="", missing=("NA",)), 0
-    for value in USUAL[role]:
-        if (found := read_usual([value, None, value], column, None)) is not None:
-            expected, taken = stored(read_single([value, None, value], column), column), taken + 1
+    for values in (each for value in USUAL[role] for each in ([value], [value, None, value])):
+        if (found := read_usual(values, column, None)) is not None:
+            expected, taken = stored(read_single(values, column), column), taken + 1
             assert found.series().cast(str).to_list() == expected.series().cast(str).to_list()
-    assert 5 <= taken < len(USUAL[role])
+    assert 10 <= taken < 2 * len(USUAL[role])
 
 
 def test_a_date_is_joined_to_its_time_of_day():

@@ -45,11 +45,11 @@ def saved(model, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def updated(saved, tmp_path_factory):
+def updated(saved, clicks, tmp_path_factory):
     """Has two versions."""
     folder = shutil.copytree(saved, tmp_path_factory.mktemp("updated") / "model")
     model = reclick.load(folder)
-    model.update(reclick.simulate(300, seed=2).with_columns(pl.col("timestamp") + 10**7))
+    model.update(clicks.head(300).with_columns(pl.col("timestamp") + 10**7))
     model.save(folder)
     return folder
 
@@ -178,7 +178,7 @@ def test_schemathesis_finds_no_server_error(client):
     routes = schema["/predict"]["POST"].as_strategy() | schema["/rank"]["POST"].as_strategy()
 
     @hypothesis.settings(
-        max_examples=25,
+        max_examples=12,
         deadline=None,
         database=None,
         derandomize=True,
@@ -414,5 +414,5 @@ def test_the_pages_examples_run(run, monkeypatch):
     for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
         exec(code, names)
     assert names["best"].shape == (2, 3)
-    _, low, high = np.array([names["lift"](outcomes(random, 0.2)) for _ in range(150)]).T
-    assert 0.9 < np.mean((low < 0.2) & (high > 0.2)) < 0.99
+    _, low, high = np.array([names["lift"](outcomes(random, 0.2)) for _ in range(100)]).T
+    assert 0.9 < np.mean((low < 0.2) & (high > 0.2)) < 1

@@ -33,7 +33,7 @@ class Scorer:
         longest = longest or parts.pipeline.settings.read.max_list_length
         self.encoder = RequestEncoder(parts.pipeline, longest)
         self.score_kind = parts.calibration.meaning
-        self.has_events = parts.pipeline.log is not None
+        self.needs_events = parts.pipeline.log is None and bool(parts.pipeline.schema.built)
 
     def predict(self, rows: Records, events: Sequence[Record] | None = None) -> Answer:
         if not rows:
@@ -64,7 +64,7 @@ class Scorer:
             if not isinstance(each, dict):
                 problem = "must be an object, since this model has no column of item IDs."
                 raise FieldError(f"candidates[{at}]", problem)
-        return [each if isinstance(each, dict) else {str(item): each} for each in candidates]
+        return [each if isinstance(each, dict) else {item or "": each} for each in candidates]
 
     def warm_up(self) -> None:
         """Build the indexes and compile the kernels, and refuse weights that give no score."""

@@ -47,7 +47,7 @@ class Attributes:
                 continue
             keys = ids_of(own[self._keys[entity]])
             if name in self.stored and entity not in places:
-                places[entity] = keys.mapped(self._indexes[entity].find)
+                places[entity] = self._indexes[entity].find_each(keys)
             at = places[entity] if name in self.stored else np.full(len(keys), -1)
             values = _taken(self._encoded[name], at)
             if name in events:
@@ -82,4 +82,4 @@ def _last_of_each(ids: Coded, wanted: Coded) -> Indices:
     """For each ID that is `wanted`, the last of `ids` that is the same, or -1."""
     last = np.full(len(ids.keys) + 1, -1)
     np.maximum.at(last, ids.codes, np.arange(len(ids)))
-    return np.asarray(last[wanted.mapped(KeyIndex(ids.keys).find)])
+    return np.asarray(last[KeyIndex(ids.keys).find_each(wanted)])

@@ -71,7 +71,7 @@ class Histories:
         self._check_enough(events)
         users, latest = rows.ids("user"), log.latest
         if events is None or not len(events):
-            users = Coded(users.mapped(self._users.find), log.users.keys)
+            users = Coded(self._users.find_each(users), log.users.keys)
         else:
             events = all_timed(events, latest)
             log = self._extended(users.keys, events)
@@ -116,7 +116,7 @@ class Histories:
         ids = stack([ids, given.keys.gather(unknown)]) if len(unknown) else ids
         old, new = (Coded(each, ids) for each in np.split(items.astype(np.int32), [len(codes)]))
         owners = Coded(np.repeat(known, stops - starts).astype(np.int32), users)
-        whose = Coded(events.ids("user").mapped(KeyIndex(users).find), users)
+        whose = Coded(KeyIndex(users).find_each(events.ids("user")), users)
         store = replace(events.store, columns={keys["user"]: whose, keys["item"]: new})
         return EventLog(owners, old, times, parts).extended(replace(events, store=store), TEST)
 

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.data.arrays import Array
+from reclick.data.columns import Coded
 from reclick.data.vocabulary import Vocabulary
 
 
@@ -41,6 +42,9 @@ class KeyIndex:
             at = np.minimum(self._sorted.searchsorted(marks), len(self._sorted) - 1)
             np.copyto(found, self._places[at], where=self._sorted[at] == marks)
         return found
+
+    def find_each(self, ids: Coded) -> NDArray[np.int64]:
+        return np.append(self.find(ids.keys), -1)[ids.codes]
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 """The usual ways to write a value, read without the many calls that other spellings need.
 
-Those calls cost a request more than its network does. The result is what `typed_column` gives.
+Those calls would cost a request milliseconds for each column. The result is what `typed_column` gives.
 """
 
 import re
 from datetime import UTC, datetime, timedelta
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from reclick.data.cells import MISSING
 from reclick.data.columns import NO_TIME, Coded, Numbers
 from reclick.data.schema import Column
 
+_NUMBERS = {int, float, NoneType}
 _PLAIN_TEXT = re.compile(r"[0-9A-Za-z_-]*")
 _WORDS = frozenset(word.lower() for word in (*MISSING, "true", "false"))
 _ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0-5]\d)?", re.ASCII)
@@ -25,20 +27,23 @@ def read_usual(
     values: list[Any], column: Column, time_format: str | None
 ) -> Coded | Numbers | None:
     """None if any value is written in another way."""
-    kinds = set(map(type, values)) - {type(None)}
+    kinds = set(map(type, values))
     try:
         if column.role == "time":
             return None if time_format else Numbers(np.array([*map(_time, values)], np.int64))
         if column.role == "number":
-            return Numbers(np.array(values, np.float64)) if kinds <= {int, float} else None
-        return _ids(values, column, str in kinds) if kinds in ({int}, {str}) else None
+            return Numbers(np.array(values, np.float64)) if kinds <= _NUMBERS else None
+        if kinds == {int}:
+            keys, codes = np.unique(np.array(values, np.int64), return_inverse=True)
+            return Coded(codes.astype(np.int32), pl.Series("id", keys))
+        return _text_ids(values, column) if kinds <= {str, NoneType} else None
     except (OverflowError, ValueError):
         return None
 
 
-def _ids(values: list[Any], column: Column, are_text: bool) -> Coded | None:
+def _text_ids(values: list[Any], column: Column) -> Coded | None:
     keys = sorted(set(values) - {None})
-    if are_text and not (
+    if not (
         _PLAIN_TEXT.fullmatch("".join(keys))
         and _WORDS.isdisjoint(map(str.lower, keys))
         and set(column.missing).isdisjoint(keys)
@@ -46,7 +51,7 @@ def _ids(values: list[Any], column: Column, are_text: bool) -> Coded | None:
         return None
     places = dict(zip(keys, range(len(keys)), strict=True)) | {None: -1}
     codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
-    return Coded(codes, pl.Series("id", keys if are_text else np.array(keys, np.int64)))
+    return Coded(codes, pl.Series("id", keys, pl.String))
 
 
 def _time(value: Any) -> int:

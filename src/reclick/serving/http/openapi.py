@@ -4,16 +4,16 @@ Descriptions are shown as Markdown, so a column's name stands only as a key. The
 all, so it holds no ID of the model's.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
-from reclick.data.requests import RequestEncoder
 from reclick.data.requests.encoding import OF_THE_CONTEXT
 from reclick.data.requests.histories import event_columns
-from reclick.data.schema import ENTITIES, Column
-from reclick.serving.http.bodies import PredictRequest, RankRequest
+from reclick.data.schema import ENTITIES, Column, Role
+from reclick.serving.http.bodies import Body, PredictRequest, RankRequest
 from reclick.serving.http.service import Service
 
 Json = dict[str, Any]
@@ -31,58 +31,68 @@ def document(app: FastAPI, service: Service) -> Json:
     made = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
-    settings, served = service.settings, service.served()
-    encoders = [each.scorer.encoder for each in served.values()]
-    columns = {c.name: c for encoder in reversed(encoders) for c in encoder.columns}
-    required = [name for encoder in encoders for name in encoder.required]
-    control = encoders[0].schema
-    if service.experiment:
-        splitting = service.experiment.column(control)
-        columns.setdefault(splitting.name, splitting)
-        required.append(splitting.name)
-    item, most = control.name_of("item"), {"maxItems": settings.max_rows}
-
-    def record(names: dict[str, Column], needed: list[str]) -> Json:
-        properties = {name: _value(column, settings.max_list) for name, column in names.items()}
-        return {"type": "object", "properties": properties, "required": [*dict.fromkeys(needed)]}
-
-    varying = {n: c for n, c in columns.items() if c.role not in OF_THE_CONTEXT}
-    schemas = {"Row": record(columns, required), "Context": record(columns, [])}
-    schemas["Candidate"] = record(varying, [])
-    predict, rank = PredictRequest.model_json_schema(), RankRequest.model_json_schema()
-    predict["properties"]["rows"] |= most | {"items": reference("Row")}
-    bare = [{"type": ["string", "integer"]}] if item else []
-    rank["properties"]["candidates"] |= most | {"items": {"anyOf": [reference("Candidate"), *bare]}}
-    rank["properties"]["context"] = reference("Context")
-    with_events = [encoder for encoder in encoders if encoder.schema.built]
-    for request, needed in ((predict, ENTITIES), (rank, ("item",))):
-        events = request["properties"].pop("events")
-        for encoder in with_events[:1]:
-            keys = [str(encoder.schema.name_of(entity)) for entity in needed]
-            items = record(_of_events(encoder), keys)
-            described = {"description": events["description"], "type": "array", "items": items}
-            request["properties"]["events"] = described | most
-    row = {name: _EXAMPLES.get(columns[name].role, "1") for name in required}
-    context = {name: value for name, value in row.items() if name != item}
-    empty: Json = (
-        {}
-        if all(each.scorer.has_events for each in served.values()) or not with_events
-        else {"events": []}
-    )
-    predict["examples"] = [{"rows": [row]} | empty]
-    rank["examples"] = [
-        {"context": context, "candidates": ["1", "2"] if item else [{}], "k": 10} | empty
-    ]
-    made["components"]["schemas"] |= schemas | {"PredictRequest": predict, "RankRequest": rank}
-    if settings.token:
+    made["components"]["schemas"] |= _Requests(service).schemas()
+    if service.settings.token:
         made["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
         for path, method in (("/predict", "post"), ("/rank", "post"), ("/metrics", "get")):
             made["paths"][path][method]["security"] = [{"bearer": []}]
     return made
 
 
-def _of_events(encoder: RequestEncoder) -> dict[str, Column]:
-    return {column.name: column for column in event_columns(encoder.schema)}
+class _Requests:
+    """In an A/B test, a request has to suit both models."""
+
+    def __init__(self, service: Service) -> None:
+        self._settings = service.settings
+        self._scorers = [each.scorer for each in service.served().values()]
+        encoders = [scorer.encoder for scorer in self._scorers]
+        self._columns = {c.name: c for encoder in reversed(encoders) for c in encoder.columns}
+        self._required = [name for encoder in encoders for name in encoder.required]
+        self._item = encoders[0].schema.name_of("item")
+        if service.experiment:
+            splitting = service.experiment.column(encoders[0].schema)
+            self._columns.setdefault(splitting.name, splitting)
+            self._required.append(splitting.name)
+
+    def schemas(self) -> dict[str, Json]:
+        columns, item = self._columns.values(), self._item
+        row = {name: _EXAMPLES.get(self._columns[name].role, "1") for name in self._required}
+        context = {name: value for name, value in row.items() if name != item}
+        predict = self._request(PredictRequest, ENTITIES, {"rows": [row]})
+        example = {"context": context, "candidates": ["1", "2"] if item else [{}], "k": 10}
+        rank = self._request(RankRequest, ["item"], example)
+        candidate = [reference("Candidate"), *[{"type": ["string", "integer"]}] * bool(item)]
+        predict["properties"]["rows"] |= self._list_of(reference("Row"))
+        rank["properties"]["candidates"] |= self._list_of({"anyOf": candidate})
+        rank["properties"]["context"] |= reference("Context")
+        return {
+            "PredictRequest": predict,
+            "RankRequest": rank,
+            "Row": self._record(columns, self._required),
+            "Context": self._record(columns),
+            "Candidate": self._record(c for c in columns if c.role not in OF_THE_CONTEXT),
+        }
+
+    def _request(self, kind: type[Body], keys: Iterable[Role], example: Json) -> Json:
+        """With `events`, which each need the `keys`, only if a model builds histories."""
+        request = kind.model_json_schema()
+        description = request["properties"].pop("events")["description"]
+        if schema := next(
+            (s.encoder.schema for s in self._scorers if s.encoder.schema.built), None
+        ):
+            event = self._record(event_columns(schema), [str(schema.name_of(key)) for key in keys])
+            request["properties"]["events"] = self._list_of(event) | {"description": description}
+        if any(scorer.needs_events for scorer in self._scorers):
+            request["required"].append("events")
+            example = example | {"events": []}
+        return request | {"examples": [example]}
+
+    def _list_of(self, items: Json) -> Json:
+        return {"type": "array", "items": items, "maxItems": self._settings.max_rows}
+
+    def _record(self, columns: Iterable[Column], required: Iterable[str] = ()) -> Json:
+        properties = {column.name: _value(column, self._settings.max_list) for column in columns}
+        return {"type": "object", "properties": properties, "required": [*dict.fromkeys(required)]}
 
 
 def _value(column: Column, longest: int) -> Json:

@@ -1,0 +1,75 @@
+"""The commands. Listing them imports none of them, nor the parser, so `--help` is quick."""
+
+from collections.abc import Sequence
+
+import reclick
+from reclick.errors import InputError
+
+_ABOUT = "Train click-through-rate models that keep improving after the first epoch."
+
+# Each is the function NAME in cli/NAME.py.
+COMMANDS = {
+    "Start": {
+        "demo": "Train on real purchases, directly and with MEDA, and compare",
+        "simulate": "Write a made-up click log with known true probabilities",
+        "inspect": "Show what would be trained on, and why",
+    },
+    "Train and use a model": {
+        "train": "Train a model and save it",
+        "evaluate": "Measure a model, with intervals and slices",
+        "predict": "Score the rows of a file",
+        "report": "Write one HTML file on a model or a study",
+    },
+    "Put it into production": {
+        "update": "Score the next period, then train on it",
+        "rollback": "Go back to the version before the current one",
+        "serve": "Score and rank over HTTP",
+        "export": "Write a model as ONNX, to score without PyTorch",
+    },
+    "Study": {
+        "compare": "Train a grid of settings, and rank them",
+        "diagnose": "Find out whether the data overfits, where, and what helps",
+        "tune": "Search for better settings",
+    },
+}
+
+
+def overview() -> str:
+    lines = ["Usage: reclick COMMAND", "", _ABOUT]
+    for group, commands in COMMANDS.items():
+        lines += ["", group, *(f"  {name:<10}{summary}" for name, summary in commands.items())]
+    ending = "`reclick COMMAND --help` shows a command's flags, and `--version` the version."
+    return "\n".join([*lines, "", ending])
+
+
+def dispatch(arguments: Sequence[str]) -> None:
+    if not arguments or arguments[0] in ("--help", "-h"):
+        print(overview(), flush=True)
+        return
+    from cyclopts import App, CycloptsError, Parameter
+
+    app = App(
+        name="reclick",
+        help=_ABOUT,
+        version=lambda: reclick.__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), show_default=False),
+        suppress_keyboard_interrupt=False,
+        result_action="return_value",
+    )
+    for name in (name for commands in COMMANDS.values() for name in commands):
+        app.command(f"reclick.cli.{name}:{name}", name=name)
+    try:
+        app(_with_standard_input(arguments), exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        raise InputError(f"{' '.join(str(error).split())} See --help.") from None
+
+
+def _with_standard_input(arguments: Sequence[str]) -> list[str]:
+    """A lone - is data, unless it is the value of a flag."""
+    from reclick.cli.options import STANDARD_INPUT
+
+    return [
+        STANDARD_INPUT if word == "-" and (before == "--json" or before[:2] != "--") else word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+    ]
