@@ -5,7 +5,8 @@
 It trains its own two `din` models, at the default settings but for a history of 100: one stores its
 users' histories, and one reads them from the request. Times are a client's, from sending a request
 to its parsed reply. The plain pass is timed alone, on rows that are encoded and padded already:
-as one batch, and in the batches that suit it best. The exit status is 1 if a figure misses its target.
+as one batch, and in the batches that suit it best.
+The exit status is 1 if a figure misses its target.
 """
 
 import argparse
@@ -156,6 +157,7 @@ def under_load(folder: Path, world: World, updates: int, examples: int) -> dict[
         cases, faults = fuzz(server, examples)
     # The first switch is where the allocators learn to hold two versions.
     growth = max(run.megabytes[2:]) / run.megabytes[1]
+    is_flat = growth <= MOST_GROWTH
     header("Connections", "Updates", "Versions seen", "Requests", "A second", "Failed", "p99, ms")
     rate, tail = (
         f"{len(run.seconds) / run.length:.0f}",
@@ -170,8 +172,7 @@ def under_load(folder: Path, world: World, updates: int, examples: int) -> dict[
         f"{len(run.failures)} failed requests under load; target 0": not run.failures,
         f"{len(run.versions)} versions answered; target {updates + 1}": len(run.versions)
         == updates + 1,
-        f"memory grows {growth:.3f} times after the first update; target {MOST_GROWTH}": growth
-        <= MOST_GROWTH,
+        f"memory is {growth:.3f} of that after one update; target {MOST_GROWTH}": is_flat,
         f"schemathesis: {len(faults)} replies of 5xx to {cases:,} requests; target 0": not faults,
         f"the server stopped with status {server.status}; target 0": server.status == 0,
     }

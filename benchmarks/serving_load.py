@@ -79,7 +79,7 @@ def load_run(
     connections: int,
     updates: list[Callable[[], None]],
 ) -> LoadRun:
-    """Each connection sends without a pause, and never tries again, until the updates are served."""
+    """Each connection sends without a pause or a retry, until the updates are served."""
     run, done, began = LoadRun(), threading.Event(), time.perf_counter()
     bodies = [(route, json.dumps(body).encode()) for route, body in requests]
 

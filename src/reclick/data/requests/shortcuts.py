@@ -1,6 +1,6 @@
 """The usual ways to write a value, read without the many calls that other spellings need.
 
-Those calls would cost a request milliseconds for each column. The result is what `typed_column` gives.
+Those would cost milliseconds for each column. The result is what `typed_column` gives.
 """
 
 import re
