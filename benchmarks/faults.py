@@ -3,8 +3,9 @@
     python benchmarks/faults.py [--kills 100]
 
 After each kill the folder must open, and score as the old or the new model does. The same command
-with --resume must then give the bytes of an unbroken run. Commands are forked from a server that
-has done the imports, so every kill lands in real work. Every other one is aimed at the final save.
+with --resume must then give the bytes of an unbroken run. The commands to kill are forked from a
+server that has done the imports, so every kill lands in real work. Every other one is aimed at the
+final save. One more process does all the scoring and resuming.
 """
 
 import argparse
@@ -18,7 +19,9 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import redirect_stderr
+from functools import cache
 from pathlib import Path
 
 import reclick
@@ -33,7 +36,7 @@ FIRST = ["train", "first.csv", "--out", "old", "--schedule", "meda-incremental",
 SCORE = ["predict", "model", "first.csv", "--out", "scores.csv"]
 
 
-def command_line(folder: str, arguments: list[str]) -> None:
+def command_line(folder: Path, arguments: list[str]) -> None:
     import torch
 
     from reclick import cli
@@ -43,14 +46,24 @@ def command_line(folder: str, arguments: list[str]) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     with redirect_stderr(io.StringIO()) as said:
         status = cli.run(arguments)
-    sys.exit(said.getvalue() if status else 0)
+    if status:
+        raise RuntimeError(f"reclick {' '.join(arguments)}: {said.getvalue()}")
+
+
+@cache
+def survivor() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1)
+
+
+def finish(folder: Path, arguments: list[str]) -> None:
+    survivor().submit(command_line, folder, arguments).result()
 
 
 def run(
     folder: Path, arguments: list[str], kill_after: float | None = None, saving: bool = False
 ) -> bool:
     """Whether the command came to its end. With `saving`, the clock starts when the save does."""
-    process = multiprocessing.Process(target=command_line, args=(str(folder), arguments))
+    process = multiprocessing.Process(target=command_line, args=(folder, arguments))
     process.start()
     while saving and process.is_alive() and not any(folder.glob("model/versions/.draft-*")):
         time.sleep(0.001)
@@ -73,7 +86,7 @@ def back_to_the_old_model(folder: Path) -> None:
 
 
 def scores(folder: Path) -> bytes:
-    run(folder, SCORE)
+    finish(folder, SCORE)
     return (folder / "scores.csv").read_bytes()
 
 
@@ -95,7 +108,7 @@ def kill_at_random(folder: Path, name: str, kills: int, chance: random.Random) -
         tally[
             {old: "opened as old", new: "opened as new"}.get(scores(folder), "FAILED to open")
         ] += 1
-        run(folder, [*COMMANDS[name], "--resume"])
+        finish(folder, [*COMMANDS[name], "--resume"])
         tally[
             "resumed the same"
             if current_files(folder / "model") == unbroken
@@ -107,17 +120,18 @@ def kill_at_random(folder: Path, name: str, kills: int, chance: random.Random) -
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--rows", type=int, default=10_000, help="in each of two periods")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     multiprocessing.set_start_method("forkserver")
-    multiprocessing.set_forkserver_preload(["reclick.api", "reclick.cli", "torch._dynamo"])
+    multiprocessing.set_forkserver_preload(["reclick.api", "reclick.cli"])
     chance, tally = random.Random(arguments.seed), Counter()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, log = Path(scratch), reclick.simulate(20_000).drop("true_probability")
-        log.head(10_000).write_csv(folder / "first.csv")
-        log.tail(10_000).write_csv(folder / "second.csv")
-        run(folder, FIRST)
+        folder, log = Path(scratch), reclick.simulate(2 * arguments.rows).drop("true_probability")
+        log.head(arguments.rows).write_csv(folder / "first.csv")
+        log.tail(arguments.rows).write_csv(folder / "second.csv")
+        finish(folder, FIRST)
         for name, kills in zip(
             COMMANDS, (arguments.kills // 2, -(-arguments.kills // 2)), strict=True
         ):
