@@ -2,13 +2,17 @@ import json
 import os
 from dataclasses import dataclass
 
+# The tests' frames and tensors are tiny, and threads only wait for each other. Polars reads this
+# when it is imported, and the processes that tests start inherit both.
+os.environ.setdefault("POLARS_MAX_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 import torch
 
 import reclick
 from reclick import cli
 
-# The tests' tensors are tiny, and threads only wait for each other.
 torch.set_num_threads(1)
 os.environ["RECLICK_CACHE"] = "off"
 

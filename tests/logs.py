@@ -13,6 +13,8 @@ from reclick.data.sources import Log
 from reclick.settings import resolve
 
 NO_SPLIT = {"split.valid": 0, "split.test": 0}
+FEW_STEPS = {"batch_size": 400}
+"""For a test that needs a model, but not a good one. Small data gets batches of 32 by default."""
 
 
 def prepared(data, settings=None, **sources):

@@ -30,7 +30,7 @@ def test_it_keeps_the_order_on_separable_reversed_and_constant_scores(sign):
 
 @pytest.mark.parametrize("loss", ["bpr", "smooth-auc"])
 def test_a_ranking_loss_is_calibrated_and_the_folder_keeps_that(log, loss, tmp_path):
-    options = {"loss": loss, "epochs": 2, "schedule": "direct"}
+    options = {"loss": loss, "epochs": 2, "schedule": "direct", "batch_size": 1000}
     reclick.train(log, settings={"loss.bce_mix": 0}, **options).save(tmp_path)
     model = reclick.load(tmp_path)
     raw = reclick.train(log, settings={"loss.bce_mix": 0, "calibration.method": "none"}, **options)
@@ -47,7 +47,11 @@ def test_a_stated_down_sampling_rate_is_undone(log, valid, method):
     kept = log.filter((pl.col("label") == 1) | (pl.int_range(pl.len()) % 5 == 0))
     settings = {"calibration.negative_rate": 0.2, "calibration.method": method}
     model = reclick.train(
-        kept, valid=log if valid == "complete" else None, epochs=1, settings=settings
+        kept,
+        valid=log if valid == "complete" else None,
+        epochs=1,
+        batch_size=128,
+        settings=settings,
     )
     assert model.evaluate(log)["calibration"] == pytest.approx(1, abs=0.1)
     assert model.summary["valid"]["calibration"] == pytest.approx(1, abs=0.1)

@@ -21,7 +21,7 @@ def test_the_readmes_commands_and_python_run(run):
     commands = re.findall(r"^reclick ([^#\n]+)", readme.split("```")[1], re.MULTILINE)
     assert len(commands) >= 4
     for command in commands:
-        assert run(*shlex.split(command.replace("100000", "600"))).status == 0
+        assert run(*shlex.split(command.replace("100000", "300"))).status == 0
     exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
     assert reclick.load("model").summary["settings"]["network"]["name"] == "din"
 

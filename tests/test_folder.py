@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from logs import FEW_STEPS
 
 import reclick
 from reclick import InputError
@@ -38,7 +39,9 @@ def test_it_holds_only_plain_formats_and_a_version(model, tmp_path):
 
 
 def test_a_few_versions_are_kept_and_rollback_follows_their_line(clicks, tmp_path):
-    models = [reclick.train(clicks.head(500), epochs=1, seed=seed) for seed in range(5)]
+    models = [
+        reclick.train(clicks.head(500), epochs=1, seed=seed, **FEW_STEPS) for seed in range(5)
+    ]
     for each in (*models[:4], models[3]):
         each.save(tmp_path)
     assert sorted(v.name for v in (tmp_path / "versions").iterdir()) == [
@@ -55,7 +58,7 @@ def test_a_few_versions_are_kept_and_rollback_follows_their_line(clicks, tmp_pat
 
 
 def test_a_reader_whose_version_is_removed_gets_the_new_one(model, clicks, tmp_path, monkeypatch):
-    newer = reclick.train(clicks.head(500), epochs=1, settings={"keep_versions": 1})
+    newer = reclick.train(clicks.head(500), epochs=1, settings={"keep_versions": 1}, **FEW_STEPS)
     model.save(tmp_path)
     read = format.read_version
     monkeypatch.setattr(format, "read_version", lambda *given: newer.save(tmp_path) or read(*given))
@@ -95,7 +98,7 @@ def test_it_refuses_a_folder_of_other_files(model, tmp_path):
 
 def test_one_wrong_bit_in_any_file_is_found_and_rollback_mends_it(model, clicks, tmp_path):
     model.save(tmp_path)
-    reclick.train(clicks, epochs=1).save(tmp_path)
+    reclick.train(clicks, epochs=1, **FEW_STEPS).save(tmp_path)
     files = [file for file in (tmp_path / "versions" / "000002").iterdir() if file.suffix]
     for file in files:
         whole = file.read_bytes()
@@ -134,7 +137,7 @@ def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):
 def test_any_text_can_name_a_column(clicks, tmp_path):
     names = {"device": "../a/b", "category": "^.*$", "price": "*"}
     odd = pl.DataFrame([column.alias(names.get(column.name, column.name)) for column in clicks])
-    model = reclick.train(odd, epochs=1)
+    model = reclick.train(odd, epochs=1, **FEW_STEPS)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(reclick.load(tmp_path / "model").predict(odd), model.predict(odd))
 
@@ -142,5 +145,5 @@ def test_any_text_can_name_a_column(clicks, tmp_path):
 def test_saving_over_a_damaged_pointer_keeps_the_versions(model, clicks, tmp_path):
     model.save(tmp_path)
     (tmp_path / "CURRENT").write_text("")
-    reclick.train(clicks.head(500), epochs=1).save(tmp_path)
+    reclick.train(clicks.head(500), epochs=1, **FEW_STEPS).save(tmp_path)
     assert reclick.rollback(tmp_path) == "000001"

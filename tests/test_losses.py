@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from logs import events_with_taste
+from logs import FEW_STEPS, events_with_taste
 from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
@@ -125,7 +125,9 @@ def test_the_warm_up_and_the_mix():
 
 def test_a_warm_up_pass_is_never_the_one_kept(clicks):
     settings = {"loss.bce_warmup": 3, "patience": 1, "max_epochs": 1}
-    summary = reclick.train(clicks, loss="smooth-auc", schedule="direct", settings=settings).summary
+    summary = reclick.train(
+        clicks, loss="smooth-auc", schedule="direct", settings=settings, **FEW_STEPS
+    ).summary
     assert [each["warm_up"] for each in summary["passes"]] == [True, True, True, False]
     assert summary["kept_pass"] == 4
     assert any("users, whose rows have one class" in note for note in summary["data"]["notes"])

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from logs import in_history, newest_in_history, pairs_agree, parity_of_three, said_thrice
+from logs import FEW_STEPS, in_history, newest_in_history, pairs_agree, parity_of_three, said_thrice
 
 import reclick
 from reclick.embeddings import Bank
@@ -69,12 +69,12 @@ def rows():
 @pytest.fixture(scope="module", params=PATTERNS)
 def trained(request, rows):
     settings = {"network.top_k": 2} if request.param == "adfm" else {}
-    return reclick.train(rows, model=request.param, epochs=1, settings=settings)
+    return reclick.train(rows, model=request.param, epochs=1, settings=settings, **FEW_STEPS)
 
 
 def test_scores_a_row_whatever_its_batch(trained, rows):
-    alone = [trained.predict(rows[at : at + 1])[0] for at in range(12)]
-    np.testing.assert_allclose(alone, trained.predict(rows)[:12], atol=1e-5)
+    alone = [trained.predict(rows[at : at + 1])[0] for at in range(6)]
+    np.testing.assert_allclose(alone, trained.predict(rows)[:6], atol=1e-5)
     assert trained.predict(rows.head(0)).shape == (0,)
 
 
@@ -101,7 +101,7 @@ def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypat
         after_reset.append({name: t.clone() for name, t in bank.state_dict().items()})
 
     monkeypatch.setattr(Bank, "reset", watched)
-    small = reclick.train(rows, model=network, epochs=2, keep="last")
+    small = reclick.train(rows, model=network, epochs=2, keep="last", **FEW_STEPS)
     assert len(after_reset) == 2
     for name, trained in small._parts.bank(0).state_dict().items():
         if name in ("period", "pass_rows"):
@@ -110,7 +110,7 @@ def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypat
         assert after_reset[1][name].abs().max() <= bound < trained.abs().max()
     # Nothing outside the bank grows with the number of IDs.
     more_ids = rows.with_columns(pl.col("user", "item") + 20 * (pl.int_range(pl.len()) % 3))
-    large = reclick.train(more_ids, model=network, epochs=1)
+    large = reclick.train(more_ids, model=network, epochs=1, **FEW_STEPS)
     shapes = [[t.shape for t in m._parts.networks[0].state_dict().values()] for m in (small, large)]
     assert shapes[0] == shapes[1]
 

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import xlsxwriter
-from logs import prepared, sample
+from logs import FEW_STEPS, prepared, sample
 
 import reclick
 from reclick import InputError
@@ -147,10 +147,12 @@ def test_every_container_gives_the_same_model(clicks, tmp_path):
     clicks.write_csv(tmp_path / "log.csv.gz", compression="gzip")
     clicks.select(reversed(clicks.columns)).write_csv(tmp_path / "log.tsv", separator="\t")
     clicks.write_parquet(tmp_path / "log.parquet")
-    expected = reclick.train(clicks, epochs=1).predict(clicks)
+    expected = reclick.train(clicks, epochs=1, **FEW_STEPS).predict(clicks)
     halves = [clicks.head(500), clicks.tail(500)]
     for data in (*tmp_path.iterdir(), clicks.lazy(), clicks.to_pandas(), clicks.to_arrow(), halves):
-        np.testing.assert_array_equal(reclick.train(data, epochs=1).predict(data), expected)
+        np.testing.assert_array_equal(
+            reclick.train(data, epochs=1, **FEW_STEPS).predict(data), expected
+        )
 
 
 def test_pandas_frames_with_an_index_and_mixed_objects():
@@ -295,7 +297,9 @@ def test_a_file_without_a_header(tmp_path, clicks):
     frame = clicks.select("label", "user", "item", "device").head(500)
     frame.write_csv(tmp_path / "log", include_header=False)
     frame.drop("label").write_csv(tmp_path / "new", include_header=False)
-    model = reclick.train(tmp_path / "log", epochs=1, settings={"read.names": frame.columns})
+    model = reclick.train(
+        tmp_path / "log", epochs=1, settings={"read.names": frame.columns}, **FEW_STEPS
+    )
     np.testing.assert_array_equal(model.predict(tmp_path / "new"), model.predict(frame))
 
 
@@ -313,9 +317,11 @@ def test_bad_values_are_errors_with_their_line_or_are_skipped_and_counted(tmp_pa
     with pytest.raises(InputError, match="line 102: column 'label'"):
         prepared(tmp_path / "log.csv")
     with pytest.warns(reclick.ReclickWarning, match="3 broken rows are skipped"):
-        model = reclick.train(tmp_path / "log.csv", epochs=1, settings={"read.skip_broken": True})
+        model = reclick.train(
+            tmp_path / "log.csv", epochs=1, settings={"read.skip_broken": True}, **FEW_STEPS
+        )
     clean = clicks.head(400).filter(~pl.int_range(400).is_in([100, 200, 300]))
-    expected = reclick.train(clean, epochs=1).predict(clicks.head(400))
+    expected = reclick.train(clean, epochs=1, **FEW_STEPS).predict(clicks.head(400))
     with warnings.catch_warnings(action="ignore"):
         scores = model.predict(tmp_path / "log.csv")
     np.testing.assert_allclose(np.delete(scores, [200, 300]), np.delete(expected, [200, 300]), 1e-5)

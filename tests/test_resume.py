@@ -74,7 +74,7 @@ def test_a_run_that_is_stopped_again_and_again_gives_the_same_bytes(run, signall
     assert [stop.status for stop in stops] == [130, 143, 130]
     assert "--resume" in stops[0].err
     assert "Resuming at step 4 of pass 1" in stops[1].out
-    while (last := signalled(command, 19)).status:
+    while (last := signalled(command, 29)).status:
         assert last.status == 130
     assert current_files("broken") == current_files("unbroken")
     assert not [path for path in Path("broken").glob(".*") if path.is_dir()]
@@ -106,7 +106,9 @@ def test_resuming_another_run_is_refused_by_name(run, signalled, clicks):
 def test_sigkill_at_seeded_moments():
     script = Path(__file__).parents[1] / "benchmarks" / "faults.py"
     done = subprocess.run(
-        [sys.executable, script, "--kills", "4", "--json"], capture_output=True, text=True
+        [sys.executable, script, "--kills", "4", "--rows", "4000", "--json"],
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert json.loads(done.stdout)["killed"] == 4

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from logs import NO_SPLIT, events_with_taste, item_table, prepared
+from logs import FEW_STEPS, NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import InputError, ReclickWarning
@@ -76,9 +76,9 @@ def test_chunks_blocks_and_mapped_files_change_nothing(tmp_path, monkeypatch, lo
     def results(folder, chunk_rows):
         chosen = settings | {"read.chunk_rows": chunk_rows, "network.hidden": [8]}
         chosen |= REQUESTS if log is mixed_log else {}
-        reclick.train(first, join=item_table().rename({"category": "aisle"}), settings=chosen).save(
-            folder
-        )
+        reclick.train(
+            first, join=item_table().rename({"category": "aisle"}), settings=chosen, **FEW_STEPS
+        ).save(folder)
         model = reclick.load(folder)
         metrics = model.evaluate(later, events=later)
         model.update(later)
@@ -169,7 +169,7 @@ def test_a_model_has_the_same_bytes_and_warnings_with_and_without_the_cache(
 
     def saved(folder):
         with pytest.warns(ReclickWarning, match="lacks the item") as caught:
-            reclick.train("log.csv", join="items.csv", epochs=1).save(folder)
+            reclick.train("log.csv", join="items.csv", epochs=1, **FEW_STEPS).save(folder)
         return [str(w.message) for w in caught], next(
             Path(folder).rglob("checksums.json")
         ).read_text()

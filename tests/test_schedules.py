@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from logs import easy_to_memorise
+from logs import FEW_STEPS, easy_to_memorise
 
 import reclick
 from reclick.api.dataset import DataSet
@@ -76,7 +76,9 @@ def test_each_remedy_slows_the_memorising(remedy):
 
 
 def test_a_muted_column_does_not_reach_the_score(clicks):
-    model = reclick.train(clicks[:3000], epochs=1, history=0, settings={"embeddings.muted": "user"})
+    model = reclick.train(
+        clicks[:3000], epochs=1, history=0, settings={"embeddings.muted": "user"}, **FEW_STEPS
+    )
     model.update(clicks[3000:].with_columns(user=clicks["user"][3000:] + 40))
     rows = clicks.head(200)
     assert (model.predict(rows) == model.predict(rows.with_columns(user=rows["user"] + 50))).all()

@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from logs import events_with_taste, item_table, prepared, roles
+from logs import FEW_STEPS, events_with_taste, item_table, prepared, roles
 
 import reclick
 from reclick import InputError
@@ -196,7 +196,7 @@ def test_bad_joins(table, message):
 )
 def test_a_column_that_gives_the_label_away(clicks, leak):
     with pytest.warns(reclick.ReclickWarning, match="'after' nearly gives away the label"):
-        reclick.train(clicks.with_columns(after=leak), epochs=1)
+        reclick.train(clicks.with_columns(after=leak), epochs=1, **FEW_STEPS)
 
 
 def test_ids_that_seldom_repeat_are_no_leak(clicks):

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from logs import easy_to_memorise, events_with_taste
+from logs import FEW_STEPS, easy_to_memorise, events_with_taste
 from sklearn.metrics import roc_auc_score
 
 import reclick
@@ -13,7 +13,9 @@ def curve(model, metric="auc"):
 
 
 def test_one_epoch_of_meda_is_ordinary_training(clicks):
-    meda, direct = (reclick.train(clicks, schedule=name, epochs=1) for name in ("meda", "direct"))
+    meda, direct = (
+        reclick.train(clicks, schedule=name, epochs=1, **FEW_STEPS) for name in ("meda", "direct")
+    )
     np.testing.assert_array_equal(meda.predict(clicks), direct.predict(clicks))
 
 
@@ -45,7 +47,7 @@ def test_keep_last_and_another_metric():
     train, valid = easy_to_memorise().head(4000), easy_to_memorise().tail(1000)
     last = reclick.train(train, valid=valid, schedule="direct", epochs=4, keep="last")
     assert last.evaluate(valid)["auc"] == curve(last)[-1] < max(curve(last))
-    by_loss = reclick.train(train, valid=valid, epochs=4, metric="logloss")
+    by_loss = reclick.train(train, valid=valid, epochs=4, metric="logloss", **FEW_STEPS)
     assert by_loss.evaluate(valid)["logloss"] == min(curve(by_loss, "logloss"))
 
 
@@ -53,13 +55,17 @@ def test_test_rows_choose_nothing(clicks):
     rows = clicks.drop("timestamp")
     options = {"valid": rows[3000:3500], "epochs": 3}
     tests = (rows.tail(500), rows.tail(500).with_columns(label=1 - pl.col("label"), item=-1))
-    first, second = (reclick.train(rows.head(3000), test=test, **options) for test in tests)
+    first, second = (
+        reclick.train(rows.head(3000), test=test, **options, **FEW_STEPS) for test in tests
+    )
     np.testing.assert_array_equal(first.predict(rows), second.predict(rows))
 
 
 def test_evaluate_repeats_the_test_of_an_event_log():
     events = events_with_taste(3000)
-    model = reclick.train(events[:2400], valid=events[2400:2700], test=events[2700:], epochs=1)
+    model = reclick.train(
+        events[:2400], valid=events[2400:2700], test=events[2700:], epochs=1, **FEW_STEPS
+    )
     assert model.summary["test"].items() <= model.evaluate(events[2700:]).items()
 
 
@@ -72,7 +78,7 @@ def test_the_seed_decides_and_global_state_is_left_alone(clicks):
     state = torch.get_rng_state()
     with torch.no_grad():
         first, again, other = (
-            reclick.train(clicks, epochs=2, seed=s).predict(clicks) for s in (1, 1, 2)
+            reclick.train(clicks, epochs=2, seed=s, **FEW_STEPS).predict(clicks) for s in (1, 1, 2)
         )
     np.testing.assert_array_equal(first, again)
     assert not np.allclose(first, other)
@@ -98,7 +104,7 @@ def test_the_pytorch_bank_trains_the_same_model(clicks, options):
 def test_it_comes_near_the_true_probabilities():
     log = reclick.simulate(40_000, users=100, items=100)
     test = log.tail(4000)
-    model = reclick.train(log, epochs=2)
+    model = reclick.train(log, epochs=2, batch_size=256)
     assert (
         model.summary["test"]["auc"] > roc_auc_score(test["label"], test["true_probability"]) - 0.05
     )
@@ -109,10 +115,10 @@ def test_weights_undo_down_sampling():
     log = reclick.simulate(30_000, users=20, items=20).drop("timestamp")
     kept = log.filter((pl.col("label") == 1) | (pl.int_range(pl.len()) % 5 == 0))
     weighted = kept.with_columns(weight=5 - 4 * pl.col("label"))
-    assert reclick.train(kept, epochs=1).evaluate(log)["calibration"] > 1.5
-    assert reclick.train(weighted, epochs=1).evaluate(log)["calibration"] == pytest.approx(
-        1, abs=0.1
-    )
+    assert reclick.train(kept, epochs=1, batch_size=128).evaluate(log)["calibration"] > 1.5
+    assert reclick.train(weighted, epochs=1, batch_size=128).evaluate(log)[
+        "calibration"
+    ] == pytest.approx(1, abs=0.1)
 
 
 def test_an_unseen_id_is_scored_like_a_rare_one():

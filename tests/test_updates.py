@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import safetensors.torch
 import torch
-from logs import NO_SPLIT, events_with_taste, item_table, prepared
+from logs import FEW_STEPS, NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import AlreadyTrainedError, InputError
@@ -16,7 +16,7 @@ from reclick.data.periods import cut_periods
 from reclick.embeddings import Bank
 from reclick.training.schedules import incremental_passes
 
-INCREMENTAL = {"schedule": "meda-incremental", "banks": 3}
+INCREMENTAL = {"schedule": "meda-incremental", "banks": 3, **FEW_STEPS}
 
 
 @pytest.fixture(scope="module")
@@ -212,7 +212,7 @@ def test_the_ledger_knows_a_period_in_any_form(folder, weeks, tmp_path):
     "options", [{"schedule": "direct"}, {"loss": "smooth-auc"}, {"loss": "mse"}]
 )
 def test_held_out_rows_are_trained_on_at_the_next_update(weeks, tmp_path, options):
-    trained = reclick.train(weeks[0], epochs=2, **options)
+    trained = reclick.train(weeks[0], epochs=2, **options, **FEW_STEPS)
     rows = trained.summary["passes"][0]["rows"]
     trained.save(tmp_path)
     for day in weeks[1:3]:
@@ -226,7 +226,7 @@ def test_held_out_rows_are_trained_on_at_the_next_update(weeks, tmp_path, option
 
 
 def test_given_validation_and_test_rows_are_never_trained_on(weeks):
-    model = reclick.train(weeks[0], valid=weeks[2], test=weeks[3], epochs=1)
+    model = reclick.train(weeks[0], valid=weeks[2], test=weeks[3], epochs=1, **FEW_STEPS)
     summary = model.update(weeks[1], test=weeks[3])
     assert summary["passes"][0]["rows"] == len(weeks[1])
     assert summary["test"].items() <= model.evaluate(weeks[3]).items()
@@ -256,7 +256,7 @@ def test_a_long_running_model_stays_bounded(tmp_path, bound):
             ids, pl.col("time") + 400 * n, shelf=pl.col("item") % 5
         )
 
-    settings = {**bound, "history": 5, **NO_SPLIT}
+    settings = {**bound, "history": 5, **NO_SPLIT, **FEW_STEPS}
     model, sizes = reclick.train(period(0), epochs=1, settings=settings), []
     for n in range(1, 8):
         model.update(period(n))
@@ -353,7 +353,7 @@ def test_eviction_leaves_a_joined_table_whole():
 @pytest.mark.filterwarnings("ignore:Calibration shifted")
 def test_an_update_keeps_a_calibration_that_it_cannot_refit(weeks):
     events, blank = [week.filter(label=1) for week in weeks], weeks[3].filter(label=0).head(50)
-    model = reclick.train(events[0], valid=weeks[3], epochs=1)
+    model = reclick.train(events[0], valid=weeks[3], epochs=1, **FEW_STEPS)
     calibration = model._parts.calibration
     model.update(events[1])
     model.update(events[2], valid=blank)
