@@ -23,7 +23,8 @@ def infer_schema(
     rows = len(log)
     while True:
         try:
-            return _infer(log, joined, settings, history, real_labels, notices)
+            draft = Draft.start(log, joined, settings)
+            return _infer(draft, settings, history, real_labels, notices), draft.joins
         except BadRowsError as error:
             # Where most rows are bad, the fault lies with the column.
             if not log.skips_broken or error.table is not log or 2 * (~error.bad).sum() < rows:
@@ -32,14 +33,13 @@ def infer_schema(
 
 
 def _infer(
-    log: Table,
-    joined: list[Table],
+    draft: Draft,
     settings: ColumnSettings,
     history: HistorySettings,
     real_labels: bool,
     notices: Notices,
-) -> tuple[Schema, list[Join]]:
-    draft = Draft.start(log, joined, settings)
+) -> Schema:
+    log = draft.log
     events = draft.settle_label(settings.threshold, real_labels, notices)
     time_format = draft.settle_time(settings.time_format or log.time_format)
     draft.settle_clock(settings.clock, time_format)
@@ -74,4 +74,4 @@ def _infer(
             f"{log.name} has no column to learn from ({reasons or 'only a label'}). "
             "Add some, or list one under columns.category or columns.number."
         )
-    return schema, draft.joins
+    return schema

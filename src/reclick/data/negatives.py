@@ -11,6 +11,7 @@ from reclick.config import Config
 from reclick.data import arrays
 from reclick.data.arrays import Array, Indices
 from reclick.data.grouping import Groups, distinct_pairs
+from reclick.data.kernels import mix
 from reclick.jit import kernel
 
 _TRIES = 30
@@ -104,15 +105,6 @@ class Sampler:
 
 
 @kernel
-def _mix(state: np.uint64) -> np.uint64:
-    """SplitMix64."""
-    state += np.uint64(0x9E3779B97F4A7C15)
-    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state ^ (state >> np.uint64(31))
-
-
-@kernel
 def _draw(
     events: Array, own: Array, count: int, seed: np.uint64,
     pool: Array, new: int, new_share: float, size: int,
@@ -124,12 +116,12 @@ def _draw(
         sources[done], items[done] = events[at], own[at]
         done += 1
         first, end = np.int64(starts[at]), np.int64(stops[at])
-        state = _mix(seed ^ _mix(np.uint64(events[at])))
+        state = mix(seed ^ mix(np.uint64(events[at])))
         for _ in range(count if end - first < size else 0):
             for _ in range(_TRIES):
-                state = _mix(state)
+                state = mix(state)
                 is_new = (state >> np.uint64(11)) * 2.0**-53 < new_share
-                state = _mix(state)
+                state = mix(state)
                 place = np.int64(state % np.uint64(new if is_new else len(pool) - new))
                 item = np.int64(pool[len(pool) - 1 - place if is_new else place])
                 low, high = first, end
@@ -140,7 +132,7 @@ def _draw(
                     break
             else:
                 # Nearly all is barred: take the nth of the rest, stepping over the barred ones.
-                state = _mix(state)
+                state = mix(state)
                 item = np.int64(state % np.uint64(size - (end - first)))
                 for each in range(first, end):
                     item += barred[each] <= item

@@ -24,7 +24,8 @@ def plain(text: object, style: str = "") -> Text:
 
 def say(on: Console, text: object = "", style: str = "") -> None:
     """Print one line. The terminal wraps it, so a command in it can still be copied."""
-    on.print(plain(text, style), soft_wrap=True)
+    if not on.quiet:
+        on.print(plain(text, style), soft_wrap=True)
 
 
 def grid(*headers: str, numeric: tuple[int, ...] = ()) -> Table:
@@ -38,7 +39,7 @@ def grid(*headers: str, numeric: tuple[int, ...] = ()) -> Table:
 
 def show(on: Console, table: Table) -> None:
     """Print a table without the spaces that pad its lines to one width."""
-    for segments in on.render_lines(table, pad=False):
+    for segments in [] if on.quiet else on.render_lines(table, pad=False):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()
         on.print(line, soft_wrap=True)
