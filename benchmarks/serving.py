@@ -25,7 +25,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import torch
-from plain_pytorch import PlainModel
+from plain_pytorch import WithHistories
 from reporting import exit_status, header, row
 from serving_load import Client, Running, fuzz, load_run
 
@@ -97,7 +97,7 @@ def plain_rows(scorer: Scorer, request: dict) -> dict[str, torch.Tensor]:
 
 
 @torch.inference_mode()
-def plain_pass(model: PlainModel, size: int, rows: dict[str, torch.Tensor]) -> torch.Tensor:
+def plain_pass(model: WithHistories, size: int, rows: dict[str, torch.Tensor]) -> torch.Tensor:
     starts = range(0, CANDIDATES, size)
     return torch.cat([model({n: t[at : at + size] for n, t in rows.items()}) for at in starts])
 
@@ -113,7 +113,7 @@ def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> 
 
 def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[str, bool]:
     """The server and the plain passes take turns. The first kind of request has both targets."""
-    model, plain = reclick.load(folder), PlainModel(attention=True, dim=16).eval()
+    model, plain = reclick.load(folder), WithHistories(attention=True).eval()
     scorer, first = Scorer(model._parts), next(iter(requests))
     rows = [plain_rows(scorer, request) for request in requests[first][:10]]
     bodies = {name: [json.dumps(each).encode() for each in some] for name, some in requests.items()}
@@ -192,9 +192,8 @@ def main() -> int:
         train(
             world.rows_with_histories(10 * world.users), settings={"columns.category": "category"}
         ).save(sent)
-        print(
-            f"{torch.get_num_threads()} threads; {world.items:,} items; {count:,} requests each; in ms"
-        )
+        threads = torch.get_num_threads()
+        print(f"{threads} threads; {world.items:,} items; {count:,} requests each; in ms")
         header("History", "Median", "p99", "Model.rank", "Plain, one pass", "Plain, best batch")
         kinds = {"stored": 0, "stored, and 3 events": 3}
         requests = {

@@ -1,9 +1,13 @@
 import re
 import runpy
 import shlex
+import zipfile
 from pathlib import Path
 
+import polars as pl
 import pytest
+import torch
+from torch.utils.data import DataLoader
 
 import reclick
 
@@ -11,19 +15,117 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+SHORTER = {
+    "train": "--epochs 1",
+    "compare": "--epochs 1",
+    "diagnose": "--quick --epochs 2",
+    "tune": "--trials 2 --epochs 1",
+}
+
+
+def examples(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    return [code for named, code in blocks if (named or "sh") == language]
+
+
+def run_commands(page, run):
+    lines = re.findall(r"^reclick (.+)", "".join(examples(page, "sh")), re.MULTILINE)
+    assert lines
+    for line in lines:
+        words = shlex.split(line.replace("100000", "300"), comments=True)
+        if not {"--epochs", "--schedule", "--config"} & set(words) or words[0] == "compare":
+            words += SHORTER.get(words[0], "").split()
+        result = run(*words)
+        assert result.status == 0, f"{line}\n{result.err}"
+
+
+def run_python(page, **names):
+    for code in examples(page, "python"):
+        exec(code, names)
+    return names
+
+
+@pytest.fixture
+def workplace(run):
+    """The files that the pages speak of, in the folder of `run`."""
+    log = reclick.simulate(900).with_columns(campaign=pl.format("c{}", pl.col("item") % 3))
+    log.head(600).write_parquet("log.parquet")
+    log.tail(300).write_parquet("week-12.parquet")
+    log.tail(300).with_row_index("request_id").write_csv("rows.csv")
+    for seed, name in enumerate(("model", "old")):
+        reclick.train("log.parquet", schedule="direct", epochs=1, seed=seed).save(name)
+    return log
+
+
 def test_the_settings_page_is_current():
     page = runpy.run_path(str(ROOT / "docs" / "write_settings.py"))["page"]()
     assert (ROOT / "docs" / "settings.md").read_text(encoding="utf-8") == page
 
 
-def test_the_readmes_commands_and_python_run(run):
-    readme = PAGES[0].read_text(encoding="utf-8")
-    commands = re.findall(r"^reclick ([^#\n]+)", readme.split("```")[1], re.MULTILINE)
-    assert len(commands) >= 4
-    for command in commands:
-        assert run(*shlex.split(command.replace("100000", "300"))).status == 0
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], {})
+def test_the_readmes_examples_run(run):
+    run_commands("README.md", run)
+    run_python("README.md")
     assert reclick.load("model").summary["settings"]["network"]["name"] == "din"
+
+
+def test_the_examples_of_evidence_run(run, workplace):
+    run_commands("docs/evidence.md", run)
+    study = run_python("docs/evidence.md", reclick=reclick)["study"]
+    assert [cell for cell in study["cells"] if cell.get("error")] == []
+    assert len(study["cells"]) == 6
+    assert "<svg" in Path("week-12.html").read_text(encoding="utf-8")
+
+
+def test_the_examples_of_export_run(run, workplace):
+    run_commands("docs/export.md", run)
+    expected = reclick.load("model").predict("week-12.parquet")
+    assert run_python("docs/export.md")["scores"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_example_of_scoring_runs(run, workplace):
+    run_commands("docs/scale.md", run)
+    assert pl.read_parquet("scores.parquet").columns == ["request_id", "item", "score"]
+
+
+def test_the_example_of_updates_runs(run):
+    monday, tuesday = reclick.simulate(600).iter_slices(300)
+    Path("logs").mkdir()
+    monday.write_parquet("logs/monday.parquet")
+
+    def as_the_days_go_by(*words):
+        result = run(*words)
+        tuesday.write_parquet("logs/tuesday.parquet")
+        return result
+
+    run_commands("docs/updates.md", as_the_days_go_by)
+    assert Path("model/CURRENT").read_text().strip() == "000001"
+
+
+def test_the_example_of_an_archive_runs(run):
+    log = reclick.simulate(300)
+    rating = 1.5 + 3 * pl.col("label")
+    ratings = log.select(userId="user", movieId="item", rating=rating, timestamp="timestamp")
+    with zipfile.ZipFile("ml-latest-small.zip", "w") as archive:
+        archive.writestr("ml-latest-small/ratings.csv", ratings.write_csv())
+        movies = "".join(f"{at},Film {at} (1999),Drama|Kind{at % 2}\n" for at in range(5))
+        archive.writestr("ml-latest-small/movies.csv", f"movieId,title,genres\n{movies}")
+    run_commands("docs/formats.md", run)
+    assert "genres" in [each["name"] for each in reclick.load("model").summary["data"]["columns"]]
+
+
+def test_the_examples_of_plug_ins_run():
+    model, users, trained = torch.nn.Embedding(4, 1), torch.arange(8) // 4, []
+    names = run_python(
+        "docs/plugins.md",
+        model=model, optimizer=torch.optim.Adam(model.parameters()), epochs=2, days=["monday"],
+        train_one_epoch=lambda: trained.append("epoch"), train_one_pass=trained.append,
+        DataLoader=DataLoader, dataset=range(8), user_ids=users, users=users,
+        scores=torch.arange(8) % 2 * 0.9, labels=torch.arange(8.0) % 2,
+    )  # fmt: skip
+    assert trained == ["epoch"] * 2 + ["monday"] * 4
+    assert sorted(torch.cat(list(names["loader"])).tolist()) == list(range(8))
+    assert names["loss"] < 0.01
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -45,8 +45,8 @@ def report(
     from reclick.display.text import console, say
 
     load_plugins(plugin)
-    rows = {"against": against, "by": by or (), "events": events, "join": join} | keywords(reading)
-    written = studies.report(source, data, out=out, device=device, **rows)
+    rows: dict[str, Any] = {"against": against, "by": by or (), "events": events, "join": join}
+    written = studies.report(source, data, out=out, device=device, **rows, **keywords(reading))
     say(console(stderr=json), f"Wrote {written}. Open it in a browser.")
     if json:
         print_json({"report": str(written)})

@@ -74,6 +74,6 @@ def serve(
     # A full collection of the libraries' objects would hold up every request that waits.
     gc.freeze()
     given = {"model": model, "host": host, "port": port, "events": events, "join": join}
-    for flags in filter(None, (experiment, limits)):
-        given |= asdict(flags)
+    given |= asdict(experiment) if experiment else {}
+    given |= asdict(limits) if limits else {}
     Server(settings_from(**given, device=device, reading=keywords(reading).get("settings"))).run()

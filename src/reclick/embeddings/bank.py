@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -36,14 +35,22 @@ class Decay(NamedTuple):
     """It shrinks by exp(-`l2` * t / the root of its optimiser's squared gradients)."""
 
 
-@dataclass(frozen=True)
-class Gradient:
-    """The gradient that one field of one lookup sends to its table."""
+class Slot(NamedTuple):
+    """One field's part of a lookup's answer, or of that answer's gradient."""
 
     read: Read
     values: Tensor
-    """(rows or tokens, fields, width): that of the whole lookup."""
+    """(rows or tokens, fields, width): the whole lookup's."""
     field: int
+
+
+class Update(NamedTuple):
+    """All that one step sends to one table."""
+
+    table: Table
+    gradients: list[Slot]
+    penalty: float
+    """Each distinct ID's gradient gains its row, times this over its count."""
 
 
 class Bank(ABC):
@@ -79,15 +86,12 @@ class Bank(ABC):
         }
 
     @abstractmethod
-    def _read(self, read: Read, out: Tensor, field: int) -> None:
-        """Write the rows of `read` into `out[:, field]`."""
+    def _read(self, slots: list[Slot]) -> None:
+        """Write the rows of each slot's read into its place."""
 
     @abstractmethod
-    def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
-        """Add up the gradients of each distinct ID, then take one step for it.
-
-        Each such ID's gradient gains its row, times `penalty` over its count.
-        """
+    def _update(self, updates: list[Update], rate: float) -> None:
+        """In each table, add up the gradients of each distinct ID, then take one step for it."""
 
     @abstractmethod
     def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
@@ -102,13 +106,13 @@ class Bank(ABC):
 
     def lookup(self, lookups: Mapping[str, Lookup], batch: Batch) -> dict[str, Tensor]:
         """The embeddings that `lookups` ask for, as new tensors with no tie to the tables."""
-        answers = {}
+        answers, slots = {}, list[Slot]()
         for name, lookup in lookups.items():
             reads = lookup.reads(batch)
             count = len(reads[0].ids) if reads and lookup.pooling is None else batch.size
             answers[name] = torch.empty(count, len(reads), lookup.width, device=self.device)
-            for field, read in enumerate(reads):
-                self._read(read, answers[name], field)
+            slots += (Slot(read, answers[name], field) for field, read in enumerate(reads))
+        self._read(slots)
         return answers
 
     def step(
@@ -122,13 +126,15 @@ class Bank(ABC):
         rate = self.settings.rate * self.rate_factor
         if self.settings.optimizer == "adam":
             rate *= math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
+        updates = []
         for name, parts in self._by_table(lookups, batch, gradients).items():
             table = self.tables[name]
             self._fade(
                 table, {part.read.column: part.read.ids for part in parts}.values(), batch.size
             )
             penalty = self.settings.batch_l2 * self._strength(table) / batch.size
-            self._update(table, parts, rate, penalty)
+            updates.append(Update(table, parts, penalty))
+        self._update(updates, rate)
         self.rows_trained += batch.size
 
     def place_of(self, table: Table) -> tuple[int, Table]:
@@ -207,14 +213,14 @@ class Bank(ABC):
 
     def _by_table(
         self, lookups: Mapping[str, Lookup], batch: Batch, gradients: Mapping[str, Tensor | None]
-    ) -> dict[str, list[Gradient]]:
+    ) -> dict[str, list[Slot]]:
         by_table = defaultdict(list)
         for name, values in gradients.items():
             if values is not None:
                 values = values.contiguous()
                 for field, read in enumerate(lookups[name].reads(batch)):
                     if self.tables[read.table].vocabulary not in self.settings.muted:
-                        by_table[read.table].append(Gradient(read, values, field))
+                        by_table[read.table].append(Slot(read, values, field))
         return by_table
 
     def _draw(self, table: Table, bits: np.random.PCG64, how: ResetSettings) -> None:

@@ -8,9 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from reclick.data.samples import Batch
 from reclick.embeddings.bank import (
     ADAGRAD_EPSILON,
     ADAM_EPSILON,
@@ -18,12 +16,12 @@ from reclick.embeddings.bank import (
     BETA2,
     Bank,
     Decay,
-    Gradient,
+    Slot,
+    Update,
 )
-from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.tables import Table, aligned_zeros
 from reclick.kernels import reads as reading
-from reclick.kernels import updates
+from reclick.kernels import updates as updating
 from reclick.kernels.lanes import FLOAT
 from reclick.kernels.threads import Task, run_all, shares_for
 
@@ -47,29 +45,14 @@ _ROOM = _Room()
 
 
 class NumbaBank(Bank):
-    def lookup(self, lookups: Mapping[str, Lookup], batch: Batch) -> dict[str, Tensor]:
-        answers, wanted = {}, _Addresses()
-        for name, lookup in lookups.items():
-            reads = lookup.reads(batch)
-            count = len(reads[0].ids) if reads and lookup.pooling is None else batch.size
-            answers[name] = torch.empty(count, len(reads), lookup.width)
-            for field, read in enumerate(reads):
-                wanted.add(self.tables[read.table], read, answers[name], field)
-        wanted.answer()
-        return answers
+    def _read(self, slots: list[Slot]) -> None:
+        _Addresses(self.tables, slots).answer()
 
-    def _read(self, read: Read, out: Tensor, field: int) -> None:
-        raise NotImplementedError
-
-    def step(
-        self, lookups: Mapping[str, Lookup], batch: Batch, gradients: Mapping[str, Tensor | None]
-    ) -> None:
-        self._due: list[tuple[Table, _Addresses, float, float]] = []
-        super().step(lookups, batch, gradients)
-        due, self._due = sorted(self._due, key=lambda each: -each[1].tokens), []
-        tokens = sum(each[1].tokens for each in due)
+    def _update(self, updates: list[Update], rate: float) -> None:
+        due = [(_Addresses(self.tables, each.gradients), each) for each in updates]
+        tokens = sum(sources.tokens for sources, _ in due)
         threads, tasks = shares_for(tokens * _SECONDS_TO_UPDATE), list[Task]()
-        for table, sources, rate, penalty in due:
+        for sources, (table, _, penalty) in sorted(due, key=lambda each: -each[0].tokens):
             # A table with much of the batch is cut up, into a power of two of shards.
             wanted = min(2 * threads * sources.tokens // max(tokens, 1) + 1, threads)
             shards = 1 << wanted.bit_length() - 1
@@ -80,28 +63,24 @@ class NumbaBank(Bank):
             ]
         run_all(tasks, threads)
 
-    def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
-        sources = _Addresses()
-        for gradient in gradients:
-            sources.add(table, gradient.read, gradient.values, gradient.field)
-        self._due.append((table, sources, rate, penalty))
-
     def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
         assert table.touched is not None
         arrays = table.weights.numpy(), table.state.numpy(), table.touched.numpy()
-        updates.decay(*arrays, rows, *law)
+        updating.decay(*arrays, rows, *law)
 
 
 class _Addresses:
     """Reads as the kernels take them. It checks their shapes, and keeps their arrays alive."""
 
-    def __init__(self) -> None:
+    def __init__(self, tables: Mapping[str, Table], slots: list[Slot]) -> None:
         self.tokens = 0
         self._rows: list[tuple[int, ...]] = []
         self._alive: list[object] = []
+        for slot in slots:
+            self._add(tables[slot.read.table], slot)
 
-    def add(self, table: Table, read: Read, values: Tensor, field: int) -> None:
-        """`values` is the whole lookup's answer, or its gradient."""
+    def _add(self, table: Table, slot: Slot) -> None:
+        read, values, field = slot
         rows, fields, width = values.shape
         ids, pooling = np.ascontiguousarray(read.ids, np.int32), (0, 0, 0)
         if read.pooled is not None:
@@ -131,4 +110,4 @@ class _Addresses:
         room = _ROOM.of((pooled + min(self.tokens, size)) * width)
         epsilon = ADAM_EPSILON if is_adam else ADAGRAD_EPSILON
         reads = np.array(self._rows)
-        updates.update(reads, shard, room, table, float(penalty), rate, epsilon, (BETA1, BETA2))
+        updating.update(reads, shard, room, table, float(penalty), rate, epsilon, (BETA1, BETA2))

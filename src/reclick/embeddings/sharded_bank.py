@@ -6,7 +6,6 @@ traffic grows with the distinct IDs, not with the histories. Every method is a c
 
 import gc
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -15,7 +14,8 @@ from torch import Tensor
 
 from reclick.data.encoder import UNKNOWN
 from reclick.data.samples import Batch
-from reclick.embeddings.lookup import Lookup, Read
+from reclick.embeddings.bank import Slot
+from reclick.embeddings.lookup import Lookup
 from reclick.embeddings.settings import EmbeddingSettings
 from reclick.embeddings.sharded_plan import sharded, table_name
 from reclick.embeddings.sharded_tables import Shard, ShardedTables
@@ -82,7 +82,7 @@ class ShardedBank(TorchBank):
         totals = {name: torch.zeros_like(rows) for name, rows in self._fetched.items()}
         for name, parts in self._by_table(lookups, batch, gradients).items():
             for part in parts:
-                tokens = self._by_token(replace(part, read=self._among_fetched(part.read)))
+                tokens = self._by_token(self._among_fetched(part))
                 totals[self._names[name]].index_add_(0, *tokens)
         for group in self._groups:
             for name, rows in group.asked_for().items() if self.settings.staleness else ():
@@ -109,11 +109,12 @@ class ShardedBank(TorchBank):
             self._places |= {(table, name): each for name, each in zip(own, places, strict=True)}
         return distinct
 
-    def _among_fetched(self, read: Read) -> Read:
-        return read._replace(ids=self._places[read.table, read.column])
+    def _among_fetched(self, slot: Slot) -> Slot:
+        places = self._places[slot.read.table, slot.read.column]
+        return slot._replace(read=slot.read._replace(ids=places))
 
-    def _read(self, read: Read, out: Tensor, field: int) -> None:
-        super()._read(self._among_fetched(read), out, field)
+    def _read(self, slots: list[Slot]) -> None:
+        super()._read(list(map(self._among_fetched, slots)))
 
     def _readable(self, table: str) -> Tensor:
         return self._fetched[self._names[table]]

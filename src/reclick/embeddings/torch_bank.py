@@ -19,9 +19,10 @@ from reclick.embeddings.bank import (
     BETA2,
     Bank,
     Decay,
-    Gradient,
+    Slot,
+    Update,
 )
-from reclick.embeddings.lookup import Lookup, Pooled, Read
+from reclick.embeddings.lookup import Lookup, Pooled
 from reclick.embeddings.settings import EmbeddingSettings
 from reclick.embeddings.tables import Table
 from reclick.embeddings.transfer import all_to_device, to_device
@@ -54,16 +55,21 @@ class TorchBank(Bank):
         """The rows that a read's IDs point into."""
         return self.tables[table].weights
 
-    def _read(self, read: Read, out: Tensor, field: int) -> None:
-        weights, ids = self._readable(read.table), to_device(read.ids, self.device)
-        if read.pooled is None:
-            out[:, field] = weights.index_select(0, ids)
-        else:
-            bags = self._bags(ids, read.pooled)
-            sums = functional.embedding_bag(bags.ids, weights, bags.offsets, mode="sum")
-            out[:, field] = sums * bags.shares
+    def _read(self, slots: list[Slot]) -> None:
+        for read, out, field in slots:
+            weights, ids = self._readable(read.table), to_device(read.ids, self.device)
+            if read.pooled is None:
+                out[:, field] = weights.index_select(0, ids)
+            else:
+                bags = self._bags(ids, read.pooled)
+                sums = functional.embedding_bag(bags.ids, weights, bags.offsets, mode="sum")
+                out[:, field] = sums * bags.shares
 
-    def _update(self, table: Table, gradients: list[Gradient], rate: float, penalty: float) -> None:
+    def _update(self, updates: list[Update], rate: float) -> None:
+        for table, gradients, penalty in updates:
+            self._step(table, gradients, rate, penalty)
+
+    def _step(self, table: Table, gradients: list[Slot], rate: float, penalty: float) -> None:
         # Only the device could tell how many IDs are distinct, so repeats keep their places among
         # the sorted IDs. The first place of an ID gets its gradient, and the others add zeros.
         ids, values = map(torch.cat, zip(*map(self._by_token, gradients), strict=True))
@@ -102,7 +108,7 @@ class TorchBank(Bank):
         table.weights.index_copy_(0, at, table.weights.index_select(0, at) * factor)
         table.touched.index_fill_(0, at, law.now)
 
-    def _by_token(self, gradient: Gradient) -> tuple[Tensor, Tensor]:
+    def _by_token(self, gradient: Slot) -> tuple[Tensor, Tensor]:
         ids, values = to_device(gradient.read.ids, self.device), gradient.values[:, gradient.field]
         if gradient.read.pooled is None:
             return ids, values

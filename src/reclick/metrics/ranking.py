@@ -53,7 +53,8 @@ class RankedLists:
         beaten = negative[list_end] - (negative[end] + negative[self._first]) / 2
         wins = self._total(_sums(positive, self._first, self._length) * beaten)
         pairs = np.prod([_sums(e, self._starts, self.sizes) for e in (positive, negative)], axis=0)
-        return np.clip(np.divide(wins, pairs, out=np.full(len(wins), 0.5), where=pairs > 0), 0, 1)
+        shares: Floats = np.divide(wins, pairs, out=np.full(len(wins), 0.5), where=pairs > 0)
+        return shares.clip(0, 1)
 
     def first_positive(self, k: int) -> tuple[Floats, Floats]:
         """The reciprocal of its rank, and whether that is within `k`.
@@ -71,7 +72,8 @@ class RankedLists:
             return log_factorial[a] - log_factorial[b] - log_factorial[a - b]
 
         chance, rank = np.exp(log_choose(n - j, p - 1) - log_choose(n, p)), self._above[top][of] + j
-        reciprocal, hit = (np.bincount(of, e) * 1.0 for e in (chance / rank, chance * (rank <= k)))
+        terms = chance / rank, chance * (rank <= k)
+        reciprocal, hit = (np.bincount(of, each).astype(np.float64) for each in terms)
         return reciprocal, np.minimum(hit, 1)
 
     def precision(self, k: int) -> Floats:

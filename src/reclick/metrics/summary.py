@@ -73,7 +73,7 @@ def metrics_of(sums: Sums) -> Metrics:
         else "there is no user or group column"
     )
     return {
-        **values,
+        **{str(name): value for name, value in values.items()},
         "rows": len(sums.truth),
         "users": users,
         "one_class_users": sums.one_class_users,

@@ -5,6 +5,7 @@ Kept for each bundle of rows, the same sums give the bootstrap, so no row is ran
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class Sums:
     def _add_rows(self) -> None:
         for at in pieces.in_order(len(self.truth)):
             (labels, weights), scores = self._of(at), self._scores[at].astype(np.float64)
-            terms = {"weight": 1, "positive": labels > 0, "negative": labels <= 0}
+            terms: dict[str, Any] = {"weight": 1, "positive": labels > 0, "negative": labels <= 0}
             terms |= {"score": scores, "label": labels}
             if self.truth.real:
                 terms |= {"error": abs(labels - scores), "squared error": (labels - scores) ** 2}
@@ -92,7 +93,7 @@ class Sums:
             order = np.argsort(own)
             rows = order if isinstance(rows, slice) else rows[order]
             (labels, weights), (starts, sizes) = self._of(rows), pieces.runs(own[order])
-            labels = (labels > 0) * 1.0 if of_classes else labels
+            labels = (labels > 0).astype(np.float64) if of_classes else labels
             below_less_above = []
             for at, each in enumerate((weights, weights * labels)):
                 tied = each if len(starts) == len(rows) else np.add.reduceat(each, starts)

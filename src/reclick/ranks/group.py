@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch import distributed as dist
+from torch.distributed.rendezvous import rendezvous
 
 from reclick.errors import InputError, ReclickError, TrainingError, first_line
 from reclick.ranks.base import Ranks, T
@@ -38,10 +39,10 @@ class Group(Ranks):
         atexit.register(self._leave)
 
     def _join(self) -> None:
-        store, self.rank, self.count = next(dist.rendezvous("env://"))
+        store, self.rank, self.count = next(rendezvous("env://"))
         # torchrun keeps its store over restarts, and the addresses in it are of dead processes.
         attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        self._store = dist.PrefixStore(f"reclick-{attempt}", store)
+        self._store = dist.PrefixStore(f"reclick-{attempt}", store)  # type: ignore[attr-defined]
         if self._owns_the_world:
             dist.init_process_group(
                 "gloo", store=self._store, rank=self.rank, world_size=self.count

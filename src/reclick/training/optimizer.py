@@ -29,8 +29,9 @@ class Adam:
             [self._moments[f"{name}/{key}"] for name in grads]
             for key in ("exp_avg", "exp_avg_sq", "step")
         )
+        weights: list[Tensor] = [self._weights[name] for name in grads]
         adam(
-            [self._weights[name] for name in grads], list(grads.values()), means, squares, [], steps,
+            weights, list(grads.values()), means, squares, [], steps,
             fused=True, amsgrad=False, beta1=0.9, beta2=0.999, lr=self.rate, weight_decay=0.0,
             eps=1e-8, maximize=False,
         )  # fmt: skip

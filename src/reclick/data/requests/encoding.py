@@ -69,7 +69,7 @@ class RequestEncoder:
             events = replace(
                 events, rows=[own | dict(e) for e in events.spelled_as(self.schema).rows]
             )
-        newer, shared = self._events(events), {}
+        newer, shared = self._events(events), dict[str, Stored]()
         names = {column.name for column in varying}
         fixed = [column for column in self.columns if column.name not in names]
         by_row = self._encode(context, fixed, shared, newer, is_context=True)

@@ -55,7 +55,7 @@ def read_single(values: list[Any], column: Column, time_format: str | None = Non
         kinds = set(map(type, values)) - {NoneType}
     if len(kinds) < 2:
         return _of_one_kind(values, next(iter(kinds), int), column, time_format)
-    parts, places = [], np.arange(len(values))
+    parts, places = list[pl.Series](), np.arange(len(values))
     for kind in filter(kinds.__contains__, _TYPES):
         rows = np.flatnonzero([type(value) is kind for value in values])
         places[rows] = len(values) + sum(map(len, parts)) + np.arange(len(rows))

@@ -21,7 +21,7 @@ class Builder:
 
     def weights(self, name: str, array: Any) -> ir.Value:
         tensor = ir.tensor(array, name=name)
-        value = ir.val(name, tensor.dtype, tensor.shape, const_value=tensor)
+        value = ir.val(name, tensor.dtype, ir.Shape(array.shape), const_value=tensor)
         self.graph.register_initializer(value)
         return value
 

@@ -54,7 +54,7 @@ class Probes:
     def _draw(self, table: str, count: int) -> NDArray[np.int32]:
         """The first IDs come far more often, so that a history has them any number of times."""
         ids = self.ids[table]
-        return ids[(len(ids) * self._random.random(count) ** 2).astype(int)].astype(np.int32)
+        return np.asarray(ids[(len(ids) * self._random.random(count) ** 2).astype(int)], np.int32)
 
     def _lists(self, table: str, lengths: NDArray[Any]) -> Slices:
         stops, count = np.cumsum(lengths), int(lengths.sum())

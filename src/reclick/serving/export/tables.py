@@ -19,7 +19,7 @@ class StoredTable(NamedTuple):
     """(rows, 1): for int8, what each row is multiplied by."""
 
     def rows(self, at: NDArray[Any]) -> NDArray[np.float32]:
-        values = self.values[at].astype(np.float32)
+        values: NDArray[np.float32] = self.values[at].astype(np.float32)
         return values if self.scales is None else values * self.scales[at]
 
 

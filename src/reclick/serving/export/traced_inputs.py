@@ -33,7 +33,7 @@ class TracedInputs(Inputs):
         vars(self).update(embeddings=embeddings, device=torch.device("cpu"))
 
     @property
-    def batch(self) -> NoReturn:  # type: ignore[override]
+    def batch(self) -> NoReturn:
         raise TypeError("it reads inputs.batch, which is NumPy")
 
     @property

@@ -5,6 +5,7 @@ import hmac
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from importlib import metadata
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -12,7 +13,6 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
-import reclick
 from reclick.data.requests import FieldError
 from reclick.serving.http import bodies, openapi
 from reclick.serving.http.bodies import Body, Problem, Readiness, TooLargeError
@@ -46,7 +46,7 @@ class Routes:
     def app(self) -> FastAPI:
         app = FastAPIOffline(
             title="reclick",
-            version=reclick.__version__,
+            version=metadata.version("reclick"),
             description="Scores and rankings from a trained model.",
             # ReDoc fetches its logo from another host.
             redoc_url=None,
@@ -65,8 +65,8 @@ class Routes:
         app.get("/health")(self.health)
         stopping = {"model": Readiness, "description": "The server is about to stop."}
         app.get("/ready", response_model=Readiness, responses={503: stopping})(self.ready)
-        plain = {200: {"content": {"text/plain": {}}}, 401: problems[401]}
-        app.get("/metrics", response_class=Response, responses={**plain})(self.metrics)
+        plain: dict[int | str, Any] = {200: {"content": {"text/plain": {}}}, 401: problems[401]}
+        app.get("/metrics", response_class=Response, responses=plain)(self.metrics)
         app.openapi = lambda: openapi.document(app, self._service)  # type: ignore[method-assign]
         return app
 

@@ -59,7 +59,8 @@ class _Requests:
         row = {name: _EXAMPLES.get(self._columns[name].role, "1") for name in self._required}
         context = {name: value for name, value in row.items() if name != item}
         predict = self._request(PredictRequest, ENTITIES, {"rows": [row]})
-        example = {"context": context, "candidates": ["1", "2"] if item else [{}], "k": 10}
+        candidates: list[object] = ["1", "2"] if item else [{}]
+        example = {"context": context, "candidates": candidates, "k": 10}
         rank = self._request(RankRequest, ["item"], example)
         candidate = [reference("Candidate"), *[{"type": ["string", "integer"]}] * bool(item)]
         predict["properties"]["rows"] |= self._list_of(reference("Row"))

@@ -55,7 +55,7 @@ class Service:
             scores[own] = answers[arm].scores
         for arm, answer in answers.items():
             watch(arm, served[arm], answer)
-        only = None if len(answers) > 1 else next(iter(arms), "control")
+        only: Arm | None = None if len(answers) > 1 else next(iter(arms), "control")
         version = only and served[only].version
         if not self.experiment:
             return PredictReply(scores=scores.tolist(), version=version)
