@@ -143,7 +143,7 @@ def test_position_is_trained_on_and_fixed_when_scoring():
     )
     model = reclick.train(frame, epochs=1)
     scores = model.predict(pl.DataFrame({"item": 1, "position": [1, 3]}))
-    assert scores[0] == scores[1] == pytest.approx(model.predict(pl.DataFrame({"item": [1]}))[0])
+    assert scores == pytest.approx(model.predict(pl.DataFrame({"item": [1]})).repeat(2))
     assert scores[0] == pytest.approx(0.6, abs=0.08)
 
 

@@ -49,7 +49,9 @@ CASES = {
     ),
     "batches of one user": (
         lambda: clicks().filter(pl.col("user") < 4),
-        {"loss": "bpr", "schedule": "direct", "epochs": 1, "batch_size": 2, "split.valid": 0},
+        # Without BCE the last bias has no gradient but rounding, which Adam would blow up.
+        {"loss": "bpr", "loss.bce_mix": 0.1, "batch_size": 2, "split.valid": 0}
+        | {"schedule": "direct", "epochs": 1},
     ),
     "batches of one row, and a tiny table": (
         _one_column_of_ids,

@@ -42,6 +42,12 @@ def newest_events(tokens: Tensor, lengths: Tensor, count: int) -> tuple[Tensor, 
     return padded.index_select(0, places.flatten()).unflatten(0, (-1, count)), present
 
 
+def octaves(values: Tensor) -> Tensor:
+    """The whole part of log2(1 + value). By comparing, as runtimes round a logarithm variously."""
+    edges = 2.0 ** torch.arange(1, _BUCKETS, device=values.device)
+    return (values[:, None] + 1 >= edges).sum(dim=1)
+
+
 class Level(nn.Module):
     def __init__(self, dim: int, settings: ADFMSettings) -> None:
         super().__init__()
@@ -54,10 +60,7 @@ class Level(nn.Module):
 
     def aggregate(self, tokens: Tensor, groups: Groups, ages: Tensor) -> Tensor:
         """(rows, most groups, dim): each group's ID, with its count and its latest age."""
-        count, age = (
-            (1 + n).log2().long().clamp(max=_BUCKETS - 1)
-            for n in (groups.counts, ages.index_select(0, groups.newest))
-        )
+        count, age = map(octaves, (groups.counts, ages.index_select(0, groups.newest)))
         described = self.by_count.index_select(0, count) + self.by_age.index_select(0, age)
         return groups.spread(tokens.index_select(0, groups.newest) + described)
 

@@ -55,7 +55,8 @@ def _member(
         node.metadata_props.clear()
         for value in node.outputs:
             value.metadata_props.clear()
-            value.shape = None
+            # A Loop's body may not use a name that any other member does.
+            value.name, value.shape = f"{name}/{value.name}", None
     own = dict(network.named_parameters()) | dict(network.named_buffers())
     for key, value in graph.initializers.items():
         assert value.const_value is not None

@@ -1,6 +1,5 @@
 """ONNX for the operations where the exporter's own is missing, slow or unsafe."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -38,16 +37,8 @@ def _stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool
     return op.TopK(self, count, axis=dim, largest=descending)
 
 
-def _log2(self: Any) -> Any:
-    """In float32 a quotient of logarithms can fall just short of a whole power of 2."""
-    logs = op.Log(op.Cast(self, to=ir.DataType.DOUBLE))
-    unit = op.Constant(value=ir.tensor(math.log(2), ir.DataType.DOUBLE))
-    return op.CastLike(op.Div(logs, unit), self)
-
-
 TRANSLATIONS: dict[Any, Callable[..., Any]] = {
     torch.ops.aten.repeat_interleave.Tensor: _owners,
     torch.ops.aten.index_add.default: _index_add,
-    torch.ops.aten.log2.default: _log2,
     torch.ops.aten.sort.stable: _stable_sort,
 }
