@@ -18,6 +18,7 @@ from reclick.data.sources import Source
 from reclick.errors import InputError, ReclickWarning
 from reclick.serving.export.manifest import GRAPH, OUTPUT, GraphInput, read_manifest
 
+_ERRORS_ONLY = 3
 _BATCH = 512
 
 
@@ -37,6 +38,7 @@ class ExportedModel:
         self.pipeline = self.manifest.pipeline.read_pipeline(lambda name: _frame(folder / name))
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
+        options.log_severity_level = _ERRORS_ONLY
         self._session = onnxruntime.InferenceSession(folder / GRAPH, options, list(providers))
 
     def __repr__(self) -> str:

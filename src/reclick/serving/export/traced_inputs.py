@@ -93,7 +93,7 @@ class PaddedGroups:
         filled = places < lengths[:, None]
         tokens = ((lengths.cumsum(0) - lengths)[:, None] + places) * filled
         # In order of ID, as the groups are otherwise, so that ties fall the same way.
-        padded = torch.where(filled, ids[tokens], 1 << 32)
+        padded = torch.where(filled, ids[tokens].long(), 1 << 32)
         ordered, order = padded.sort(dim=1, stable=True)
         same = (ordered[:, :, None] == ordered[:, None]).long()
         is_last = (same * (places[:, None] < places)).sum(dim=2) == 0
