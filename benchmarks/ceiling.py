@@ -27,13 +27,13 @@ def operations_a_row(network: str) -> float:
     """Those of the linear layers as the papers write them: a forward product, and two backward."""
     tokens, width = (1 + LONGEST_HISTORY) / 2, 2 * DIM
     attention, head = _weights(4 * width, 80, 40, 1), _weights(9 * DIM, 200, 80, 1)
-    recurrences, foretelling = 12 * width**2, 2 * _weights(2 * width, 100, 50, 1)
+    recurrences = 12 * width**2
     return (
         6
         * {
             "dnn": _weights(7 * DIM, 200, 80, 1),
             "din": head + tokens * attention,
-            "dien": head + tokens * (attention + recurrences + foretelling),
+            "dien": head + tokens * (attention + recurrences),
             "deepfm": _weights(FIELDS * DIM, 400, 400, 400, 1),
         }[network]
     )

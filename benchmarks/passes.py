@@ -33,6 +33,9 @@ class Passes:
         given = {"model": network, "dim": DIM, "schedule": schedule}
         # The peers have no views of the newest events.
         layers = {"network.hidden": (400,) * 3} if wide else {"network.newest": ()}
+        if network == "dien":
+            # Nor has any of them an MLP in the auxiliary loss.
+            layers["network.auxiliary_hidden"] = ()
         settings = resolve(given | {"batch_size": 4096 if wide else 1024}, defaults=layers)
         self.parts = Parts.blank(
             workload.pipeline, ModelSettings.part_of(settings), torch.device(device)

@@ -33,6 +33,8 @@ PEERS = ("fuxictr", "torch-rechub", "torchrec")
 REPEATS = 3
 TIMES_PLAIN = {"dnn": 8, "din": 5}
 TIMES_PLAIN_ON_A_GPU = 10
+KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
+"""For all but reclick. Without it, faulting in each step's large tensors can halve their speed."""
 
 
 def peak_bytes(device: str, less: int = 0) -> int:
@@ -77,7 +79,8 @@ def contenders(network: str, data: Path, given: argparse.Namespace) -> dict[str,
     found, environment = {}, os.environ | {"OMP_NUM_THREADS": str(given.threads)}
     for name, command in commands.items():
         words = [str(word) for word in command + shared]
-        done = subprocess.run(words, capture_output=True, text=True, env=environment)
+        env = environment | ({} if name == "reclick" else KEEP_FREED_MEMORY)
+        done = subprocess.run(words, capture_output=True, text=True, env=env)
         if done.returncode:
             raise SystemExit(f"{name} failed on {network}:\n{done.stderr[-3000:]}")
         found[name] = json.loads(done.stdout)

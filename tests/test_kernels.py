@@ -14,9 +14,12 @@ from reclick.embeddings import Field, Lookup, NumbaBank, TorchBank
 from reclick.kernels import threads
 from reclick.kernels.mlp import fused_mlp
 from reclick.kernels.updates import draw_uniform
+from reclick.networks import precision
 from reclick.networks.deepfm import pair_sum
+from reclick.networks.dien import DIENSettings, EvolvingInterest
 from reclick.networks.din import DINSettings, WeightedTokens
 from reclick.networks.layers import MLPSettings, plain_layers
+from reclick.networks.recurrence import Steps
 
 
 @pytest.fixture(params=[1, 3])
@@ -105,6 +108,58 @@ def test_fused_attention_equals_the_tensor_code(
         torch.randn(len(lengths), width) / 2,
         torch.randn(sum(lengths), width) / 2,
     )
+
+
+@pytest.mark.parametrize("augru", ["paper", "authors-code"])
+@pytest.mark.parametrize("width", [32, 5, 19])
+@pytest.mark.parametrize("lengths", [[0, 1, 7, 0, 130, 2, 0], [1], [3, 0, 5, 1] * 40])
+def test_fused_dien_equals_the_tensor_code(thread_count, augru, width, lengths):
+    torch.manual_seed(0)
+    lists = Ids(np.zeros(sum(lengths), np.int32), np.cumsum([0, *lengths]))
+    steps = Steps(np.array(lengths), torch.device("cpu"))
+
+    def with_its_loss(read):
+        def run(interest, query, tokens):
+            torch.manual_seed(2)
+            output = read(interest, query, tokens)
+            return output.values + output.auxiliary_losses["next_event"]
+
+        return run
+
+    assert_same_values_and_gradients(
+        with_biases(EvolvingInterest(width, DIENSettings(augru=augru))),
+        with_its_loss(lambda interest, query, tokens: interest.fused(query, tokens, lists)),
+        with_its_loss(lambda interest, query, tokens: interest(query, tokens, steps)),
+        torch.randn(len(lengths), width) / 2,
+        torch.randn(sum(lengths), width) / 2,
+    )
+
+
+@pytest.mark.parametrize(
+    ("has_it", "given", "hidden", "rows", "is_rounded"),
+    [
+        (True, "auto", (400, 400), 256, True),
+        (False, "auto", (400, 400), 256, False),
+        (True, "float32", (400, 400), 256, False),
+        (True, "auto", (200, 80), 256, False),
+        (True, "auto", (400, 400), 100, False),
+    ],
+)
+def test_auto_is_bfloat16_for_a_wide_mlp_on_a_cpu_that_has_it(
+    has_it, given, hidden, rows, is_rounded, monkeypatch
+):
+    monkeypatch.setattr(precision, "HAS_BFLOAT16", has_it)
+    monkeypatch.setattr("reclick.networks.layers.HAS_AVX2", True)
+    torch.manual_seed(0)
+    mlp, x = MLPSettings(hidden=hidden).mlp(160, 1), torch.randn(rows, 160)
+    with precision.mixed_precision(given, torch.device("cpu")):
+        found = mlp(x)
+    exact = mlp(x)
+    assert found.dtype == torch.float32
+    assert torch.equal(found, exact) != is_rounded
+    assert_close(found, exact, atol=0.03, rtol=0)
+    slopes = [torch.autograd.grad(each.sum(), mlp[0].weight)[0] for each in (found, exact)]
+    assert (slopes[0] - slopes[1]).norm() < 0.1 * slopes[1].norm()
 
 
 def test_candidates_that_share_a_history_score_as_with_a_copy_each(thread_count):

@@ -64,17 +64,17 @@ def attend_back(
     by_row: tuple[Array, Array, Array],
     gradients: tuple[Array, Array, Array],
     offsets: Indices,
-    by_token: tuple[Array, Array, Array],
+    by_token: tuple[Array, Array, Array, Array],
     scratch: tuple[Array, Array, Array],
     sigmoid: bool,
     softmax: bool,
 ) -> None:
     """
     `upright`: the `terms`, not transposed. `sums`, `gradients`: those of `upright` and `by_row`.
-    `by_token`: the tokens, their attention weights, and the tokens' gradient.
+    `by_token`: the tokens, their attention weights, and the gradients of both; the last is given.
     `scratch`: for a block's hidden values, for their gradient, and for that of its scores.
     """
-    (queries, biases, out), (tokens, weights, passed) = by_row, by_token
+    (queries, biases, out), (tokens, weights, passed, given) = by_row, by_token
     hidden, below, slopes = from_row(scratch[0], 0), from_row(scratch[1], 0), scratch[2]
     plan[0, TRANSPOSED], plan[0, WEIGHTS] = address(terms[2]), address(upright[2])
     plan[0, WEIGHTS_GRADIENT], width = address(sums[2]), tokens.shape[1]
@@ -86,10 +86,11 @@ def attend_back(
         _fold(upright, queries, row)
         plan[0, BIAS], plan[0, BIAS_GRADIENT] = row_at(biases, row), row_at(gradients[1], row)
         mean = dot(gradient, row_at(out, row), width)
+        mean += dot(row_at(given, start), row_at(weights, start), stop - start)
         for first in range(start, stop, BLOCK):
             x, count = from_row(tokens, first), min(BLOCK, stop - first)
             for at in range(count):
-                slope = dot(gradient, row_at(tokens, first + at), width)
+                slope = dot(gradient, row_at(tokens, first + at), width) + given[first + at, 0]
                 slopes[at, 0] = weights[first + at, 0] * (slope - mean) if softmax else slope
             layers.forward(plan, x, hidden, (0, 0), count, sigmoid)
             scores, target = from_row(slopes, 0), from_row(passed, first)

@@ -21,7 +21,7 @@ def _has(feature: str) -> bool:
         return False
 
 
-HAS_AVX2 = _has("avx2")
+HAS_AVX2, HAS_BFLOAT16 = _has("avx2"), _has("avx512bf16")
 LANES = 16 if _has("avx512f") else 8
 FLOAT = 4
 """Bytes."""

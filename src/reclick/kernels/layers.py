@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from reclick.jit import helper
 from reclick.kernels.lanes import FLOAT, LANES, load, splat, store, where_positive
 from reclick.kernels.matmul import NO_FLOOR, Matrix, multiply
-from reclick.kernels.rows import exp
+from reclick.kernels.rows import sigmoid_of
 
 Plan = NDArray[Any]
 """A row of int64 for each layer, with the columns below."""
@@ -30,8 +30,7 @@ def forward(plan: Plan, x: Matrix, hidden: Matrix, out: Matrix, rows: int, sigmo
             for row in range(rows):
                 for at in range(0, outputs, LANES):
                     place = y[0] + row * y[1] + at * FLOAT
-                    falling = exp(splat(0) - load(place, outputs - at))
-                    store(place, outputs - at, splat(1) / (splat(1) + falling))
+                    store(place, outputs - at, sigmoid_of(load(place, outputs - at)))
         x = y
 
 
@@ -48,7 +47,7 @@ def backward(
 ) -> None:
     """Adds to the plan's gradients, and writes `x_gradient`. `scratch` is shaped as `hidden`."""
     last, zeros = len(plan) - 1, (0, 0)
-    _add_columns(plan[last, BIAS_GRADIENT], gradient, rows, plan[last, OUTPUTS])
+    add_columns(plan[last, BIAS_GRADIENT], gradient, rows, plan[last, OUTPUTS])
     for layer in range(last, -1, -1):
         inputs, outputs = plan[layer, INPUTS], plan[layer, OUTPUTS]
         below, passed = x, x_gradient
@@ -62,7 +61,7 @@ def backward(
         multiply(passed, zeros, by_rows, weights, (rows, outputs, inputs), NO_FLOOR)
         if layer:
             _through_activation(passed, below, rows, inputs, sigmoid)
-            _add_columns(plan[layer - 1, BIAS_GRADIENT], passed, rows, inputs)
+            add_columns(plan[layer - 1, BIAS_GRADIENT], passed, rows, inputs)
         gradient = passed
 
 
@@ -79,7 +78,7 @@ def _through_activation(gradient: Matrix, y: Matrix, rows: int, width: int, sigm
 
 
 @helper
-def _add_columns(target: int, matrix: Matrix, rows: int, width: int) -> None:
+def add_columns(target: int, matrix: Matrix, rows: int, width: int) -> None:
     for at in range(0, width, LANES):
         sums = load(target + at * FLOAT, width - at)
         for row in range(rows):

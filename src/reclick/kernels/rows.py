@@ -76,3 +76,8 @@ def exp(x: Any) -> Any:
     for factor in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
         series = series * rest + splat(factor)
     return series * power_of_two(twos)
+
+
+@inlined
+def sigmoid_of(x: Any) -> Any:
+    return splat(1) / (splat(1) + exp(splat(0) - x))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ Array = NDArray[np.float32]
 
 _LINE = 16
 """The numbers in a cache line."""
-_OPERATIONS_A_SECOND = 5e10
+OPERATIONS_A_SECOND = 5e10
 
 
 def can_fuse(*tensors: Tensor) -> bool:
@@ -47,7 +48,7 @@ class Stack:
         self.outputs = len(self._weights[-1])
         self.hidden_width = self._columns[-1] | _LINE
         """An odd number of cache lines, so that the rows of a block do not evict each other."""
-        self.seconds_a_row = 2 * self._places[-1] / _OPERATIONS_A_SECOND
+        self.seconds_a_row = 2 * self._places[-1] / OPERATIONS_A_SECOND
 
     def plan(self, gradients: Tensor | None = None) -> Plan:
         """`gradients` is one row of `new_gradients`."""
@@ -77,6 +78,15 @@ class Stack:
             total[place : place + each.numel()].view(each.shape)
             for each, place in zip(self._parameters, self._places, strict=False)
         ]
+
+
+def as_arrays(*tensors: Tensor) -> Any:
+    return tuple(each.detach().numpy() for each in tensors)
+
+
+def scratch(*shape: int) -> Array:
+    """Zeros aligned to a cache line, as NumPy's own are not."""
+    return torch.zeros(shape, dtype=torch.float32, device="cpu").numpy()
 
 
 def transposed(matrix: Tensor) -> Tensor:

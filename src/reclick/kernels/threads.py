@@ -18,11 +18,18 @@ Task = Callable[[], object]
 
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _LEAST_SECONDS_A_TASK = 1e-4
+_PIECE = 2e-3
 
 
 def shares_for(seconds: float) -> int:
     """Into how many tasks to cut work that would take one thread about so long."""
     return max(min(int(seconds / _LEAST_SECONDS_A_TASK), torch.get_num_threads()), 1)
+
+
+def pieces_for(seconds: float) -> int:
+    """The same, but long work is cut finer, so that a thread that is held up takes less of it."""
+    shares = shares_for(seconds)
+    return shares if shares == 1 else shares * min(max(int(seconds / shares / _PIECE), 1), 4)
 
 
 def run_all(tasks: Iterable[Task], threads: int) -> None:
@@ -44,7 +51,8 @@ def run_all(tasks: Iterable[Task], threads: int) -> None:
     if parallel := _openmp():
         parallel(_Callback(work), None, torch.get_num_threads(), 0)
     else:
-        others = [_pool().submit(work) for _ in range(min(threads, count) - 1)]
+        helpers = min(threads, count, torch.get_num_threads()) - 1
+        others = [_pool().submit(work) for _ in range(helpers)]
         work()
         wait(others)
     if failures:

@@ -16,7 +16,7 @@ class ModelSettings(Config):
     loss: SerializeAsAny[LossSettings] = LossSettings()
     embeddings: EmbeddingSettings = EmbeddingSettings()
     precision: Precision = "auto"
-    """Of the network's matrix products in training. `auto`: bfloat16 on a GPU that has it."""
+    """Of matrix products in training. `auto`: bfloat16 where the device has it, and it pays."""
 
     @field_validator("network", mode="before")
     @classmethod

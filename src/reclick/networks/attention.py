@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reclick.networks.layers import Activation, mlp
+from reclick.data.ragged import Ids
+from reclick.kernels.stack import can_fuse
+from reclick.kernels.weighted_sum import Attended, Attention, weighted_sum
+from reclick.networks.layers import Activation, mlp, plain_layers
 
 
 def owners(lengths: Tensor, tokens: int) -> Tensor:
@@ -46,6 +50,22 @@ class AttentionScorer(nn.Module):
         hidden.addmm_((tokens * query.index_select(0, owner)).to(low), on_product.T.to(low))
         scores: Tensor = self.rest(hidden)
         return scores.to(tokens.dtype)
+
+    @property
+    def is_fusable(self) -> bool:
+        """Whether the CPU's kernel can run its layers, here and now."""
+        parameters, _ = plain_layers([self.first, *self.rest])
+        return bool(parameters) and can_fuse(*parameters)
+
+    def attend(self, query: Tensor, tokens: Tensor, lists: Ids, softmax: bool) -> Attended:
+        """Score, weigh and add up each row's tokens by the kernel. Rows may share their lists."""
+        assert lists.offsets is not None
+        parameters, sigmoid = plain_layers([self.first, *self.rest])
+        starts, lengths = lists.offsets[:-1].astype(np.int64), np.diff(lists.offsets)
+        if lists.owners is not None:
+            starts, lengths = starts[lists.owners], lengths[lists.owners]
+        how = Attention(starts, lengths, sigmoid, softmax)
+        return weighted_sum(how, query, tokens, *self.first_terms(query), *parameters[2:])
 
     def first_terms(self, query: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The first layer is linear: its terms in q alone, and its weights on e and on q·e."""

@@ -2,14 +2,18 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
 from reclick.config import Widths
+from reclick.data.ragged import Ids
+from reclick.embeddings import Field
+from reclick.kernels.stack import can_fuse
 from reclick.networks.attention import segment_softmax
-from reclick.networks.base import Output
+from reclick.networks.base import Inputs, Output
 from reclick.networks.histories import AttentionSettings, Interest, InterestNetwork
 from reclick.networks.layers import linear, mlp
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
@@ -42,9 +46,40 @@ class EvolvingInterest(RecurrentInterest):
         scores = self.scorer(self.query(query), interests, steps.owner)
         attention = segment_softmax(scores, steps.owner, len(query))
         (last,), _ = steps.scan(self.evolve, start, self.evolver.from_input(interests), attention)
-        if not (self.training and self.settings.auxiliary_weight):
+        if not self._foretells:
             return Output(last)
-        loss = self.auxiliary_loss(interests, tokens, steps.following)
+        return self._with_loss(last, interests, tokens, steps.following)
+
+    def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Field) -> Output:
+        if can_fuse(query, tokens) and self.scorer.is_fusable and len(tokens):
+            return self.fused(query, tokens, inputs.batch.ids[history.name].expanded())
+        return super().read(query, tokens, inputs, history)
+
+    def fused(self, query: Tensor, tokens: Tensor, lists: Ids) -> Output:
+        """The same as `forward`, by the kernels. It needs at least one token."""
+        assert lists.offsets is not None
+        offsets = lists.offsets.astype(np.int64)
+        lengths, base = np.diff(offsets), float(self.settings.augru != "paper")
+        interests = self.extractor.fused(
+            tokens, lengths, 1.0, tokens.new_full((len(tokens), 1), -1)
+        )
+        attention = self.scorer.attend(self.query(query), interests, lists, softmax=True).weights
+        evolved = self.evolver.fused(interests, lengths, base, attention - base)
+        newest, has_any = torch.from_numpy((offsets[1:] - 1).clip(0)), torch.from_numpy(lengths > 0)
+        last = evolved.index_select(0, newest) * has_any[:, None]
+        if not self._foretells:
+            return Output(last)
+        following = np.delete(np.arange(len(tokens)), offsets[:-1][lengths > 0])
+        return self._with_loss(last, interests, tokens, torch.from_numpy(following))
+
+    @property
+    def _foretells(self) -> bool:
+        return self.training and self.settings.auxiliary_weight > 0
+
+    def _with_loss(
+        self, last: Tensor, interests: Tensor, tokens: Tensor, following: Tensor
+    ) -> Output:
+        loss = self.auxiliary_loss(interests, tokens, following)
         return Output(last, {"next_event": self.settings.auxiliary_weight * loss})
 
     def extract(self, steps: Steps, start: State, tokens: Tensor) -> Tensor:

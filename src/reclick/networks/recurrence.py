@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from reclick.embeddings.transfer import all_to_device
+from reclick.kernels.recurrence import gru_states
 from reclick.networks.precision import full_precision
 
 State = tuple[Tensor, ...]
@@ -84,3 +85,10 @@ class GRUGates(nn.Module):
     def advance(self, hidden: Tensor, projected: Tensor) -> Tensor:
         update, candidate = self(hidden, projected)
         return torch.lerp(candidate, hidden, update)
+
+    def fused(
+        self, tokens: Tensor, lengths: NDArray[np.int64], base: float, scales: Tensor
+    ) -> Tensor:
+        """All states by the CPU's kernel. Each moves to its candidate by base + scale * update."""
+        own = self.from_input.weight.T, self.from_input.bias[None], self.gates, self.candidate
+        return gru_states(lengths, base, tokens, scales, *own)
