@@ -31,7 +31,7 @@ def mixed_precision(precision: Precision, device: torch.device) -> AbstractConte
 
 @contextmanager
 def _where_it_pays() -> Iterator[None]:
-    before = _WHERE_IT_PAYS.set(torch.backends.mkldnn.is_available())  # type: ignore[no-untyped-call]
+    before = _WHERE_IT_PAYS.set(torch.backends.mkldnn.is_available())
     try:
         yield
     finally:
