@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,10 @@ from hypothesis import strategies as st
 from logs import easy_to_memorise
 
 import reclick
+from reclick.data.samples import Samples
 from reclick.embeddings.settings import Remedies
+from reclick.metrics import auc
+from reclick.training.measuring import noise_between
 from reclick.training.progress import PassResult
 from reclick.training.search import Search
 from reclick.training.settings import TrainingSettings
@@ -163,6 +167,35 @@ def test_by_default_it_cures_overfitting_and_says_how(run):
     assert f"{max(curve) - curve[0]:+.4f} against one epoch" in " ".join(done.err.split())
     assert list(map(json.loads, Path("passes.jsonl").read_text().splitlines())) == summary["passes"]
     assert reclick.load("model").evaluate("valid.csv")["auc"] == max(curve)
+
+
+@pytest.mark.parametrize(("noise", "keeps_the_first"), [(0.0, False), (1.0, True)])
+def test_one_epoch_is_kept_against_a_gain_within_noise(noise, keeps_the_first, monkeypatch):
+    monkeypatch.setattr("reclick.training.run.noise_between", lambda *_: noise)
+    model = reclick.train(easy_to_memorise().head(4000), settings={"max_epochs": 8})
+    aucs, summary = [each["valid"]["auc"] for each in model.summary["passes"]], model.summary
+    assert max(aucs) > aucs[0]
+    assert summary["kept_pass"] == 1 + (0 if keeps_the_first else np.argmax(aucs))
+    assert summary["valid"]["auc"] == pytest.approx(aucs[summary["kept_pass"] - 1])
+    assert ("by more than noise" in summary["choice"]["reason"]) == keeps_the_first
+
+
+def test_the_noise_between_two_passes_is_their_differences_spread_over_new_samples():
+    random, schema = np.random.default_rng(0), SimpleNamespace(real_labels=False)
+    parts = SimpleNamespace(
+        calibration=lambda raw: 1 / (1 + np.exp(-raw)), pipeline=SimpleNamespace(schema=schema)
+    )
+
+    def drawn():
+        labels = random.integers(2, size=(1000, 1)).astype(np.float32)
+        shared = labels[:, 0] + random.normal(size=1000)
+        samples = Samples({}, np.arange(1000), labels, np.ones(1000, np.float32))
+        return samples, *(shared + random.normal(0, 0.3, 1000) for _ in range(2))
+
+    draws = [drawn() for _ in range(200)]
+    spread = np.std([auc(s.labels[:, 0], a) - auc(s.labels[:, 0], b) for s, a, b in draws])
+    samples, *scores = draws[0]
+    assert noise_between(parts, samples, "auc", *scores) == pytest.approx(spread, rel=0.2)
 
 
 def test_a_trial_is_the_run_that_its_settings_give(clicks):

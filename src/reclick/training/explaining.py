@@ -36,7 +36,7 @@ def choice(outcome: Outcome, results: Results) -> dict[str, Any] | None:
         for best in bests
     ]
     is_ensemble = len(outcome.members) > 1
-    reason = _of_ensemble(outcome, results) if is_ensemble else _of_pass(bests, results)
+    reason = _of_ensemble(outcome, results) if is_ensemble else _of_pass(kept, bests, results)
     tried = {_cure(result) for result in results.passes[1:]}
     if "direct" not in tried and (untried := _CURES.keys() - tried - {"direct"}):
         reason += (
@@ -47,11 +47,11 @@ def choice(outcome: Outcome, results: Results) -> dict[str, Any] | None:
     return {"trial": trial.name, "reason": reason, "settings": settings, "trials": trials}
 
 
-def _of_pass(bests: list[PassResult], results: Results) -> str:
-    kept, first = results.best(), results.passes[0]
-    value, metric = _value(kept, results), results.metric
+def _of_pass(kept: PassResult, bests: list[PassResult], results: Results) -> str:
+    first, value, metric = results.passes[0], _value(kept, results), results.metric
     if kept is first:
-        return f"Chose one epoch: no later pass beat its valid {metric} of {value:.4f}."
+        by = "" if results.best() is first else " by more than noise"
+        return f"Chose one epoch: no later pass beat its valid {metric} of {value:.4f}{by}."
     epochs, result = 1, kept
     while result.after:
         epochs, result = epochs + 1, results.passes[result.after - 1]

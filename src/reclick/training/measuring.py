@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from reclick.data.samples import Samples
 from reclick.metrics import Metric, Metrics
+from reclick.metrics.bootstrap import deviations
+from reclick.metrics.truth import Truth
 from reclick.model.parts import Parts
 from reclick.training.stopping import merit
 
@@ -31,6 +33,16 @@ def measured(parts: Parts, samples: Samples, raw: Scores, recalibrate: bool) -> 
 
 def merit_of(parts: Parts, samples: Samples, metric: Metric, raw: Scores) -> float:
     return merit(metric, parts.measure(samples, parts.calibration(raw))[metric])
+
+
+def noise_between(
+    parts: Parts, samples: Samples, metric: Metric, one: Scores, other: Scores
+) -> float:
+    """The standard error of the metric's paired difference, or 0 with too few rows to tell."""
+    real = parts.pipeline.schema.real_labels
+    truth = Truth(samples.labels[:, 0], samples.weights, samples.users, samples.groups, real)
+    ours, theirs = (deviations(truth, parts.calibration(raw)).get(metric) for raw in (one, other))
+    return 0.0 if ours is None or theirs is None else float(np.std(ours - theirs))
 
 
 def _enough_to_calibrate(samples: Samples) -> tuple[NDArray[np.intp], Scores]:

@@ -17,7 +17,7 @@ from reclick.model.parts import Parts
 from reclick.training.calibrating import with_negatives_restored
 from reclick.training.checkpoints import Checkpoints, Position, RunState
 from reclick.training.loop import Trainer, diverged
-from reclick.training.measuring import Measured, Scores, measured, merit_of
+from reclick.training.measuring import Measured, Scores, measured, merit_of, noise_between
 from reclick.training.progress import PassResult, Progress
 from reclick.training.refitting import replay
 from reclick.training.schedules import Pass
@@ -189,12 +189,24 @@ class Run:
         if self.keep != "best" or valid is None:
             members = [*keeper.members, result.number][-1 if self.keep == "banks" else -size :]
         elif size == 1:
-            members = [self.results.best(self.state.results).number]
+            members = [result.number] if self._displaces(result, valid) else keeper.members
         else:
             members = keeper.best_together(
                 size, partial(merit_of, self.parts, valid.samples, metric)
             )
         keeper.choose(self.parts.ranks.by_first(lambda: members), with_weights=self.keep != "banks")
+
+    def _displaces(self, result: PassResult, valid: Measured) -> bool:
+        """Whether it beats the pass that is kept. Of a search's many, some do so by chance."""
+        keeper, merit = self.state.keeper, self.results.merit
+        if not keeper.members or merit(kept := self.state.results[keeper.members[0] - 1]) == -inf:
+            return True
+        gain = merit(result) - merit(kept)
+        is_open_search = result.trial is not None and self.settings.epochs is None
+        if gain <= 0 or not is_open_search or kept.number > 1:
+            return gain > 0
+        scores = valid.raw, keeper.scores[kept.number]
+        return gain > noise_between(self.parts, valid.samples, self.settings.metric, *scores)
 
     def _measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
         """How the model does on a part, or how the `raw` scores that it gave before do."""

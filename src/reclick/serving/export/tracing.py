@@ -28,6 +28,7 @@ from reclick.serving.export.probes import Probes
 from reclick.serving.export.traced_inputs import Slot, TracedInputs
 
 WEIGHT_PREFIX = "network."
+_TORCH_FOR_EVERY_NETWORK = "2.13"
 # Sizes that no layer is likely to have, so that none is mistaken for a constant.
 _EXAMPLE_ROWS, _EXAMPLE_LONGEST = 37, 11
 
@@ -64,10 +65,12 @@ def trace(parts: Parts) -> Traced:
                 custom_translation_table=TRANSLATIONS,
             )  # fmt: skip
     except Exception as error:  # A plug-in's code and the tracer can raise anything.
+        is_old = torch.__version__ < _TORCH_FOR_EVERY_NETWORK
+        upgrade = f"Some networks need a newer PyTorch: {_TORCH_FOR_EVERY_NETWORK} takes all ten. "
         raise ExportError(
             f"{parts.settings.network.name} cannot be written as ONNX: {_reason(error)}. Nothing "
-            "was written. docs/export.md says what a network of your own may do. "
-            "`reclick serve` needs no export."
+            f"was written. {upgrade * is_old}docs/export.md says what a network of your own may "
+            "do. `reclick serve` needs no export."
         ) from error
     assert written is not None
     ir.passes.common.InlinePass()(written.model)
