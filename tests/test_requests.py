@@ -234,6 +234,14 @@ def test_ranking_equals_predicting(of_rows, of_events):
 
 
 @pytest.mark.parametrize(
+    "blank", [{"item": None}, {"category": None}, {"category": ""}, {"price": "NA"}, {"tags": ""}]
+)
+def test_a_blank_in_the_context_leaves_it_to_the_candidates(of_events, blank):
+    found = of_events.rank({"user": 1} | blank, [1, 12, 999])
+    assert found.equals(of_events.rank({"user": 1}, [1, 12, 999]))
+
+
+@pytest.mark.parametrize(
     "options",
     [
         {"model": "dnn", "ensemble": 2, "epochs": 2, "schedule": "meda"},

@@ -153,7 +153,9 @@ class Parts:
     def _own_scores(self, samples: Samples) -> Tensor:
         total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
         for network_at, bank_at in self.pairs:
-            network, bank, done = self.networks[network_at].eval(), self.bank(bank_at), 0
+            network, bank, done = self.networks[network_at], self.bank(bank_at), 0
+            if network.training:
+                network.eval()
             for batch in samples.in_order(_SCORING_BATCH, network.shares_lists):
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
                 # In float32 the sigmoid would turn large outputs into ties.

@@ -94,16 +94,16 @@ class RequestEncoder:
     def _varying(self, context: Records, candidates: Records) -> list[Column]:
         """The columns that the candidates have, and those that follow from their items."""
         item, varying = self.schema.name_of("item"), []
+        item_varies = item in candidates.keys or item not in context.keys
         for column in self.columns:
-            name, is_shared = column.name, context.rows[0].get(column.name) is not None
+            name, is_shared = column.name, self._is_given(context, column)
             if name in candidates.keys and (is_shared or column.role in OF_THE_CONTEXT):
                 problem = "is in the context too" if is_shared else "belongs in the context"
                 raise candidates.error(
                     candidates.having(name)[0], name, f"{problem}. Drop it here."
                 )
-            is_of_item = column.describes == "item" and item not in context.keys
-            is_of_item |= name == item and name not in context.keys
-            if name in candidates.keys or (is_of_item and not is_shared):
+            is_of_item = name == item or column.describes == "item"
+            if name in candidates.keys or (is_of_item and item_varies and not is_shared):
                 varying.append(column)
         names = {column.name for column in varying}
         for sequence in self.schema.sequences:
@@ -115,6 +115,14 @@ class RequestEncoder:
                     "describe the same events. Give them all in the context.",
                 )
         return varying
+
+    def _is_given(self, context: Records, column: Column) -> bool:
+        """An item's attribute that is missing, however that is spelled, comes from its table."""
+        if context.rows[0].get(column.name) is None:
+            return False
+        return column.describes != "item" or not (
+            context.read(column, None, self._longest).missing(slice(None)).any()
+        )
 
     def _events(self, events: Records | None) -> CodedRows | None:
         if events is not None and self._histories is not None:
