@@ -27,10 +27,10 @@ def workload_of(network: str, rows: int) -> Workload:
 
 class Passes:
     def __init__(
-        self, network: str, workload: Workload, schedule: str = "meda", device: str = "cpu"
+        self, network: str, workload: Workload, schedule: str = "meda", device: str = "cpu", precision: str = "auto"
     ) -> None:
         wide = "user" not in workload.sizes
-        given = {"model": network, "dim": DIM, "schedule": schedule}
+        given = {"model": network, "dim": DIM, "schedule": schedule, "precision": precision}
         # The peers have no views of the newest events.
         layers = {"network.hidden": (400,) * 3} if wide else {"network.newest": ()}
         if network == "dien":

@@ -43,9 +43,9 @@ def peak_bytes(device: str, less: int = 0) -> int:
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) - less
 
 
-def time_reclick(network: str, device: str) -> dict:
+def time_reclick(network: str, device: str, precision: str) -> dict:
     rows = ROWS[network] * (1 if device == "cpu" else 8)
-    passes = Passes(network, workload := workload_of(network, rows), device=device)
+    passes = Passes(network, workload := workload_of(network, rows), device=device, precision=precision)
     passes.train(steps=3)
     times = [
         (seconds_of(passes.train), passes.reset_seconds, seconds_of(passes.predict))
@@ -72,6 +72,7 @@ def contenders(network: str, data: Path, given: argparse.Namespace) -> dict[str,
     shared += ["--threads", given.threads]
     own = ["reclick"] if network == "dien" else ["reclick", "plain"]
     commands = {name: [sys.executable, __file__, "--child", name] for name in own}
+    commands["reclick"] += ["--precision", given.precision]
     for peer in () if given.no_peers else PEERS:
         script = Path(__file__).with_name("peer_runs") / "speed.py"
         commands[peer] = [given.peers / "bin" / "python", script, "--peer", peer]
@@ -147,12 +148,16 @@ def main() -> int:
     add("--seconds", type=float, default=8, help="how long each peer is timed")
     add("--threads", type=int, default=torch.get_num_threads())
     add("--device", default="cpu")
+    add("--precision", default="auto", help="reclick's; the others run in float32")
     add("--child", help=argparse.SUPPRESS)
     add("--data", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
     torch.set_num_threads(given.threads)
     if given.child:
-        run = time_reclick if given.child == "reclick" else partial(time_plain, data=given.data)
+        run = {
+            "reclick": partial(time_reclick, precision=given.precision),
+            "plain": partial(time_plain, data=given.data),
+        }[given.child]
         print(json.dumps(run(given.network[0], device=given.device)))
         return 0
     if not given.no_peers and not (given.peers / "bin" / "python").exists():
