@@ -27,7 +27,12 @@ def workload_of(network: str, rows: int) -> Workload:
 
 class Passes:
     def __init__(
-        self, network: str, workload: Workload, schedule: str = "meda", device: str = "cpu", precision: str = "auto"
+        self,
+        network: str,
+        workload: Workload,
+        schedule: str = "meda",
+        device: str = "cpu",
+        precision: str = "auto",
     ) -> None:
         wide = "user" not in workload.sizes
         given = {"model": network, "dim": DIM, "schedule": schedule, "precision": precision}

@@ -45,7 +45,9 @@ def peak_bytes(device: str, less: int = 0) -> int:
 
 def time_reclick(network: str, device: str, precision: str) -> dict:
     rows = ROWS[network] * (1 if device == "cpu" else 8)
-    passes = Passes(network, workload := workload_of(network, rows), device=device, precision=precision)
+    passes = Passes(
+        network, workload := workload_of(network, rows), device=device, precision=precision
+    )
     passes.train(steps=3)
     times = [
         (seconds_of(passes.train), passes.reset_seconds, seconds_of(passes.predict))
