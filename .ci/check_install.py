@@ -37,7 +37,8 @@ def check(by_git: bool) -> None:
     pip = sys.executable, "-m", "pip", "--quiet"
     install = *pip, "--python", "env", "install", "--no-compile", "-c", ROOT / "constraints.txt"
     if by_git:
-        source = f"git+{ROOT.as_uri()}"
+        # Older pips refuse `name @ git+file:///...`, for its empty host.
+        source = "git+" + ROOT.as_uri().replace("file://", "file://localhost", 1)
     else:
         run(*pip, "wheel", "--no-deps", ROOT)
         source = next(Path.cwd().glob("reclick-*.whl")).as_uri()
