@@ -160,6 +160,22 @@ def test_mistakes_are_named(clicks, change, settings, message):
         prepared(clicks.with_columns(**change), settings)
 
 
+@pytest.mark.parametrize("distinct", [5, 200])
+@pytest.mark.parametrize("form", ["${}", "{} €", "{}%", "{} kg", "{}ms", "USD {}"])
+def test_a_unit_does_not_turn_numbers_into_categories(clicks, form, distinct):
+    prices = [form.format(row % distinct + 0.5) if row % 7 else "-" for row in range(len(clicks))]
+    with pytest.raises(InputError, match=r"row 2: column 'price' holds .* a number with a unit"):
+        prepared(clicks.with_columns(price=pl.Series(prices)))
+
+
+@pytest.mark.parametrize(
+    ("form", "distinct"), [("{} GB", 5), ("14.2.{}", 5), ("{}a", 200), ("Android {}.1", 200)]
+)
+def test_tiers_versions_and_codes_are_categories(clicks, form, distinct):
+    values = pl.Series([form.format(row % distinct) for row in range(len(clicks))])
+    assert roles(clicks.with_columns(phone=values))["phone"] == "category"
+
+
 def test_a_stray_word_does_not_turn_numbers_into_categories(clicks):
     prices = clicks["price"].cast(pl.String).scatter(3000, "free")
     with pytest.raises(InputError, match="row 3001: column 'price' holds 'free'"):

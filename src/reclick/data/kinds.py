@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from reclick.data import clocks, lists, names, times
-from reclick.data.cells import BadValueError, as_text, reject
+from reclick.data.cells import MISSING_NUMBER, BadValueError, as_text, reject
 from reclick.data.numbers import comma_use, parse_numbers
 from reclick.data.schema import KINDS, Column, Comma, Role
 from reclick.data.values import as_ids, words_for_missing
@@ -196,10 +196,22 @@ def _has_decimals(values: pl.Series) -> bool:
 
 
 def _are_quantities_as_text(values: pl.Series) -> bool:
-    """Whether a column of many values looks like $3.50, 12.5% or 1 234,5 throughout."""
-    text = as_text(values).drop_nulls()
+    """Whether a column looks like $3.50, 12.5%, 8 kg or 1 234,5 throughout."""
+    text = as_text(values, MISSING_NUMBER).drop_nulls()
     quantity = r"^[-+(\u{2212}]?[$€£¥]?\s?[-+]?\d[\d\s']*([.,]\d+){0,2}\s?[$€£¥%)]?$"
-    return bool(text.str.contains(quantity).all()) and text.n_unique() > _FEW_VALUES
+    if not _without_unit(text).str.contains(quantity).all():
+        return False
+    # A few tiers, like 64 GB, and a few versions, like 14.2.1, are good categories.
+    has_amounts = text.str.contains(r"\d[.,]\d") & text.str.contains(r"[\p{L}$€£¥%]")
+    return text.n_unique() > _FEW_VALUES or bool(has_amounts.any())
+
+
+def _without_unit(text: pl.Series) -> pl.Series:
+    """Cuts the one word that values share. In u17 or 17a it may be part of an ID, and stays."""
+    word, is_named = r"\p{L}[\p{L}/]{0,7}", names.says_number(text.name)
+    unit = rf"\s?{word}$|^{word}\s" if is_named else rf"\s{word}$"
+    found = text.str.extract(unit, 0).drop_nulls().str.strip_chars()
+    return text.str.replace(unit, "") if found.n_unique() == 1 else text
 
 
 def _whole_number_kind(values: pl.Series, numbers: pl.Series) -> tuple[Role, str]:
