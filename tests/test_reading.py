@@ -155,6 +155,18 @@ def test_every_container_gives_the_same_model(clicks, tmp_path):
         )
 
 
+@pytest.mark.parametrize("timed", [True, False])
+def test_the_spelling_of_headers_does_not_change_the_model(clicks, timed):
+    random = np.random.default_rng(0)
+    clicks = clicks.head(1000).drop([] if timed else ["timestamp"])
+    clicks = clicks.with_columns(look=random.random((1000, 2)), style=random.random((1000, 3)))
+    expected = reclick.train(clicks, epochs=1, **FEW_STEPS).predict(clicks)
+    for names in (["user", "style"], ["item", "look"]):
+        respelt = clicks.rename({name: f"{name.title()} " for name in names})
+        scores = reclick.train(respelt, epochs=1, **FEW_STEPS).predict(respelt)
+        np.testing.assert_array_equal(scores, expected)
+
+
 def test_pandas_frames_with_an_index_and_mixed_objects():
     frame = pd.DataFrame({"user": [1, 2, 3], "item": [7, "7", None]}).set_index("user")
     assert sources.read(frame).frame.rows() == [(1, "7"), (2, "7"), (3, None)]

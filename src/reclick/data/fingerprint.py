@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from reclick.data import lists
 from reclick.data.arrays import mix
 from reclick.data.kernels import hash_slices
+from reclick.data.table import in_name_order
 from reclick.data.values import as_ids
 
 Hashes = NDArray[np.uint64]
@@ -20,7 +21,7 @@ Hashes = NDArray[np.uint64]
 
 def row_hashes(frame: pl.DataFrame) -> Hashes:
     hashes = np.zeros(frame.height, np.uint64)
-    for name in sorted(frame.columns):
+    for name in in_name_order(frame.columns):
         hashes = mix(hashes + value_hashes(frame[name]))
     return hashes
 

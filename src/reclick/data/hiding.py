@@ -9,6 +9,7 @@ from reclick.data.encoder import UNKNOWN
 from reclick.data.kernels import Array, mix
 from reclick.data.pipeline import Pipeline
 from reclick.data.samples import Batch
+from reclick.data.table import in_name_order
 from reclick.jit import kernel
 
 # An ID seen n times is hidden with chance _RARITY / (_RARITY + n), or at the floor if that is more.
@@ -34,6 +35,7 @@ class Hider:
                 counts = vocabulary.frame["count"].to_numpy().astype(np.float32)
                 chance[1:] = np.maximum(floor, _RARITY / (_RARITY + counts))
             chances[column.name] = chance
+        chances = {name: chances[name] for name in in_name_order(chances)}
         return cls(chances, max((float(each.max()) for each in chances.values()), default=0.0))
 
     def hide(self, batch: Batch, random: np.random.Generator) -> Batch:
@@ -41,7 +43,7 @@ class Hider:
             dict(batch.ids),
             random.integers(2**63, size=len(self.chances), dtype=np.uint64),
         )
-        for (name, chance), seed in zip(sorted(self.chances.items()), seeds, strict=True):
+        for (name, chance), seed in zip(self.chances.items(), seeds, strict=True):
             ids[name] = ids[name]._replace(
                 values=_hidden(ids[name].values, chance, self.most, seed)
             )

@@ -15,6 +15,7 @@ from reclick.data.batching import BatchUsers
 from reclick.data.grouping import changes
 from reclick.data.negatives import Sampler
 from reclick.data.ragged import Encoded, Ids, Slices
+from reclick.data.table import in_name_order
 
 _BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items")
 
@@ -125,7 +126,7 @@ class Samples:
                     dense[name] = column[at]
         blocks = [
             np.empty((len(positions), 0), np.float32),
-            *(dense[name] for name in sorted(dense)),
+            *(dense[name] for name in in_name_order(dense)),
         ]
         targets = self.labels[positions], self.weights[positions]
         return Batch(len(positions), ids, np.hstack(blocks), *targets, ages, users)

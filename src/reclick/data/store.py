@@ -15,6 +15,7 @@ from reclick.data.fingerprint import value_hashes
 from reclick.data.grouping import by_pair, group_of_each
 from reclick.data.rows import Rows
 from reclick.data.schema import Role, Schema
+from reclick.data.table import in_name_order
 from reclick.errors import InputError
 
 MOST_ROWS = 2**31 - 1
@@ -80,7 +81,7 @@ class Store:
 
     def hashes_of(self, names: Iterable[str]) -> Array:
         hashes = arrays.zeros(len(self), np.uint64)
-        for name in sorted(names):
+        for name in in_name_order(names):
             own = self.columns[name].hashes()
             for block in arrays.blocks(len(self)):
                 hashes[block] = arrays.mix(hashes[block] + own[block])

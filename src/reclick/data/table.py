@@ -1,7 +1,7 @@
 """The one table type that every reader yields."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -24,6 +24,11 @@ def words(name: str) -> tuple[str, ...]:
 def plain(name: str) -> str:
     """A column's name without its letter case, spaces and punctuation."""
     return "".join(words(name)) or name
+
+
+def in_name_order(names: Iterable[str]) -> list[str]:
+    """So that neither the order of a file's columns nor their spelling changes the model."""
+    return sorted(names, key=lambda name: (plain(name), name))
 
 
 class Origin(NamedTuple):

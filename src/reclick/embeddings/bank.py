@@ -13,6 +13,7 @@ from torch import Tensor
 
 from reclick.data.encoder import UNKNOWN
 from reclick.data.samples import Batch
+from reclick.data.table import in_name_order
 from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.settings import EmbeddingSettings, ResetSettings
 from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros
@@ -80,10 +81,10 @@ class Bank(ABC):
         wanted = {
             each.table(f): (f.vocabulary, each.width) for each in lookups for f in each.fields
         }
-        self.tables = {
-            name: self._allocate(vocabulary, sizes[vocabulary], width)
-            for name, (vocabulary, width) in sorted(wanted.items())
-        }
+        self.tables: dict[str, Table] = {}
+        for name in in_name_order(wanted):
+            vocabulary, width = wanted[name]
+            self.tables[name] = self._allocate(vocabulary, sizes[vocabulary], width)
 
     @abstractmethod
     def _read(self, slots: list[Slot]) -> None:
