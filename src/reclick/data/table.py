@@ -26,9 +26,13 @@ def plain(name: str) -> str:
     return "".join(words(name)) or name
 
 
+def name_order(name: str) -> tuple[str, str]:
+    """A sort key, so that neither the order of columns nor their spelling changes the model."""
+    return plain(name), name
+
+
 def in_name_order(names: Iterable[str]) -> list[str]:
-    """So that neither the order of a file's columns nor their spelling changes the model."""
-    return sorted(names, key=lambda name: (plain(name), name))
+    return sorted(names, key=name_order)
 
 
 class Origin(NamedTuple):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from reclick.data.encoder import Encoder, table_of
 from reclick.data.schema import Schema
-from reclick.data.table import in_name_order
+from reclick.data.table import in_name_order, name_order
 from reclick.embeddings import Field
 
 
@@ -32,16 +32,17 @@ class Layout:
     @classmethod
     def of(cls, schema: Schema, encoder: Encoder, dim: int, outputs: int) -> "Layout":
         scalers = encoder.transforms.scalers
-        embedded = {c.name: c for c in schema.features if c.name not in scalers}
-        columns = [embedded[name] for name in in_name_order(embedded)]
-        sequences = {names[0]: names for names in map(in_name_order, schema.sequences)}
+        columns = sorted(
+            (c for c in schema.features if c.name not in scalers), key=lambda c: name_order(c.name)
+        )
+        sequences = sorted(map(in_name_order, schema.sequences), key=lambda s: name_order(s[0]))
         fields = {c.name: Field(c.name, table_of(c)) for c in columns}
         histories = tuple(
             History(
                 tuple(fields[name] for name in names),
                 tuple(fields[fields[name].vocabulary] for name in names),
             )
-            for names in map(sequences.__getitem__, in_name_order(sequences))
+            for names in sequences
         )
         return cls(
             fields=tuple(fields[column.name] for column in columns if not column.history_of),
