@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from reclick.api.dataset import DataSet
-from reclick.data import sources
+from reclick.data.io import sources
 
 
 def amazon_books(reviews: Path, meta: Path) -> DataSet:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from reclick import Model
 from reclick.api.dataset import DataSet
-from reclick.data.sources import Source
-from reclick.data.split import TEST
+from reclick.data.io.sources import Source
+from reclick.data.store.split import TEST
 from reclick.training.progress import Progress
 
 METRICS = ("auc", "logloss", "user_auc", "mrr", "hit@10", "gini", "mae", "rmse")

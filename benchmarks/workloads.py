@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.encoder import Encoder, Transforms
-from reclick.data.pipeline import DataSettings, Pipeline
-from reclick.data.ragged import Slices
-from reclick.data.samples import Samples
-from reclick.data.schema import Column, Schema
-from reclick.data.vocabulary import Vocabulary
+from reclick.arrays.ragged import Slices
+from reclick.data.batches.samples import Samples
+from reclick.data.features.encoder import Encoder, Transforms
+from reclick.data.features.vocabulary import Vocabulary
+from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.schema.roles import Column, Schema
 
 SIZES = {"user": 1_000_000, "item": 4_000_000, "category": 9_407}
 LONGEST_HISTORY = 100

@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from reclick.data.notices import Notices
-from reclick.data.pipeline import DataSettings
-from reclick.data.prepare import prepare
-from reclick.data.read_settings import ReadSettings
-from reclick.data.sources import Log
+from reclick.data.io.settings import ReadSettings
+from reclick.data.io.sources import TrainingSource
+from reclick.data.load.training_data import prepare
+from reclick.data.pipeline.pipeline import DataSettings
+from reclick.data.schema.notices import Notices
 from reclick.settings import resolve
 
 NO_SPLIT = {"split.valid": 0, "split.test": 0}
@@ -22,7 +22,7 @@ def prepared(data, settings=None, **sources):
 
 
 def sample(data, **settings):
-    return Log(data, ReadSettings(**settings), Notices()).sample()
+    return TrainingSource(data, ReadSettings(**settings), Notices()).sample()
 
 
 def roles(data, settings=None, **sources):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from reclick.data.ragged import Ids
-from reclick.data.samples import Batch
+from reclick.arrays.ragged import Ids
+from reclick.data.batches.samples import Batch
 from reclick.embeddings import EmbeddingSettings, Field, Lookup, NumbaBank, TorchBank
 from reclick.embeddings.settings import ResetSettings
 

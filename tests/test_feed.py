@@ -3,8 +3,8 @@ import polars as pl
 import pytest
 from logs import NO_SPLIT, events_with_taste, prepared
 
-from reclick.data import batching, feed
-from reclick.data.split import TRAIN
+from reclick.data.batches import feed, order
+from reclick.data.store.split import TRAIN
 
 
 @pytest.fixture(scope="module")
@@ -17,8 +17,8 @@ def events():
 @pytest.fixture(params=["one window", "many windows, on another thread"])
 def windows(request, monkeypatch):
     if request.param != "one window":
-        monkeypatch.setattr(batching, "WINDOW", 700)
-        monkeypatch.setattr(batching, "RUN", 64)
+        monkeypatch.setattr(order, "WINDOW", 700)
+        monkeypatch.setattr(order, "RUN", 64)
         monkeypatch.setattr(feed, "FEWEST_ROWS_TO_WORK_AHEAD", 0)
 
 

@@ -11,9 +11,9 @@ from logs import prepared, roles
 
 import reclick
 from reclick import InputError
-from reclick.data import sources
-from reclick.data.notices import Notices
-from reclick.data.read_settings import ReadSettings
+from reclick.data.io import sources
+from reclick.data.io.settings import ReadSettings
+from reclick.data.schema.notices import Notices
 
 ROWS = 120
 START = 1_511_544_000

@@ -10,7 +10,7 @@ from logs import events_with_taste, in_history, prepared
 from waits import META, NoWaits
 
 import reclick
-from reclick.data.split import TRAIN
+from reclick.data.store.split import TRAIN
 from reclick.embeddings import transfer
 from reclick.losses import base
 from reclick.model.parts import Parts

@@ -7,7 +7,7 @@ from logs import NO_SPLIT, decoded, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import InputError
-from reclick.data.split import TRAIN
+from reclick.data.store.split import TRAIN
 
 IMPRESSION = st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(0, 8), st.integers(0, 1))
 

@@ -9,7 +9,7 @@ import torch
 from test_banks import all_lookups, batch_of, fresh, random_batch, train_step
 from torch.testing import assert_close
 
-from reclick.data.ragged import Ids
+from reclick.arrays.ragged import Ids
 from reclick.embeddings import Field, Lookup, NumbaBank, TorchBank
 from reclick.kernels import threads
 from reclick.kernels.mlp import fused_mlp

@@ -9,7 +9,7 @@ import torch
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from reclick.data.ragged import Slices
+from reclick.arrays.ragged import Slices
 from reclick.networks import Field, Layout, memory
 from reclick.networks.adfm import ADFMSettings, Level, newest_events
 from reclick.networks.attention import AttentionScorer, owners, segment_softmax

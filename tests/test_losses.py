@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
 import reclick
-from reclick.data.batching import by_users
+from reclick.data.batches.order import by_users
 from reclick.losses import LOSSES, Targets, pairs
 from reclick.metrics import summarize
 from reclick.nn import BPRLoss, SmoothAUCLoss

@@ -8,9 +8,9 @@ from logs import NO_SPLIT, decoded, events_with_taste, item_table, prepared, ran
 
 import reclick
 from reclick import InputError
-from reclick.data.grouping import by_group
-from reclick.data.negatives import Pool, Sampler
-from reclick.data.split import TEST, TRAIN, VALID
+from reclick.arrays.groups import by_group
+from reclick.data.batches.negatives import Pool, Sampler
+from reclick.data.store.split import TEST, TRAIN, VALID
 
 
 def negatives(ready, *names, count=5):

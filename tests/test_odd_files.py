@@ -9,9 +9,10 @@ from logs import roles
 
 import reclick
 from reclick import InputError
-from reclick.data import sources, times
-from reclick.data.cells import BadValueError
-from reclick.data.notices import Notices
+from reclick.data.io import sources
+from reclick.data.parse import times
+from reclick.data.parse.cells import BadValueError
+from reclick.data.schema.notices import Notices
 
 NOON = 1_706_702_400
 

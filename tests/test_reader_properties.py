@@ -15,11 +15,12 @@ from hypothesis import strategies as st
 from logs import sample
 
 from reclick import InputError
-from reclick.data import sampling, sources, times, values
-from reclick.data.cells import BadValueError
-from reclick.data.containers import text as text_module
-from reclick.data.notices import Notices
-from reclick.data.read_settings import ReadSettings
+from reclick.data.io import schema_sample, sources
+from reclick.data.io.readers import text as text_module
+from reclick.data.io.settings import ReadSettings
+from reclick.data.parse import times, values
+from reclick.data.parse.cells import BadValueError
+from reclick.data.schema.notices import Notices
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=30)
 
@@ -132,11 +133,11 @@ def test_any_bytes_give_rows_or_a_message_that_names_the_file(path, start, piece
 @given(st.integers(1, 5000), st.integers(100, 3000), st.integers(0, 4999))
 def test_a_sample_is_bounded_and_the_same_for_any_chunks(count, chunk_rows, odd_one):
     frame = pl.select(row=pl.int_range(count)).with_columns(rare=pl.col("row") == odd_one % count)
-    with mock.patch.object(sampling, "MOST_ROWS", 1000):
+    with mock.patch.object(schema_sample, "MOST_ROWS", 1000):
         found = sample(frame, chunk_rows=chunk_rows)
         assert found.frame.equals(sample(frame).frame)
     assert (count <= 1000) == (len(found) == count)
-    assert len(found) <= 1000 + sampling.RUN
+    assert len(found) <= 1000 + schema_sample.RUN
     assert found.frame["rare"].any()
     assert found.frame["row"].to_list() == (found.lines - 1).tolist()
 

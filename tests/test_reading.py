@@ -16,14 +16,15 @@ from logs import FEW_STEPS, prepared, sample
 
 import reclick
 from reclick import InputError
-from reclick.data import lists, sampling, sources, times, values
-from reclick.data.cells import BadValueError
-from reclick.data.containers import streams
-from reclick.data.notices import Notices
-from reclick.data.numbers import comma_use
-from reclick.data.read_settings import ReadSettings
-from reclick.data.reading import read_rows
-from reclick.data.split import VALID
+from reclick.data.io import schema_sample, sources
+from reclick.data.io.readers import streams
+from reclick.data.io.settings import ReadSettings
+from reclick.data.parse import lists, times, values
+from reclick.data.parse.cells import BadValueError
+from reclick.data.parse.numbers import comma_use
+from reclick.data.parse.typed_rows import read_rows
+from reclick.data.schema.notices import Notices
+from reclick.data.store.split import VALID
 
 CLEAN = "user,item,label\n1,a,0\n2,b c,1\n"
 ROWS = [("1", "a", "0"), ("2", "b c", "1")]
@@ -340,7 +341,7 @@ def test_bad_values_are_errors_with_their_line_or_are_skipped_and_counted(tmp_pa
 
 
 def test_a_number_that_turns_to_text_beyond_the_sample(tmp_path, clicks, monkeypatch):
-    monkeypatch.setattr(sampling, "MOST_ROWS", 1000)
+    monkeypatch.setattr(schema_sample, "MOST_ROWS", 1000)
     clicks.with_columns(clicks["price"].cast(pl.String).scatter(3998, "free")).write_csv(
         tmp_path / "a"
     )

@@ -11,13 +11,13 @@ from logs import events_with_taste
 
 import reclick
 from reclick.api.requests import Scorer
-from reclick.data.coders import stored
+from reclick.data.parse.values import index_of
 from reclick.data.requests import FieldError, Records
 from reclick.data.requests.index import KeyIndex
 from reclick.data.requests.shortcuts import read_usual
 from reclick.data.requests.values import read_single
-from reclick.data.schema import Column
-from reclick.data.values import index_of
+from reclick.data.schema.roles import Column
+from reclick.data.store.builders import stored
 
 START = 1_700_000_000
 

@@ -16,12 +16,13 @@ import pytest
 from logs import FEW_STEPS, NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
-from reclick import InputError, ReclickWarning
-from reclick.data import arrays, cache, entries, pipeline_files, scoring
-from reclick.data.coders import IdCoder
-from reclick.data.lookups import look_up
-from reclick.data.notices import Notices
-from reclick.data.pipeline import DataSettings
+from reclick import InputError, ReclickWarning, arrays
+from reclick.data.features.tables import look_up
+from reclick.data.load import cache, cache_entries, scoring_data
+from reclick.data.pipeline import files
+from reclick.data.pipeline.pipeline import DataSettings
+from reclick.data.schema.notices import Notices
+from reclick.data.store.builders import IdColumnBuilder
 from reclick.metrics import pieces, summarize
 from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import deviations
@@ -55,7 +56,7 @@ def shuffled_events():
 def make_all_large(monkeypatch):
     monkeypatch.setattr(arrays, "BLOCK", 97)
     monkeypatch.setattr(arrays, "MOST_BYTES_IN_MEMORY", 256)
-    monkeypatch.setattr(pipeline_files, "VALUES_A_FILE", 500)
+    monkeypatch.setattr(files, "VALUES_A_FILE", 500)
 
 
 @pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")
@@ -94,7 +95,7 @@ def test_chunks_blocks_and_mapped_files_change_nothing(tmp_path, monkeypatch, lo
 
 
 def test_ids_keep_their_codes_while_the_table_grows_and_turns_to_text():
-    random, coder = np.random.default_rng(0), IdCoder()
+    random, coder = np.random.default_rng(0), IdColumnBuilder()
     given = [pl.Series(random.integers(-(2**62), 2**62, 3000)), pl.Series([None, 7, 0])]
     given += [given[0].cast(pl.String), pl.Series(["007", "7", None, "a long ID, not kept inline"])]
     for piece in [*given, given[1]]:
@@ -214,7 +215,7 @@ def test_other_settings_other_code_and_frames_miss(cached, monkeypatch):
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(cached, monkeypatch):
     def write_and_change(*arguments):
-        entries.write_entry(*arguments)
+        cache_entries.write_entry(*arguments)
         Path("log.csv").write_text(Path("log.csv").read_text() + "1,1,1\n")
 
     monkeypatch.setattr(cache, "write_entry", write_and_change)
@@ -273,7 +274,7 @@ def saved(tmp_path_factory):
 def test_predict_reads_no_further_than_it_has_scored_and_keeps_requests_whole(saved, monkeypatch):
     model, log = reclick.load(saved), mixed_log()
     expected = model.predict(log)
-    monkeypatch.setattr(scoring, "VALUES_A_BLOCK", 100 * 50)
+    monkeypatch.setattr(scoring_data, "VALUES_A_BLOCK", 100 * 50)
     frames = list(model.predict_blocks([log[:50], log[50:51], log[51:]], carry="request_id"))
     assert len(frames) > 3
     assert all(len(frame) % 3 == 0 for frame in frames)
@@ -347,7 +348,7 @@ def test_a_rows_own_list_or_vector_beats_the_tables_unless_it_has_none():
     pipeline = prepared(log, NO_SPLIT, join=pl.DataFrame(items)).pipeline
     own = {"tags": [["z"], [], None, None], "image": [[9.5, 9.5], None, None, None]}
     asked = pl.DataFrame({"item": [1, 1, 2, 3], **own})
-    ((rows, _),) = scoring.blocks_to_score(pipeline, asked, [], Notices())
+    ((rows, _),) = scoring_data.blocks_to_score(pipeline, asked, [], Notices())
     tags, images = (look_up(rows, pipeline.tables, name).series().to_list() for name in own)
     assert tags == [["z"], [], ["b", "c"], None]
     assert images == [[9.5, 9.5], *items["image"], None]

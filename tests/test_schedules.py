@@ -5,8 +5,8 @@ import torch
 from logs import FEW_STEPS, easy_to_memorise
 
 import reclick
+from reclick import arrays
 from reclick.api.dataset import DataSet
-from reclick.data import arrays
 from reclick.training.progress import Progress
 
 

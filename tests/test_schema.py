@@ -5,7 +5,7 @@ from logs import FEW_STEPS, events_with_taste, item_table, prepared, roles
 
 import reclick
 from reclick import InputError
-from reclick.data.split import TRAIN
+from reclick.data.store.split import TRAIN
 
 ROWS = 600
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from logs import easy_to_memorise
 
 import reclick
-from reclick.data.samples import Samples
+from reclick.data.batches.samples import Samples
 from reclick.embeddings.settings import Remedies
 from reclick.metrics import auc
 from reclick.training.measuring import noise_between

@@ -9,9 +9,9 @@ from logs import random_events
 
 import reclick
 from reclick.api.dataset import DataSet
-from reclick.data.feed import Feed
-from reclick.data.pipeline import Pipeline
-from reclick.data.split import TRAIN, VALID
+from reclick.data.batches.feed import Feed
+from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.store.split import TRAIN, VALID
 from reclick.embeddings import EmbeddingSettings, Field, Lookup, create_bank, tables
 from reclick.ranks import Ranks
 from reclick.ranks.shares import SharedFeed, to_score

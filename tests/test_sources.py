@@ -12,12 +12,12 @@ import pytest
 from logs import prepared, roles
 
 import reclick
-from reclick import InputError, ReclickWarning
-from reclick.data import arrays, sources
-from reclick.data.containers.text import Text
-from reclick.data.notices import Notices
-from reclick.data.read_settings import ReadSettings
-from reclick.data.reading import read_rows
+from reclick import InputError, ReclickWarning, arrays
+from reclick.data.io import sources
+from reclick.data.io.readers.text import Text
+from reclick.data.io.settings import ReadSettings
+from reclick.data.parse.typed_rows import read_rows
+from reclick.data.schema.notices import Notices
 
 LABELS = pl.DataFrame({"label": [0, 1] * 10, "a": list("xy") * 10, "price": [0.5, 2] * 10})
 

@@ -7,7 +7,7 @@ from logs import prepared
 
 import reclick
 from reclick import InputError
-from reclick.data.split import TEST, TRAIN, VALID
+from reclick.data.store.split import TEST, TRAIN, VALID
 
 PARTS = (TRAIN, VALID, TEST)
 

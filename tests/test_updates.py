@@ -12,7 +12,7 @@ from logs import FEW_STEPS, NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import AlreadyTrainedError, InputError
-from reclick.data.periods import cut_periods
+from reclick.data.store.periods import cut_periods
 from reclick.embeddings import Bank
 from reclick.training.schedules import incremental_passes
 

@@ -3,8 +3,8 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reclick.data.columns import Counted
-from reclick.data.vocabulary import Vocabulary, VocabularySettings
+from reclick.data.features.vocabulary import Vocabulary, VocabularySettings
+from reclick.data.store.columns import Counted
 
 
 def through(periods, **options):

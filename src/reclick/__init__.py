@@ -14,9 +14,9 @@ from reclick.errors import (
 
 if TYPE_CHECKING:
     from reclick.api import Model, inspect, load, rollback, train
-    from reclick.data.simulate import simulate
     from reclick.serving.export.exporting import export
     from reclick.serving.export.runtime import load_export
+    from reclick.simulation import simulate
     from reclick.studies import compare, diagnose, report, tune
 
 __all__ = [
@@ -42,7 +42,7 @@ __all__ = [
 _HOMES = {
     "export": "reclick.serving.export.exporting",
     "load_export": "reclick.serving.export.runtime",
-    "simulate": "reclick.data.simulate",
+    "simulate": "reclick.simulation",
     **dict.fromkeys(("compare", "diagnose", "report", "tune"), "reclick.studies"),
 }
 

@@ -5,13 +5,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reclick.data import lists, names
-from reclick.data.encoder import table_of
-from reclick.data.lookups import with_attributes
-from reclick.data.prepare import Prepared
-from reclick.data.schema import Column
-from reclick.data.split import TEST, TRAIN, VALID
-from reclick.data.values import as_ids, codes
+from reclick.data import (
+    TEST,
+    TRAIN,
+    VALID,
+    Column,
+    Prepared,
+    as_ids,
+    codes,
+    lists,
+    names,
+    table_of,
+    with_attributes,
+)
 from reclick.metrics import auc
 
 _LEAK_AUC = 0.97

@@ -11,8 +11,7 @@ from pydantic import ValidationError, model_validator
 from pydantic.fields import FieldInfo
 
 from reclick.config import Config
-from reclick.data.pipeline import DataSettings, Pipeline
-from reclick.data.schema import SINGLE_ROLES
+from reclick.data import SINGLE_ROLES, DataSettings, Pipeline
 from reclick.errors import InputError, first_line, suggest
 from reclick.losses import LOSSES, LossSettings
 from reclick.model.settings import ModelSettings

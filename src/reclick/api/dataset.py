@@ -8,12 +8,7 @@ from typing import Any
 
 from reclick.api.model import Model
 from reclick.api.running import check_engine, run_job, warn
-from reclick.data.cache import prepare_with_cache
-from reclick.data.notices import Notices
-from reclick.data.pipeline import DataSettings
-from reclick.data.prepare import Prepared
-from reclick.data.sources import Source
-from reclick.data.split import TEST
+from reclick.data import TEST, DataSettings, Notices, Prepared, Source, prepare_with_cache
 from reclick.display.run import RunDisplay
 from reclick.inspection import describe
 from reclick.losses import LOSSES

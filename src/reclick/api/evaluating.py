@@ -7,11 +7,7 @@ import polars as pl
 
 from reclick.api import evidence, scoring, slicing
 from reclick.api.scoring import Scored
-from reclick.data import sources
-from reclick.data.attributes import attach
-from reclick.data.pipeline import Pipeline
-from reclick.data.sources import Source
-from reclick.data.values import as_ids
+from reclick.data import Pipeline, Source, as_ids, attach, sources
 from reclick.errors import InputError, suggest
 from reclick.metrics import Metrics
 from reclick.metrics.assessment import assess

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from reclick import arrays
 from reclick.api import slicing
 from reclick.api.slicing import Slicing
-from reclick.data import arrays
-from reclick.data.arrays import Indices
-from reclick.data.pipeline import Pipeline
-from reclick.data.samples import Samples
+from reclick.arrays import Indices
+from reclick.data import Pipeline, Samples
 from reclick.metrics.assessment import assess, assess_slice
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.curves import curves

@@ -13,9 +13,7 @@ from numpy.typing import NDArray
 from reclick.api import evaluating, scoring
 from reclick.api.requests import Scorer, listed
 from reclick.api.running import StrPath, checkpoint_folder, layers, run_job, warn
-from reclick.data.arrivals import read_arrival
-from reclick.data.pipeline import Pipeline
-from reclick.data.sources import ArrowStream, Source
+from reclick.data import ArrowStream, Pipeline, Source, load_update
 from reclick.display.run import RunDisplay, display_for
 from reclick.errors import InputError
 from reclick.metrics import Metrics
@@ -197,7 +195,7 @@ class Model:
         own = self._parts.pipeline
         reading = for_reading(own, {key: given[key] for key in given if key.startswith(READING)})
         with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
-            arrival = read_arrival(reading, data, valid=valid, test=test, join=join, events=events)
+            arrival = load_update(reading, data, valid=valid, test=test, join=join, events=events)
             self._parts.shelf.scratch = Scratch(place)
             parts = replace(
                 self._parts.branch(resolve_device(chosen.device)),

@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.containers.frames import as_polars
-from reclick.data.ragged import Slices
-from reclick.data.requests import FieldError, Record, Records, RequestEncoder
-from reclick.data.samples import Samples
+from reclick.arrays.ragged import Slices
+from reclick.data import FieldError, Record, Records, RequestEncoder, Samples, as_polars
 from reclick.errors import InputError
 from reclick.model.parts import Parts
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reclick.api.evidence import digests
-from reclick.data.pipeline import Pipeline
-from reclick.data.split import TEST, VALID
+from reclick.data import TEST, VALID, Pipeline
 from reclick.errors import InputError, ReclickWarning
 from reclick.metrics import Metrics
 from reclick.model.folder import locked

@@ -8,11 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.api.running import warn
-from reclick.data.notices import Notices
-from reclick.data.samples import Samples
-from reclick.data.scoring import blocks_to_score, labelled_rows, refreshed
-from reclick.data.sources import Source
-from reclick.data.table import Table
+from reclick.data import Chunk, Notices, Samples, Source, blocks_to_score, labelled_rows, refreshed
 from reclick.errors import InputError
 from reclick.model.parts import Parts
 
@@ -30,7 +26,7 @@ class Scored:
     def column(self, name: str) -> pl.Series:
         """For each sample. A sampled negative has its own item's attributes, else its event's."""
         samples, items = self.samples, self.samples.catalogue
-        if items is not None and (found := Table.of(items, "the items").find(name)):
+        if items is not None and (found := Chunk.of(items, "the items").find(name)):
             return items[found].gather(np.asarray(samples.items)).alias(name)
         return self.columns[name].gather(samples.rows)
 

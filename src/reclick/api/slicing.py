@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data import arrays
-from reclick.data.pipeline import Pipeline
-from reclick.data.samples import Samples
-from reclick.data.times import CALENDAR_TIMES_FROM
+from reclick import arrays
+from reclick.data import CALENDAR_TIMES_FROM, Pipeline, Samples
 
 MOST_VALUES = 12
 _RANGES = 5

@@ -6,7 +6,7 @@ from typing import Any, TypedDict, Unpack
 from reclick.api.dataset import DataSet
 from reclick.api.model import Model
 from reclick.api.running import StrPath, checkpoint_folder, layers
-from reclick.data.sources import Source
+from reclick.data import Source
 from reclick.display.run import RunDisplay, display_for
 from reclick.inspection import describe
 from reclick.training.progress import Callback, Reporter

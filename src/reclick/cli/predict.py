@@ -40,13 +40,13 @@ def predict(
 ) -> None:
     """Score rows: a column `score`, with one line for each row of the input, in its order."""
     from reclick import api
-    from reclick.data import writing
+    from reclick.data import output
     from reclick.display.tables import show_unseen
     from reclick.display.text import console, say
 
     load_plugins(plugin)
     if out is not None:
-        writing.check_writable(out)
+        output.check_writable(out)
         _check_is_no_input(out, [*data, *(join or []), *([events] if events else [])])
     loaded, screen = api.load(model, device=device), console(stderr=True)
     frames = loaded.predict_blocks(
@@ -54,17 +54,17 @@ def predict(
     )
     result: dict[str, Any] = {}
     if out is not None:
-        writing.write(frames, out)
+        output.write(frames, out)
         say(screen, f"Wrote {frames.rows:,} scores to {out}.")
         result["out"] = str(out)
     elif json:
         columns: dict[str, list[Any]] = {}
         for frame in frames:
             for values in frame.get_columns():
-                columns.setdefault(values.name, []).extend(writing.as_cells(values).to_list())
+                columns.setdefault(values.name, []).extend(output.as_cells(values).to_list())
         result = {"scores": columns.pop("score")} | ({"carried": columns} if columns else {})
     else:
-        for text in writing.as_csv(frames):
+        for text in output.as_csv(frames):
             sys.stdout.write(text)
             sys.stdout.flush()
     if json:

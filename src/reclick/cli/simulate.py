@@ -28,14 +28,14 @@ def simulate(
     seed
         The same seed gives the same log.
     """
-    from reclick.data import simulate as simulation
-    from reclick.data import writing
+    from reclick import simulation
+    from reclick.data import output
     from reclick.display.text import console, number, say
     from reclick.metrics import auc
 
-    writing.check_writable(out)
+    output.check_writable(out)
     log = simulation.simulate(rows, users=users, items=items, seed=seed)
-    writing.write(log, out)
+    output.write(log, out)
     labels = log["label"].to_numpy()
     best = auc(labels, log["true_probability"].to_numpy())
     screen = console(stderr=json)

@@ -1,1 +1,111 @@
-"""From a file to batches: read, infer the schema, split, encode, sample. No PyTorch here."""
+"""From files, frames and requests to batches. Other packages import from here alone."""
+
+from reclick.data.batches.feed import Feed
+from reclick.data.batches.order import (
+    MOST_ROWS_OF_A_USER,
+    BatchRows,
+    BatchUsers,
+    by_users,
+    count_users,
+)
+from reclick.data.batches.samples import Batch, Samples
+from reclick.data.features.encoder import UNKNOWN, Encoder, table_of
+from reclick.data.features.tables import with_attributes
+from reclick.data.features.vocabulary import VocabularySettings
+from reclick.data.infer.joins import attach
+from reclick.data.io import output, sources
+from reclick.data.io.readers.frames import as_polars
+from reclick.data.io.sources import ArrowStream, Source, rereadable
+from reclick.data.load.cache import prepare_with_cache
+from reclick.data.load.scoring_data import blocks_to_score, labelled_rows, refreshed, with_newer
+from reclick.data.load.training_data import Prepared
+from reclick.data.load.update_data import UpdateData, load_update
+from reclick.data.parse import lists
+from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.times import CALENDAR_TIMES_FROM
+from reclick.data.parse.values import as_ids, codes
+from reclick.data.pipeline.files import StoredPipeline, write_pipeline
+from reclick.data.pipeline.growth import with_events, with_period, without_the_past
+from reclick.data.pipeline.id_dropout import IdDropout
+from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.requests import FieldError, Record, Records, RequestEncoder
+from reclick.data.requests.encoder import OF_THE_CONTEXT
+from reclick.data.requests.histories import event_columns
+from reclick.data.schema import names
+from reclick.data.schema.names import in_name_order, name_order
+from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, Role, Schema
+from reclick.data.store.fingerprint import fingerprint, row_hashes
+from reclick.data.store.periods import Period, PeriodRule, cut_periods, ledger_entries
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import TEST, TRAIN, VALID, split
+
+__all__ = [
+    "CALENDAR_TIMES_FROM",
+    "ENTITIES",
+    "MOST_ROWS_OF_A_USER",
+    "OF_THE_CONTEXT",
+    "SINGLE_ROLES",
+    "TEST",
+    "TRAIN",
+    "UNKNOWN",
+    "VALID",
+    "ArrowStream",
+    "Batch",
+    "BatchRows",
+    "BatchUsers",
+    "Chunk",
+    "Column",
+    "DataSettings",
+    "Encoder",
+    "Feed",
+    "FieldError",
+    "IdDropout",
+    "Notices",
+    "Period",
+    "PeriodRule",
+    "Pipeline",
+    "Prepared",
+    "Record",
+    "Records",
+    "RequestEncoder",
+    "Role",
+    "Rows",
+    "Samples",
+    "Schema",
+    "Source",
+    "StoredPipeline",
+    "UpdateData",
+    "VocabularySettings",
+    "as_ids",
+    "as_polars",
+    "attach",
+    "blocks_to_score",
+    "by_users",
+    "codes",
+    "count_users",
+    "cut_periods",
+    "event_columns",
+    "fingerprint",
+    "in_name_order",
+    "labelled_rows",
+    "ledger_entries",
+    "lists",
+    "load_update",
+    "name_order",
+    "names",
+    "output",
+    "prepare_with_cache",
+    "refreshed",
+    "rereadable",
+    "row_hashes",
+    "sources",
+    "split",
+    "table_of",
+    "with_attributes",
+    "with_events",
+    "with_newer",
+    "with_period",
+    "without_the_past",
+    "write_pipeline",
+]

@@ -11,9 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.data.encoder import UNKNOWN
-from reclick.data.samples import Batch
-from reclick.data.table import in_name_order
+from reclick.data import UNKNOWN, Batch, in_name_order
 from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.settings import EmbeddingSettings, ResetSettings
 from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros

@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data.ragged import Ids
-from reclick.data.samples import Batch
+from reclick.arrays.ragged import Ids
+from reclick.data import Batch
 
 Pooling = Literal["sum", "mean", "sqrt"]
 

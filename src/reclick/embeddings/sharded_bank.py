@@ -12,8 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.data.encoder import UNKNOWN
-from reclick.data.samples import Batch
+from reclick.data import UNKNOWN, Batch
 from reclick.embeddings.bank import Slot
 from reclick.embeddings.lookup import Lookup
 from reclick.embeddings.settings import EmbeddingSettings

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.data import arrays
+from reclick import arrays
 from reclick.embeddings.settings import EmbeddingSettings
 from reclick.errors import InputError
 from reclick.kernels.updates import draw_uniform

@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.data.samples import Batch
+from reclick.data import Batch
 
 _ALIGNMENT = 16
 _SENT: ContextVar[Mapping[int, Tensor]] = ContextVar("sent")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.config import Config
-from reclick.data.samples import Batch
+from reclick.data import Batch
 from reclick.embeddings.transfer import is_host, to_device
 
 Meaning = Literal["probability", "ranking", "value"]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from reclick.data import arrays
-from reclick.data.arrays import Indices
+from reclick import arrays
+from reclick.arrays import Indices
 from reclick.metrics.bootstrap import Floats, deviations_of, interval
 from reclick.metrics.differences import difference
 from reclick.metrics.summary import METRICS, Metrics, metrics_of

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data.arrays import Array
+from reclick.arrays import Array
 from reclick.metrics.sums import RATIOS, Sums
 from reclick.metrics.truth import Truth
 

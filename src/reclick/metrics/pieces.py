@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reclick.data import arrays
-from reclick.data.arrays import Array, Places
+from reclick import arrays
+from reclick.arrays import Array, Places
 
 ROWS_A_PIECE = 1 << 17
 """So few are also sorted faster, since they fit the processor's cache."""

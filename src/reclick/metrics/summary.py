@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data import arrays
+from reclick import arrays
 from reclick.metrics.sums import Sums, from_ratio
 from reclick.metrics.truth import Truth
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from reclick.data.arrays import Array, Indices, Places
+from reclick.arrays import Array, Indices, Places
 from reclick.metrics import pieces
 from reclick.metrics.ranking import Floats, RankedLists
 from reclick.metrics.truth import Truth

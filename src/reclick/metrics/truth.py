@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from reclick.data import arrays
-from reclick.data.arrays import Array, Indices
+from reclick import arrays
+from reclick.arrays import Array, Indices
 
 _MOST_BUNDLES = 1000
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from reclick import arrays
 from reclick.config import Config
-from reclick.data import arrays
 from reclick.losses.base import Meaning
 
 Floats = NDArray[np.float64]

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 import torch
 
-from reclick.data.pipeline_files import StoredPipeline, write_pipeline
+from reclick.data import StoredPipeline, write_pipeline
 from reclick.errors import InputError
 from reclick.losses import LOSSES
 from reclick.model.calibration import Calibration

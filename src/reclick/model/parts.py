@@ -10,11 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from reclick import arrays
 from reclick.config import Config
-from reclick.data import arrays
-from reclick.data.coded_rows import CodedRows
-from reclick.data.pipeline import Pipeline
-from reclick.data.samples import Samples
+from reclick.data import Pipeline, Rows, Samples
 from reclick.embeddings import Bank, create_bank
 from reclick.losses import LOSSES, Loss
 from reclick.metrics import Metrics, summarize
@@ -76,7 +74,7 @@ class Parts:
     """The (network, bank) pairs that score. Their raw scores are averaged."""
     calibration: Calibration = field(default_factory=Calibration)
     lineage: Lineage = field(default_factory=Lineage)
-    held_out: CodedRows | None = None
+    held_out: Rows | None = None
     """Rows that were split off the training data, for the next update to train on."""
 
     @classmethod

@@ -17,7 +17,7 @@ from torch.distributed.checkpoint import metadata, planner
 from torch.distributed.checkpoint.filesystem import FileSystem
 from torch.distributed.checkpoint.planner_helpers import create_read_items_for_chunk_list
 
-from reclick.data import arrays
+from reclick import arrays
 from reclick.embeddings import Bank
 from reclick.files import digest
 from reclick.model.storage import Scratch, Shards, StoredFile, reading, writing

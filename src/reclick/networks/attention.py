@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from reclick.data.ragged import Ids
+from reclick.arrays.ragged import Ids
 from reclick.kernels.stack import can_fuse
 from reclick.kernels.weighted_sum import Attended, Attention, weighted_sum
 from reclick.networks.layers import Activation, mlp, plain_layers

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from reclick.config import Config
-from reclick.data.samples import Batch
+from reclick.data import Batch
 from reclick.embeddings import Field, Lookup
 from reclick.embeddings.transfer import to_device
 from reclick.networks.grouping import Groups

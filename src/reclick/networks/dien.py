@@ -8,8 +8,8 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reclick.arrays.ragged import Ids
 from reclick.config import Widths
-from reclick.data.ragged import Ids
 from reclick.embeddings import Field
 from reclick.kernels.stack import can_fuse
 from reclick.networks.attention import segment_softmax

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from reclick.data.ragged import Ids
+from reclick.arrays.ragged import Ids
 from reclick.embeddings import Field
 from reclick.kernels.stack import can_fuse
 from reclick.networks.attention import owners, segment_softmax, segment_sum

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from reclick.data.encoder import Encoder, table_of
-from reclick.data.schema import Schema
-from reclick.data.table import in_name_order, name_order
+from reclick.data import Encoder, Schema, in_name_order, name_order, table_of
 from reclick.embeddings import Field
 
 

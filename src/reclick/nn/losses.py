@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.utils.data import Sampler
 
-from reclick.data.batching import MOST_ROWS_OF_A_USER, Cut, by_users
+from reclick.data import MOST_ROWS_OF_A_USER, BatchRows, by_users
 from reclick.errors import InputError
 from reclick.losses import pairs
 
@@ -108,6 +108,6 @@ class UserBatchSampler(Sampler[list[int]]):
         for cut in self._cuts:
             yield cut.positions.tolist()
 
-    def _draw(self) -> list[Cut]:
+    def _draw(self) -> list[BatchRows]:
         size, most_rows = self._sizes
         return by_users(self._users, self._positive, size, self._random, most_rows)

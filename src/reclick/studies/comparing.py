@@ -7,8 +7,7 @@ from typing import Any, Unpack
 from reclick.api.dataset import DataSet
 from reclick.api.running import StrPath, layers
 from reclick.api.training import Options
-from reclick.data.pipeline import DataSettings
-from reclick.data.sources import Source
+from reclick.data import DataSettings, Source
 from reclick.display.figures import listed, with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError, suggest

@@ -7,9 +7,7 @@ from reclick.api.dataset import DataSet
 from reclick.api.running import StrPath, layers
 from reclick.api.slicing import main_id_columns
 from reclick.api.training import Options
-from reclick.data.prepare import Prepared
-from reclick.data.sources import Source
-from reclick.data.split import TRAIN
+from reclick.data import TRAIN, Prepared, Source
 from reclick.display.figures import as_text
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.embeddings.settings import Remedies

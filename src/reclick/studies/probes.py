@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick.api.evidence import truth_of
-from reclick.data.samples import Samples
-from reclick.data.split import VALID
+from reclick.data import VALID, Samples
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.summary import measure
 from reclick.model.parts import Parts

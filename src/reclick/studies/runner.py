@@ -12,11 +12,7 @@ from typing import Any
 
 from reclick.api.dataset import DataSet
 from reclick.api.evidence import truth_of
-from reclick.data.fingerprint import fingerprint, row_hashes
-from reclick.data.pipeline import DataSettings
-from reclick.data.samples import Samples
-from reclick.data.sources import rereadable
-from reclick.data.split import VALID
+from reclick.data import VALID, DataSettings, Samples, fingerprint, rereadable, row_hashes
 from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
 from reclick.inspection import describe

@@ -8,7 +8,7 @@ from reclick import extras
 from reclick.api.dataset import DataSet
 from reclick.api.running import StrPath, layers
 from reclick.api.training import Options
-from reclick.data.sources import Source
+from reclick.data import Source
 from reclick.display.figures import with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from reclick.data.prepare import Prepared
-from reclick.data.samples import Samples
-from reclick.data.split import TRAIN, VALID
+from reclick.data import TRAIN, VALID, Prepared, Samples
 from reclick.errors import InputError
 from reclick.losses.base import Meaning
 from reclick.model.calibration import Calibration, CalibrationSettings

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from reclick.data.batching import count_users
-from reclick.data.coded_rows import CodedRows
-from reclick.data.notices import Notices
-from reclick.data.prepare import Prepared
-from reclick.data.samples import Samples
-from reclick.data.split import TRAIN, VALID
-from reclick.data.times import CALENDAR_TIMES_FROM
+from reclick.data import (
+    CALENDAR_TIMES_FROM,
+    TRAIN,
+    VALID,
+    Notices,
+    Prepared,
+    Rows,
+    Samples,
+    count_users,
+)
 from reclick.errors import InputError
 from reclick.model.parts import Parts
 from reclick.training.settings import TrainingSettings
@@ -48,7 +51,7 @@ def check_warm_up(parts: Parts, passes: int) -> None:
         )
 
 
-def check_update(parts: Parts, rows: CodedRows, notices: Notices, force: bool) -> None:
+def check_update(parts: Parts, rows: Rows, notices: Notices, force: bool) -> None:
     _check_users(parts, rows, notices)
     before, now = parts.lineage.latest, latest_time(rows)
     if before is None or now is None:
@@ -65,11 +68,11 @@ def check_update(parts: Parts, rows: CodedRows, notices: Notices, force: bool) -
         )
 
 
-def latest_time(rows: CodedRows) -> int | None:
+def latest_time(rows: Rows) -> int | None:
     return rows.latest if rows.schema.name_of("time") else None
 
 
-def _check_users(parts: Parts, rows: CodedRows, notices: Notices) -> None:
+def _check_users(parts: Parts, rows: Rows, notices: Notices) -> None:
     loss = parts.settings.loss.name
     if parts.loss.meaning != "ranking" or rows.needs_negatives:
         return

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reclick.data.prepare import Prepared
-from reclick.data.split import TRAIN
+from reclick.data import TRAIN, Prepared
 from reclick.training.settings import TrainingSettings
 
 _MOST_WEIGHTS = 1 << 27

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from reclick.data.split import VALID
+from reclick.data import VALID
 from reclick.training.progress import PassResult
 from reclick.training.run import Outcome
 from reclick.training.stopping import Results, merit

@@ -7,16 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from reclick.data import arrays
-from reclick.data.arrivals import Arrival
-from reclick.data.coded_rows import CodedRows
-from reclick.data.fingerprint import fingerprint, row_hashes
-from reclick.data.growth import without_the_past
-from reclick.data.notices import Notices
-from reclick.data.periods import cut_periods, ledger_entries
-from reclick.data.pipeline import Pipeline
-from reclick.data.split import TEST, TRAIN, VALID, split
-from reclick.data.vocabulary import VocabularySettings
+from reclick import arrays
+from reclick.data import (
+    TEST,
+    TRAIN,
+    VALID,
+    Notices,
+    Pipeline,
+    Rows,
+    UpdateData,
+    VocabularySettings,
+    cut_periods,
+    fingerprint,
+    ledger_entries,
+    row_hashes,
+    split,
+    without_the_past,
+)
 from reclick.errors import AlreadyTrainedError, InputError, suggest
 from reclick.model.parts import Lineage, Parts, Trial
 from reclick.training.checkpoints import BASE_MODEL
@@ -33,10 +40,10 @@ _DECAYS = {"lazy_l2", "staleness"}
 @dataclass(frozen=True)
 class Job:
     run: Run
-    rows: dict[int, CodedRows]
+    rows: dict[int, Rows]
     ledger: dict[str, str]
     """The fingerprints of what this job trains on."""
-    held_out: CodedRows | None
+    held_out: Rows | None
     latest: int | None
     before: Pipeline
     """The pipeline that the job starts from."""
@@ -79,7 +86,7 @@ class Job:
 
 def update(
     parts: Parts,
-    arrival: Arrival,
+    arrival: UpdateData,
     settings: TrainingSettings,
     vocabulary: VocabularySettings,
     given: Collection[str],

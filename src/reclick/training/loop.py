@@ -6,9 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from reclick.data.feed import Feed
-from reclick.data.hiding import Hider
-from reclick.data.samples import Samples
+from reclick.data import Feed, IdDropout, Samples
 from reclick.embeddings import Bank
 from reclick.errors import TrainingError
 from reclick.model.parts import Parts
@@ -83,7 +81,7 @@ class Trainer:
         parts, settings, ranks = self.parts, self.settings, self.parts.ranks
         bank, tally = self._bank(plan), tally or self.tally(plan)
         bank.rate_factor, bank.batch_rows = plan.rate, feed.rows / feed.steps
-        hider = Hider.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
+        hider = IdDropout.of(parts.pipeline, parts.settings.embeddings.unknown_rate)
         network, moments = parts.networks[parts.pairs[0][0]], parts.moments[parts.pairs[0][0]]
         replica = ReplicatedAdam(network, moments, ranks) if ranks.is_job else None
         optimizer = replica or Adam(network, moments)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data.samples import Samples
+from reclick.data import Samples
 from reclick.metrics import Metric, Metrics
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.truth import Truth

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.config import Config
-from reclick.data.samples import Samples
+from reclick.data import Samples
 from reclick.model.parts import Parts
 
 Callback = Callable[[dict[str, Any]], object]

@@ -11,8 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
-from reclick.data.samples import Samples
-from reclick.data.split import TEST, TRAIN, VALID
+from reclick.data import TEST, TRAIN, VALID, Samples
 from reclick.model.parts import Parts
 from reclick.training.calibrating import with_negatives_restored
 from reclick.training.checkpoints import Checkpoints, Position, RunState

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import inf
 
-from reclick.data.pipeline import Pipeline
+from reclick.data import Pipeline
 from reclick.embeddings.settings import Remedies
 from reclick.model.parts import Trial
 from reclick.training.progress import PassResult

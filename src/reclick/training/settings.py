@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, model_validator
 
 from reclick.config import Config
-from reclick.data.periods import PeriodRule
+from reclick.data import PeriodRule
 from reclick.embeddings.settings import ResetSettings
 from reclick.metrics import Metric
 from reclick.model.calibration import CalibrationSettings

@@ -7,13 +7,17 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data.coded_rows import CodedRows
-from reclick.data.growth import with_events, with_period
-from reclick.data.periods import Period
-from reclick.data.pipeline import Pipeline
-from reclick.data.samples import Samples
-from reclick.data.split import TRAIN, VALID
-from reclick.data.vocabulary import VocabularySettings
+from reclick.data import (
+    TRAIN,
+    VALID,
+    Period,
+    Pipeline,
+    Rows,
+    Samples,
+    VocabularySettings,
+    with_events,
+    with_period,
+)
 from reclick.training.schedules import Pass
 
 
@@ -42,9 +46,9 @@ def period_stages(
     pipeline: Pipeline,
     periods: list[Period],
     passes: list[list[Pass]],
-    held_out: dict[int, CodedRows],
+    held_out: dict[int, Rows],
     settings: VocabularySettings,
-    left_over: CodedRows | None = None,
+    left_over: Rows | None = None,
     calibrate_on: NDArray[np.bool_] | None = None,
 ) -> Iterator[Stage]:
     """`left_over` rows join the first period. `calibrate_on` marks rows to hold out of the last."""
@@ -57,7 +61,7 @@ def period_stages(
                 rows.filter(~calibrate_on),
                 held_out | {VALID: rows.filter(calibrate_on)},
             )
-        rows = CodedRows.concat([left_over, rows]) if left_over is not None and at == 0 else rows
+        rows = Rows.concat([left_over, rows]) if left_over is not None and at == 0 else rows
         pipeline = with_period(pipeline, rows, settings)
         yield Stage(
             pipeline, plans, partial(pipeline.samples_by_part, {TRAIN: rows, **held_out}), preview

@@ -7,13 +7,18 @@ from functools import partial
 
 import numpy as np
 
-from reclick.data import arrays
-from reclick.data.coded_rows import CodedRows
-from reclick.data.growth import with_period
-from reclick.data.periods import cut_periods, ledger_entries
-from reclick.data.pipeline import Pipeline
-from reclick.data.prepare import Prepared
-from reclick.data.split import TEST, TRAIN, VALID
+from reclick import arrays
+from reclick.data import (
+    TEST,
+    TRAIN,
+    VALID,
+    Pipeline,
+    Prepared,
+    Rows,
+    cut_periods,
+    ledger_entries,
+    with_period,
+)
 from reclick.errors import InputError
 from reclick.model.devices import resolve_device
 from reclick.model.parts import Parts
@@ -103,7 +108,7 @@ def _stages(prepared: Prepared, settings: TrainingSettings, passes: Iterator[Pas
     held_out = _held_out(prepared)
     return [
         Stage(pipeline, plans, partial(pipeline.samples_by_part, {TRAIN: rows} | held_out))
-        for rows, plans in ((first, itertools.islice(passes, 1)), (CodedRows.concat(rest), passes))
+        for rows, plans in ((first, itertools.islice(passes, 1)), (Rows.concat(rest), passes))
     ]
 
 
@@ -115,16 +120,14 @@ def _in_float64(values: arrays.Array) -> arrays.Array:
 
 def _with_validation_rows(prepared: Prepared, passes: list[Pass]) -> Stage:
     train, valid = prepared.rows[TRAIN], prepared.rows[VALID]
-    rows = CodedRows.concat(
-        [train, valid.filter(valid.positive) if train.needs_negatives else valid]
-    )
+    rows = Rows.concat([train, valid.filter(valid.positive) if train.needs_negatives else valid])
     start = prepared.pipeline
     pipeline = with_period(_untrained(start), rows, start.settings.vocabulary)
     parts = {TRAIN: rows} | {part: each for part, each in prepared.rows.items() if part == TEST}
     return Stage(pipeline, passes, partial(pipeline.samples_by_part, parts))
 
 
-def _held_out(prepared: Prepared) -> dict[int, CodedRows]:
+def _held_out(prepared: Prepared) -> dict[int, Rows]:
     return {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
 
 

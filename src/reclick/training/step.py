@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from reclick.data.samples import Batch
+from reclick.data import Batch
 from reclick.embeddings.transfer import sent_whole
 from reclick.losses import Targets
 from reclick.model.parts import Parts

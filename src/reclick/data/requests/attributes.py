@@ -5,16 +5,16 @@ from typing import TypeAlias
 
 import numpy as np
 
-from reclick.data.arrays import Indices
-from reclick.data.coders import stored
-from reclick.data.columns import Coded, Stored, ids_of
-from reclick.data.pipeline import Pipeline
-from reclick.data.ragged import Encoded, Slices
+from reclick.arrays import Indices
+from reclick.arrays.ragged import Encoded, Slices
+from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.requests.index import KeyIndex
 from reclick.data.requests.values import read_column
-from reclick.data.schema import Column, Entity
+from reclick.data.schema.roles import Column, Entity
+from reclick.data.store.builders import stored
+from reclick.data.store.columns import IdColumn, TypedColumn, ids_of
 
-Columns: TypeAlias = Mapping[str, Stored]
+Columns: TypeAlias = Mapping[str, TypedColumn]
 
 
 class Attributes:
@@ -58,7 +58,7 @@ class Attributes:
             found[name] = values
         return found
 
-    def _overlaid(self, under: Encoded, column: Column, given: Stored, at: Indices) -> Encoded:
+    def _overlaid(self, under: Encoded, column: Column, given: TypedColumn, at: Indices) -> Encoded:
         """Each row takes the value at its place among those `given`, if there is one."""
         wins = (at >= 0) & ~given.missing(slice(None))[at]
         over = _taken(self._encode(column, given), at)
@@ -78,7 +78,7 @@ def _taken(values: Encoded, at: Indices) -> Encoded:
     return values[at]
 
 
-def _last_of_each(ids: Coded, wanted: Coded) -> Indices:
+def _last_of_each(ids: IdColumn, wanted: IdColumn) -> Indices:
     """For each ID that is `wanted`, the last of `ids` that is the same, or -1."""
     last = np.full(len(ids.keys) + 1, -1)
     np.maximum.at(last, ids.codes, np.arange(len(ids)))

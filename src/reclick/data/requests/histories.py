@@ -5,30 +5,31 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from reclick.data import arrays, names
-from reclick.data.arrays import Array
-from reclick.data.coded_rows import CodedRows
-from reclick.data.columns import NO_TIME, Coded, Numbers
-from reclick.data.encoder import table_of
-from reclick.data.events import EventLog
-from reclick.data.kernels import pack_slices
-from reclick.data.pipeline import Pipeline
-from reclick.data.ragged import Encoded, Slices
+from reclick import arrays
+from reclick.arrays import Array
+from reclick.arrays.kernels import pack_slices
+from reclick.arrays.ragged import Encoded, Slices
+from reclick.data.features.encoder import table_of
+from reclick.data.features.events import EventLog
+from reclick.data.load.scoring_data import all_timed
+from reclick.data.parse.chunk import stack
+from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.requests.attributes import Attributes, Columns
 from reclick.data.requests.index import KeyIndex
 from reclick.data.requests.records import FieldError, Records
-from reclick.data.schema import ENTITIES, Column, Schema
-from reclick.data.scoring import all_timed
-from reclick.data.split import TEST
-from reclick.data.store import Store
-from reclick.data.table import stack
+from reclick.data.schema import names
+from reclick.data.schema.roles import ENTITIES, Column, Schema
+from reclick.data.store.backing import Store
+from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import TEST
 
 
-def coded(schema: Schema, columns: Columns, size: int, labels: Array | None = None) -> CodedRows:
+def coded(schema: Schema, columns: Columns, size: int, labels: Array | None = None) -> Rows:
     time = columns.get(schema.name_of("time") or "")
-    times = time.values if isinstance(time, Numbers) else np.full(size, NO_TIME)
+    times = time.values if isinstance(time, NumberColumn) else np.full(size, NO_TIME)
     files = arrays.constant(size, 0, np.int32)
-    return CodedRows(Store(schema, dict(columns), labels, times, files, ("",)), slice(0, size))
+    return Rows(Store(schema, dict(columns), labels, times, files, ("",)), slice(0, size))
 
 
 def event_columns(schema: Schema) -> list[Column]:
@@ -37,7 +38,7 @@ def event_columns(schema: Schema) -> list[Column]:
     return [c for c in schema.features if c.role in ENTITIES or c.describes] + timing + clocks
 
 
-def read_events(events: Records, schema: Schema, longest: int) -> CodedRows:
+def read_events(events: Records, schema: Schema, longest: int) -> Rows:
     """An event without a label is a positive."""
     events, keys = events.spelled_as(schema), [str(schema.name_of(e)) for e in ENTITIES]
     columns = {
@@ -60,18 +61,18 @@ def read_events(events: Records, schema: Schema, longest: int) -> CodedRows:
 class Histories:
     def __init__(self, pipeline: Pipeline, attributes: Attributes) -> None:
         self._pipeline, self._attributes = pipeline, attributes
-        nobody = Coded(np.empty(0, np.int32), pl.Series("id", dtype=pl.Int64))
+        nobody = IdColumn(np.empty(0, np.int32), pl.Series("id", dtype=pl.Int64))
         empty = EventLog(nobody, nobody, np.empty(0, np.int64), np.empty(0, np.int8))
         self._log = pipeline.log or empty
         self._users, self._items = KeyIndex(self._log.users.keys), KeyIndex(self._log.items.keys)
         self._encoded = self._encode(self._log, {})
 
-    def of(self, rows: CodedRows, events: CodedRows | None) -> dict[str, Encoded]:
+    def of(self, rows: Rows, events: Rows | None) -> dict[str, Encoded]:
         pipeline, log, encoded, moments = self._pipeline, self._log, self._encoded, rows.moments()
         self._check_enough(events)
         users, latest = rows.ids("user"), log.latest
         if events is None or not len(events):
-            users = Coded(self._users.find_each(users), log.users.keys)
+            users = IdColumn(self._users.find_each(users), log.users.keys)
         else:
             events = all_timed(events, latest)
             log = self._extended(users.keys, events)
@@ -82,7 +83,7 @@ class Histories:
         now = np.where(moments == NO_TIME, latest, moments)
         return {name: Slices(ids, starts, stops, times, now) for name, ids in encoded.items()}
 
-    def _check_enough(self, events: CodedRows | None) -> None:
+    def _check_enough(self, events: Rows | None) -> None:
         if events is None and self._pipeline.log is None:
             raise FieldError(
                 "events",
@@ -98,7 +99,7 @@ class Histories:
                     "is missing: histories hold it, and this model was saved without its tables.",
                 )
 
-    def _extended(self, users: pl.Series, events: CodedRows) -> EventLog:
+    def _extended(self, users: pl.Series, events: Rows) -> EventLog:
         """A log of these users alone. Its two halves get the same keys, so they need no join."""
         log, found, keys = self._log, self._users.find(users), self._pipeline.keys
         known = np.flatnonzero(found >= 0)
@@ -114,16 +115,16 @@ class Histories:
         used, items = np.unique(np.append(codes, places[given.codes]), return_inverse=True)
         ids = log.items.keys.gather(used[: len(used) - len(unknown)])
         ids = stack([ids, given.keys.gather(unknown)]) if len(unknown) else ids
-        old, new = (Coded(each, ids) for each in np.split(items.astype(np.int32), [len(codes)]))
-        owners = Coded(np.repeat(known, stops - starts).astype(np.int32), users)
-        whose = Coded(KeyIndex(users).find_each(events.ids("user")), users)
+        old, new = (IdColumn(each, ids) for each in np.split(items.astype(np.int32), [len(codes)]))
+        owners = IdColumn(np.repeat(known, stops - starts).astype(np.int32), users)
+        whose = IdColumn(KeyIndex(users).find_each(events.ids("user")), users)
         store = replace(events.store, columns={keys["user"]: whose, keys["item"]: new})
         return EventLog(owners, old, times, parts).extended(replace(events, store=store), TEST)
 
     def _encode(self, log: EventLog, events: Columns) -> dict[str, Array]:
         """For each history, the row of each event of `log`."""
         schema, keys = self._pipeline.schema, log.items.keys
-        items = {self._pipeline.keys["item"]: Coded(np.arange(len(keys), dtype=np.int32), keys)}
+        items = {self._pipeline.keys["item"]: IdColumn(np.arange(len(keys), dtype=np.int32), keys)}
         found = self._attributes.encode([schema[table_of(c)] for c in schema.built], items, events)
         return {
             column.name: arrays.gather(np.asarray(found[table_of(column)]), log.items.codes)

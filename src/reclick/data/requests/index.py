@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.arrays import Array
-from reclick.data.columns import Coded
-from reclick.data.vocabulary import Vocabulary
+from reclick.arrays import Array
+from reclick.data.features.vocabulary import Vocabulary
+from reclick.data.store.columns import IdColumn
 
 
 class KeyIndex:
@@ -43,7 +43,7 @@ class KeyIndex:
             np.copyto(found, self._places[at], where=self._sorted[at] == marks)
         return found
 
-    def find_each(self, ids: Coded) -> NDArray[np.int64]:
+    def find_each(self, ids: IdColumn) -> NDArray[np.int64]:
         return np.append(self.find(ids.keys), -1)[ids.codes]
 
 

@@ -8,13 +8,13 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from reclick.data import clocks
-from reclick.data.cells import BadValueError
-from reclick.data.coders import stored
-from reclick.data.columns import Stored
+from reclick.data.parse import clocks
+from reclick.data.parse.cells import BadValueError
 from reclick.data.requests.values import read_clocks, read_column, read_single
-from reclick.data.schema import Column, Schema
-from reclick.data.table import plain
+from reclick.data.schema.names import plain
+from reclick.data.schema.roles import Column, Schema
+from reclick.data.store.builders import stored
+from reclick.data.store.columns import TypedColumn
 from reclick.errors import InputError, suggest
 
 Record: TypeAlias = Mapping[str, Any]
@@ -81,7 +81,7 @@ class Records:
                 hint = f" Is it misspelled? {hint}" if hint.startswith("Did") else ""
                 raise self.error(at, name, f"is missing: {why}.{hint}")
 
-    def read(self, column: Column, time_format: str | None, longest: int) -> Stored:
+    def read(self, column: Column, time_format: str | None, longest: int) -> TypedColumn:
         """A row without the column counts as null there."""
         with self._values(column.name) as values:
             found = read_column(values, column, time_format, longest)

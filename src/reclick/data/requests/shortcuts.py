@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reclick.data.cells import MISSING
-from reclick.data.columns import NO_TIME, Coded, Numbers
-from reclick.data.schema import Column
+from reclick.data.parse.cells import MISSING
+from reclick.data.schema.roles import Column
+from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
 
 _NUMBERS = {int, float, NoneType}
 _PLAIN_TEXT = re.compile(r"[0-9A-Za-z_-]*")
@@ -25,23 +25,23 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 
 def read_usual(
     values: list[Any], column: Column, time_format: str | None
-) -> Coded | Numbers | None:
+) -> IdColumn | NumberColumn | None:
     """None if any value is written in another way."""
     kinds = set(map(type, values))
     try:
         if column.role == "time":
-            return None if time_format else Numbers(np.array([*map(_time, values)], np.int64))
+            return None if time_format else NumberColumn(np.array([*map(_time, values)], np.int64))
         if column.role == "number":
-            return Numbers(np.array(values, np.float64)) if kinds <= _NUMBERS else None
+            return NumberColumn(np.array(values, np.float64)) if kinds <= _NUMBERS else None
         if kinds == {int}:
             keys, codes = np.unique(np.array(values, np.int64), return_inverse=True)
-            return Coded(codes.astype(np.int32), pl.Series("id", keys))
+            return IdColumn(codes.astype(np.int32), pl.Series("id", keys))
         return _text_ids(values, column) if kinds <= {str, NoneType} else None
     except (OverflowError, ValueError):
         return None
 
 
-def _text_ids(values: list[Any], column: Column) -> Coded | None:
+def _text_ids(values: list[Any], column: Column) -> IdColumn | None:
     keys = sorted(set(values) - {None})
     if not (
         _PLAIN_TEXT.fullmatch("".join(keys))
@@ -51,7 +51,7 @@ def _text_ids(values: list[Any], column: Column) -> Coded | None:
         return None
     places = dict(zip(keys, range(len(keys)), strict=True)) | {None: -1}
     codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
-    return Coded(codes, pl.Series("id", keys, pl.String))
+    return IdColumn(codes, pl.Series("id", keys, pl.String))
 
 
 def _time(value: Any) -> int:

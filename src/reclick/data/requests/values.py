@@ -14,23 +14,25 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reclick.data import lists
-from reclick.data.arrays import Indices
-from reclick.data.cells import BadValueError
-from reclick.data.clocks import as_clocks
-from reclick.data.coders import stored
-from reclick.data.columns import Listed, Numbers, Stored, ids_of
-from reclick.data.conform import typed_column
+from reclick.arrays import Indices
+from reclick.data.parse import lists
+from reclick.data.parse.cells import BadValueError
+from reclick.data.parse.chunk import stack
+from reclick.data.parse.clocks import as_clocks
+from reclick.data.parse.typed_columns import typed_column
 from reclick.data.requests.shortcuts import read_usual
-from reclick.data.schema import Column
-from reclick.data.table import stack
+from reclick.data.schema.roles import Column
+from reclick.data.store.builders import stored
+from reclick.data.store.columns import ListColumn, NumberColumn, TypedColumn, ids_of
 
 _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 _INT64 = range(-(2**63), 2**63)
 _NO_IDS = ("number", "time", "label")
 
 
-def read_column(values: list[Any], column: Column, time_format: str | None, longest: int) -> Stored:
+def read_column(
+    values: list[Any], column: Column, time_format: str | None, longest: int
+) -> TypedColumn:
     """Raises BadValueError. A list may hold `longest` values."""
     if column.role not in ("list", "vector"):
         usual = read_usual(values, column, time_format)
@@ -44,7 +46,7 @@ def read_column(values: list[Any], column: Column, time_format: str | None, long
     of_ids = Column(name=column.name, role="category", reason="")
     with _within(lengths):
         ids = ids_of(read_column(flat, of_ids, None, 0))
-    return Listed.of(ids, lengths, np.array([row is None for row in rows], bool))
+    return ListColumn.of(ids, lengths, np.array([row is None for row in rows], bool))
 
 
 def read_single(values: list[Any], column: Column, time_format: str | None = None) -> pl.Series:
@@ -113,15 +115,15 @@ def _as_lists(values: list[Any], separator: str | None) -> list[list[Any] | None
     return rows
 
 
-def _vectors(flat: list[Any], lengths: Indices, column: Column) -> Numbers:
+def _vectors(flat: list[Any], lengths: Indices, column: Column) -> NumberColumn:
     width, matrix = column.width, np.full((len(lengths), column.width), np.nan)
     problem = f"this vector has {width}. Give {width}, or none."
     _refuse((lengths != width) & (lengths != 0), lengths, problem)
     with _within(lengths):
         numbers = read_column(flat, Column(name=column.name, role="number", reason=""), None, 0)
-    assert isinstance(numbers, Numbers)
+    assert isinstance(numbers, NumberColumn)
     matrix[lengths > 0] = numbers.values.reshape(-1, width)
-    return Numbers(matrix)
+    return NumberColumn(matrix)
 
 
 def _refuse(bad: np.ndarray, lengths: Indices, problem: str) -> None:

@@ -9,8 +9,7 @@ from reclick import extras
 from reclick.api import Model, load
 from reclick.api.running import StrPath
 from reclick.api.scoring import score_labelled
-from reclick.data.pipeline_files import write_pipeline
-from reclick.data.sources import Source, rereadable
+from reclick.data import Source, rereadable, write_pipeline
 from reclick.errors import ExportError, InputError, ReclickError, first_line, suggest
 from reclick.files import digest
 from reclick.model.parts import Parts

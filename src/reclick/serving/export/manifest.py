@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from reclick.config import Config
-from reclick.data.pipeline_files import StoredPipeline
+from reclick.data import StoredPipeline
 from reclick.errors import InputError, first_line
 from reclick.files import digest
 

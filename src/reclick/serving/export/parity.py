@@ -10,9 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from reclick.api.scoring import Scored
-from reclick.data.notices import Notices
-from reclick.data.scoring import labelled_rows, refreshed
-from reclick.data.sources import Source
+from reclick.data import Notices, Source, labelled_rows, refreshed
 from reclick.embeddings import Bank
 from reclick.errors import ExportError, first_line
 from reclick.model.parts import Parts

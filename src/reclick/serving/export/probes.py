@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data.encoder import UNKNOWN, table_of
-from reclick.data.ragged import Encoded, Slices
-from reclick.data.samples import Samples
+from reclick.arrays.ragged import Encoded, Slices
+from reclick.data import UNKNOWN, Samples, table_of
 from reclick.model.parts import Parts
 
 _IDS_A_TABLE = 64

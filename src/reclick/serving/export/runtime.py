@@ -11,10 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick import extras
-from reclick.data.notices import Notices
-from reclick.data.samples import Batch, Samples
-from reclick.data.scoring import blocks_to_score, refreshed
-from reclick.data.sources import Source
+from reclick.data import Batch, Notices, Samples, Source, blocks_to_score, refreshed
 from reclick.errors import InputError, ReclickWarning
 from reclick.serving.export.manifest import GRAPH, OUTPUT, GraphInput, read_manifest
 

@@ -13,7 +13,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
-from reclick.data.requests import FieldError
+from reclick.data import FieldError
 from reclick.serving.http import bodies, openapi
 from reclick.serving.http.bodies import Body, Problem, Readiness, TooLargeError
 from reclick.serving.http.live import log

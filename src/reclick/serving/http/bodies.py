@@ -4,7 +4,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from reclick.data.requests import FieldError
+from reclick.data import FieldError
 from reclick.errors import suggest
 from reclick.losses.base import Meaning
 from reclick.serving.http.experiment import Arm

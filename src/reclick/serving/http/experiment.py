@@ -4,8 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
-from reclick.data.requests import Records
-from reclick.data.schema import Column, Schema
+from reclick.data import Column, Records, Schema
 from reclick.errors import InputError
 
 Arm = Literal["control", "treatment"]

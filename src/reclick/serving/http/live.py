@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from reclick.api.requests import Scorer
-from reclick.data.notices import Notices
-from reclick.data.scoring import with_newer
+from reclick.data import Notices, with_newer
 from reclick.errors import ReclickError, first_line
 from reclick.model import folder, format
 from reclick.model.devices import resolve_device

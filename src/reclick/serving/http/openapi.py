@@ -10,9 +10,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
-from reclick.data.requests.encoding import OF_THE_CONTEXT
-from reclick.data.requests.histories import event_columns
-from reclick.data.schema import ENTITIES, Column, Role
+from reclick.data import ENTITIES, OF_THE_CONTEXT, Column, Role, event_columns
 from reclick.serving.http.bodies import Body, PredictRequest, RankRequest
 from reclick.serving.http.service import Service
 

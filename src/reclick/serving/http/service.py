@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from reclick.api.requests import Answer, Scorer
-from reclick.data.requests import Records
+from reclick.data import Records
 from reclick.serving.http import bodies
 from reclick.serving.http.bodies import ModelState, PredictReply, Ranked, RankReply
 from reclick.serving.http.experiment import Arm, Experiment

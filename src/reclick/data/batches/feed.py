@@ -1,0 +1,70 @@
+"""The batches of one pass."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers
+from reclick.data.batches.samples import Batch, Samples
+
+FEWEST_ROWS_TO_WORK_AHEAD = 1 << 20
+
+
+class Feed:
+    """The same seeds give the same batches, from any step on, so a run can resume anywhere.
+
+    An event's negatives are drawn when its batch is made, and follow it there.
+    """
+
+    def __init__(
+        self,
+        samples: Samples,
+        *,
+        negatives: int,
+        batch_size: int,
+        by_users: bool,
+        negatives_seed: list[int],
+        order_seed: list[int],
+        share_lists: bool = False,
+    ) -> None:
+        """With `share_lists`, an event's lists are packed once for it and its negatives."""
+        self._samples, self._share_lists = samples, share_lists
+        self._negatives, self._seed = negatives, negatives_seed
+        sampler, count = samples.sampler, len(samples)
+        self.rows = count + (negatives * int(sampler.drawable.sum()) if sampler else 0)
+        self._cuts: ByRows | ByUsers
+        if by_users and samples.users is not None:
+            each = 1 + negatives if sampler else 1
+            self._cuts = ByUsers(
+                samples.users,
+                sampler.drawable if sampler else samples.positive,
+                max(batch_size // each, 1),
+                np.random.default_rng(order_seed),
+                max(MOST_ROWS_OF_A_USER // each, 1),
+                brings_negatives=sampler is not None,
+            )
+        else:
+            steps = min(-(-self.rows // batch_size), count)
+            self._cuts = ByRows(count, steps, order_seed)
+        self.steps = len(self._cuts)
+
+    def batches(self, first: int = 0) -> Iterator[Batch]:
+        made = map(self._batch, self._cuts.starting_at(first))
+        return made if self.rows < FEWEST_ROWS_TO_WORK_AHEAD else _one_ahead(made)
+
+    def _batch(self, cut: BatchRows) -> Batch:
+        samples, (positions, users) = self._samples, cut
+        if samples.sampler is not None:
+            samples, event = samples.drawn(positions, self._negatives, self._seed)
+            positions = np.arange(len(samples))
+            users = users and users._replace(codes=users.codes[event])
+        return samples.batch(positions, users, self._share_lists)
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1, "reclick-feed") as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

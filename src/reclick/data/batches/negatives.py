@@ -1,0 +1,141 @@
+"""Drawing items that a user did not choose."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import PositiveInt
+
+from reclick import arrays
+from reclick.arrays import Array, Indices
+from reclick.arrays.groups import Groups, distinct_pairs
+from reclick.arrays.kernels import mix
+from reclick.config import Config
+from reclick.jit import kernel
+
+_TRIES = 30
+
+
+class NegativeSettings(Config):
+    count: PositiveInt = 1
+    """Negatives for each training event."""
+    held_out: PositiveInt | None = None
+    """Negatives for each validation or test event. Unset: as many as in training."""
+    sampling: Literal["uniform", "popularity"] = "uniform"
+    """Whether every item is as likely, or as likely as it is among the events."""
+    redraw: bool = True
+    """Whether each epoch draws new training negatives. Held-out ones are always fixed."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Items of a catalogue, each as often as it is to be drawn."""
+
+    size: int
+    """Of the catalogue."""
+    items: Indices
+    new: int = 0
+    """How many of the last `items` training never saw."""
+    new_share: float = 0.0
+
+    @classmethod
+    def of(
+        cls, items: Indices, is_new: NDArray[np.bool_], sampling: Literal["uniform", "popularity"]
+    ) -> "Pool":
+        """Items that training never saw get the share that they have among the events' `items`.
+
+        Otherwise being new would tell a positive from a negative.
+        """
+        if sampling == "popularity":
+            return cls(len(is_new), items)
+        new = arrays.tally(items, len(is_new))[:-1][is_new].sum() if is_new.any() else 0
+        old_first = np.argsort(is_new, kind="stable").astype(np.int32)
+        return cls(len(is_new), old_first, int(is_new.sum()), float(new / max(len(items), 1)))
+
+
+class Drawn(NamedTuple):
+    """Each event, followed by its negatives."""
+
+    events: Indices
+    items: Indices
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Draws items for events. Each event belongs to a block, and each block has barred items."""
+
+    pool: Pool
+    blocks: Indices
+    offsets: Indices
+    barred: Indices
+    """For each block, sorted."""
+    drawable: NDArray[np.bool_]
+    """For each event, whether any item is left."""
+
+    @classmethod
+    def barring(cls, pool: Pool, blocks: Indices, members: Groups, items: Indices) -> "Sampler":
+        """Each block bars the `items` of its `members`."""
+        offsets, barred, full = arrays.Growing(), arrays.Growing(), []
+        offsets.add(np.zeros(1, np.int32))
+        for groups, rows in arrays.spans(members.offsets):
+            pairs = distinct_pairs(
+                arrays.owners(members.offsets, groups), items[members.order[rows]]
+            )
+            sizes = np.bincount(pairs >> 32, minlength=groups.stop - groups.start)
+            offsets.add((np.cumsum(sizes) + barred.rows).astype(np.int32))
+            barred.add(pairs.astype(np.int32))
+            full.append(np.flatnonzero(sizes == pool.size) + groups.start)
+        drawable = arrays.constant(len(blocks), True, bool)
+        if len(stuck := np.concatenate(full)):
+            drawable = arrays.computed(len(blocks), lambda at: ~np.isin(blocks[at], stuck))
+        return cls(pool, blocks, offsets.finish(), barred.finish(), drawable)
+
+    def draw(self, events: Indices, own: Indices, count: int, seed: list[int]) -> Drawn:
+        """`count` items for each event, or none if nothing is left. `own` has all events' items.
+
+        An event's negatives follow from the seed and its number, whatever else is drawn with it.
+        """
+        pool, blocks = self.pool, self.blocks[events]
+        state = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+        bounds = self.offsets[blocks], self.offsets[blocks + 1]
+        source = pool.items, pool.new, pool.new_share, pool.size
+        events = events.astype(np.int32)
+        return Drawn(*_draw(events, own[events], count, state, *source, self.barred, *bounds))
+
+
+@kernel
+def _draw(
+    events: Array, own: Array, count: int, seed: np.uint64,
+    pool: Array, new: int, new_share: float, size: int,
+    barred: Array, starts: Array, stops: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    sources = np.empty(len(events) * (1 + count), np.int32)
+    items, done = np.empty(len(sources), np.int32), 0
+    for at in range(len(events)):
+        sources[done], items[done] = events[at], own[at]
+        done += 1
+        first, end = np.int64(starts[at]), np.int64(stops[at])
+        state = mix(seed ^ mix(np.uint64(events[at])))
+        for _ in range(count if end - first < size else 0):
+            for _ in range(_TRIES):
+                state = mix(state)
+                is_new = (state >> np.uint64(11)) * 2.0**-53 < new_share
+                state = mix(state)
+                place = np.int64(state % np.uint64(new if is_new else len(pool) - new))
+                item = np.int64(pool[len(pool) - 1 - place if is_new else place])
+                low, high = first, end
+                while low < high:
+                    middle = (low + high) // 2
+                    low, high = (middle + 1, high) if barred[middle] < item else (low, middle)
+                if low == end or barred[low] != item:
+                    break
+            else:
+                # Nearly all is barred: take the nth of the rest, stepping over the barred ones.
+                state = mix(state)
+                item = np.int64(state % np.uint64(size - (end - first)))
+                for each in range(first, end):
+                    item += barred[each] <= item
+            sources[done], items[done] = events[at], item
+            done += 1
+    return sources[:done], items[:done]

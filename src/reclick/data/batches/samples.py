@@ -1,0 +1,136 @@
+"""Encoded rows, and the batches that are cut from them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick import arrays
+from reclick.arrays import Array, Indices
+from reclick.arrays.groups import changes
+from reclick.arrays.ragged import Encoded, Ids, Slices
+from reclick.data.batches.negatives import Sampler
+from reclick.data.batches.order import BatchUsers
+from reclick.data.schema.names import in_name_order
+
+_BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items")
+
+
+@dataclass(frozen=True)
+class Batch:
+    size: int
+    ids: dict[str, Ids]
+    dense: NDArray[np.float32]
+    """(size, width): scaled numbers and vectors, in the order of their columns' names."""
+    labels: NDArray[np.float32]
+    """(size, labels)"""
+    weights: NDArray[np.float32]
+    ages: dict[str, Callable[[], NDArray[np.float32]]] = field(default_factory=dict)
+    """For each list, as `Ids.expanded` has it. Few networks ask, so they are made on demand."""
+    users: BatchUsers | None = None
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Each sample is a row of the log, and for an event log also an item of the catalogue.
+
+    A sampled negative points at its event's row and at another item, so nothing is copied.
+    """
+
+    by_row: dict[str, Encoded]
+    rows: Indices
+    labels: NDArray[np.float32]
+    weights: NDArray[np.float32]
+    users: Indices | None = None
+    groups: Indices | None = None
+    by_item: dict[str, Encoded] = field(default_factory=dict)
+    items: Indices | None = None
+    catalogue: pl.DataFrame | None = None
+    """The items, and their attributes before they were encoded."""
+    sampler: Sampler | None = None
+    """Set while the samples are events that still lack their negatives."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def positive(self) -> NDArray[np.bool_]:
+        return self.labels[:, 0] > 0
+
+    def drawn(
+        self, events: Indices, count: int, seed: list[int], weight: float = 1.0
+    ) -> tuple["Samples", Indices]:
+        """Some events, each followed by `count` negatives; and each sample's place in `events`."""
+        assert self.sampler is not None and self.items is not None  # noqa: PT018
+        source, items = self.sampler.draw(events, self.items, count, seed)
+        is_event = changes(source)
+        samples = replace(
+            self,
+            rows=self.rows[source],
+            items=items,
+            labels=self.labels[source] * is_event[:, None],
+            weights=self.weights[source] * np.where(is_event, 1, weight).astype(np.float32),
+            users=None if self.users is None else self.users[source],
+            groups=source,
+            sampler=None,
+        )
+        return samples, np.cumsum(is_event) - 1
+
+    def with_negatives(self, count: int, seed: list[int], weight: float = 1.0) -> "Samples":
+        """Each event, followed by `count` negatives. Labelled rows stay as they are."""
+        if self.sampler is None:
+            return self
+        growing = {name: arrays.Growing() for name in self._by_sample(also="groups")}
+        for block in arrays.blocks(len(self), 1 + count):
+            some, _ = self.drawn(np.arange(block.start, block.stop), count, seed, weight)
+            for name, values in some._by_sample().items():
+                growing[name].add(values)
+        whole: dict[str, Any] = {name: each.finish() for name, each in growing.items()}
+        return replace(self, sampler=None, **whole)
+
+    def head(self, count: int) -> "Samples":
+        """The first samples, to score or to measure."""
+        first: dict[str, Any] = {name: each[:count] for name, each in self._by_sample().items()}
+        return replace(self, sampler=None, **first)
+
+    def _by_sample(self, also: str = "") -> dict[str, Array]:
+        found = {name: getattr(self, name) for name in _BY_SAMPLE}
+        return {name: each for name, each in found.items() if each is not None or name == also}
+
+    def batch(
+        self, positions: Indices, users: BatchUsers | None = None, share_lists: bool = False
+    ) -> Batch:
+        """With `share_lists`, neighbours that are the same row get one copy of its lists."""
+        rows = self.rows[positions].astype(np.intp)
+        sources = [(self.by_row, rows, share_lists and self.items is not None)]
+        if self.items is not None:
+            sources.append((self.by_item, self.items[positions].astype(np.intp), False))
+        ids, dense = {}, {}
+        ages: dict[str, Callable[[], NDArray[np.float32]]] = {}
+        for columns, at, shared in sources:
+            listed, owners = at, None
+            if shared:
+                opens = changes(at)
+                listed, owners = at[opens], np.cumsum(opens) - 1
+            for name, column in columns.items():
+                if isinstance(column, Slices):
+                    ids[name] = column.take(listed)._replace(owners=owners)
+                    ages[name] = partial(column.ages, at)
+                elif column.ndim == 1:
+                    ids[name] = Ids(column[at])
+                else:
+                    dense[name] = column[at]
+        blocks = [
+            np.empty((len(positions), 0), np.float32),
+            *(dense[name] for name in in_name_order(dense)),
+        ]
+        targets = self.labels[positions], self.weights[positions]
+        return Batch(len(positions), ids, np.hstack(blocks), *targets, ages, users)
+
+    def in_order(self, size: int, share_lists: bool = False) -> Iterator[Batch]:
+        for start in range(0, len(self), size):
+            yield self.batch(np.arange(start, min(start + size, len(self))), None, share_lists)

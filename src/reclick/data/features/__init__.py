@@ -1,0 +1,1 @@
+"""Everything that turns a row into the inputs of a model."""

@@ -1,0 +1,144 @@
+"""Which row of a table each ID has, and how that changes from period to period."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field, PositiveInt
+
+from reclick.config import Config
+from reclick.data.parse.chunk import stack
+from reclick.data.parse.values import as_ids, index_of
+from reclick.data.store.columns import Counted
+from reclick.data.store.fingerprint import id_hashes
+
+_COLUMNS = {"id": pl.Int64, "count": pl.Int64, "seen": pl.Int64, "since": pl.Int64}
+
+
+class VocabularySettings(Config):
+    min_count: PositiveInt = 1
+    """An ID is unknown until it has been seen this often, over all periods."""
+    evict_after: PositiveInt | None = None
+    """An ID loses its row when it has not been seen in this many periods. Unset: never."""
+    max_ids: PositiveInt | None = None
+    """The most IDs in one table. Those seen longest ago, then least often, make room."""
+    hash_buckets: int | None = Field(None, ge=1, lt=2**31 - 1)
+    """A table with more IDs than this shares that many rows among them, by a hash of the ID."""
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Each ID with its `count`, the period it was last `seen` in, and `since` which it has its row.
+
+    The ID at place i of `frame` has row i + 1, and never moves. An evicted ID leaves a null, which
+    a new one may take. IDs that have no row yet are counted in `waiting`.
+
+    Once `hashed`, the table has a fixed size. IDs that had a row keep it, and a hash picks the row
+    of any other. Rows are counted in place of IDs, and one that nothing has reached is unknown.
+    """
+
+    frame: pl.DataFrame
+    waiting: pl.DataFrame
+    hashed: bool = False
+
+    @classmethod
+    def from_stored(cls, stored: pl.DataFrame | None = None) -> "Vocabulary":
+        stored = pl.DataFrame(schema=_COLUMNS) if stored is None else stored
+        has_row = pl.col("since").is_not_null()
+        hashed, stored = "hashed" in stored.columns, stored.select(*_COLUMNS)
+        return cls(stored.filter(has_row), stored.filter(~has_row), hashed)
+
+    @property
+    def stored(self) -> pl.DataFrame:
+        stored = pl.concat([self.frame, self.waiting])
+        return stored.with_columns(hashed=True) if self.hashed else stored
+
+    @property
+    def size(self) -> int:
+        return self.frame.height + 1
+
+    @property
+    def known(self) -> pl.Series:
+        """The IDs that have a row, or wait for one."""
+        return self.stored["id"].drop_nulls()
+
+    def encode(self, ids: pl.Series) -> NDArray[np.int32]:
+        """The rows of IDs that `as_ids` has given."""
+        places = self._places(ids)
+        if self.hashed:
+            places = np.where(self.frame["count"].to_numpy()[places] > 0, places, -1)
+        return (places + 1).astype(np.int32)
+
+    def _find(self, ids: pl.Series) -> NDArray[np.int64]:
+        return index_of(ids, self.frame["id"])
+
+    def _places(self, ids: pl.Series) -> NDArray[np.int64]:
+        places = self._find(ids)
+        if not self.hashed:
+            return places
+        by_hash = (id_hashes(ids) % np.uint64(self.frame.height)).astype(np.int64)
+        return np.where((places < 0) & ids.is_not_null().to_numpy(), by_hash, places)
+
+    def rows_newer_than(self, period: int) -> NDArray[np.intp]:
+        """The rows that have changed hands after `period`."""
+        return np.flatnonzero(self.frame["since"].to_numpy() > period) + 1
+
+    def grown(
+        self, counted: list[Counted], period: int, settings: VocabularySettings
+    ) -> "Vocabulary":
+        """The vocabulary after a period whose columns hold the `counted` IDs."""
+        ids, counts = zip(*counted, strict=True)
+        new = pl.DataFrame({"id": as_ids(stack(ids)), "count": np.concatenate(counts)})
+        if self.hashed:
+            return self._shared(new, period, self.frame.height)
+        tally = self._tallied(new, period)
+        if settings.evict_after:
+            tally = tally.filter(pl.col("seen") > period - settings.evict_after)
+        # Frequent IDs first, so that the rows that most batches touch lie together in memory.
+        tally = tally.sort("seen", "count", "id", descending=[True, True, False])
+        earned = (pl.col("count") >= settings.min_count) | pl.col("place").is_not_null()
+        most = settings.max_ids or tally.height
+        tally = tally.with_columns(stays=earned & (earned.cum_sum() <= most))
+        waiting = tally.filter(~pl.col("stays") & pl.col("place").is_null()).head(most)
+
+        placed = tally.filter("stays")
+        if settings.hash_buckets and placed.height > settings.hash_buckets:
+            return self._shared(new, period, max(settings.hash_buckets, self.frame.height))
+        places = placed["place"].fill_null(-1).to_numpy().copy()
+        size, is_new = max(self.frame.height, placed.height), places < 0
+        places[is_new] = np.setdiff1d(np.arange(size), places)[: is_new.sum()]
+        at = pl.repeat(None, size, dtype=pl.Int64, eager=True).scatter(
+            places, np.arange(len(places))
+        )
+        frame = placed.with_columns(pl.col("since").fill_null(period)).select(
+            pl.col(*_COLUMNS).gather(at)
+        )
+        frame = frame.with_columns(pl.col("count", "seen", "since").fill_null(0))
+        return Vocabulary(frame, waiting.select(*_COLUMNS))
+
+    def _shared(self, new: pl.DataFrame, period: int, size: int) -> "Vocabulary":
+        frame = pl.concat([self.frame, self.frame.clear(size - self.frame.height)])
+        frame = frame.with_columns(pl.col("count", "seen", "since").fill_null(0))
+        table = Vocabulary(frame, frame.clear(), hashed=True)
+        added = pl.Series(np.bincount(table._places(new["id"]), new["count"].to_numpy(), size))
+        reached = pl.lit(added) > 0
+        frame = frame.with_columns(
+            count=pl.col("count") + added.cast(pl.Int64),
+            seen=pl.when(reached).then(period).otherwise("seen"),
+            since=pl.when(reached & (pl.col("count") == 0)).then(period).otherwise("since"),
+        )
+        return replace(table, frame=frame)
+
+    def _tallied(self, new: pl.DataFrame, period: int) -> pl.DataFrame:
+        """One row for each ID, old or new, with its `place` if it has one."""
+        new = new.with_columns(seen=pl.lit(period))
+        old = pl.concat(
+            [self.frame.with_row_index("place"), self.waiting], how="diagonal"
+        ).drop_nulls("id")
+        both = pl.concat([old.drop("id"), new.drop("id")], how="diagonal_relaxed").cast(pl.Int64)
+        return (
+            both.with_columns(id=stack([old["id"], new["id"]]))
+            .group_by("id")
+            .agg(pl.col("count").sum(), pl.col("seen", "since", "place").max())
+        )

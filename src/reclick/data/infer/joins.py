@@ -1,0 +1,129 @@
+"""Tables of user and item attributes: joined to the log, or found in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from reclick.data.parse.chunk import Chunk, stack
+from reclick.data.parse.typed_columns import locating
+from reclick.data.parse.values import as_ids, codes, distinct, index_of
+from reclick.data.schema import names
+from reclick.data.schema.roles import ENTITIES, Entity, Schema
+from reclick.errors import InputError
+
+_LEAST_REPEATS = 10
+
+
+@dataclass(frozen=True)
+class Join:
+    """A table with one row for each user, or for each item."""
+
+    table: Chunk
+    entity: Entity
+    key: str
+
+
+def plan_join(table: Chunk, keys: Mapping[Entity, str]) -> Join:
+    """Match `table` to the log's user or item column, and name its key as the log does."""
+    found = {entity: table.find(key) for entity, key in keys.items()}
+    if not any(found.values()):
+        found = {e: next(iter(names.named_for(e, table.frame.columns)), None) for e in keys}
+    matches = [(entity, name) for entity, name in found.items() if name is not None]
+    if not matches:
+        fix = f"Give it a column {' or '.join(map(repr, keys.values()))}."
+        fix = fix if keys else "Name the log's column with --user or --item."
+        raise InputError(f"{table.name} shares no user or item column with the log. {fix}")
+    # An item table may also name a user, its seller say: the key is the one that repeats least.
+    entity, name = max(matches, key=lambda match: table.frame[match[1]].n_unique())
+    with locating(table, name):
+        frame = table.frame.with_columns(as_ids(table.frame[name])).rename({name: keys[entity]})
+    return Join(replace(table, frame=frame), entity, keys[entity])
+
+
+def rename_clashes(joins: list[Join], log: Chunk) -> list[Join]:
+    """A joined column whose name is taken gets `user_` or `item_` in front."""
+    taken = set(log.frame.columns)
+    renamed = []
+    for join in joins:
+        mapping = {}
+        for name in join.table.frame.columns:
+            mapping[name] = name
+            while name != join.key and mapping[name] in taken:
+                mapping[name] = f"{join.entity}_{mapping[name]}"
+            taken.add(mapping[name])
+        renamed.append(
+            replace(join, table=replace(join.table, frame=join.table.frame.rename(mapping)))
+        )
+    return renamed
+
+
+def as_trained(join: Join, schema: Schema) -> Join:
+    """A table that comes at scoring time, its columns named as `rename_clashes` named them."""
+    wanted = [column.name for column in schema.attributes(join.entity)]
+    prefixed = {name: f"{join.entity}_{name}" for name in join.table.frame.columns}
+    mapping = {old: new for old, new in prefixed.items() if new in wanted and new not in prefixed}
+    table = replace(join.table, frame=join.table.frame.rename(mapping))
+    if not any(map(table.find, wanted)):
+        raise InputError(
+            f"{table.name} has none of the {join.entity} columns that the model reads "
+            f"({', '.join(wanted) or 'it reads none'}). Join a table like that of training."
+        )
+    return replace(join, table=table)
+
+
+def one_row_each(typed: pl.DataFrame, join: Join) -> pl.DataFrame:
+    """Drop repeated rows. Rows that disagree about one key are an error."""
+    typed = typed.filter(typed[join.key].is_not_null())
+    if typed[join.key].is_duplicated().any():
+        typed = typed.unique(maintain_order=True)
+    clashing = typed[join.key].filter(typed[join.key].is_duplicated())
+    if len(clashing):
+        raise InputError(
+            f"{join.table.name} has rows that disagree about {join.key} {clashing[0]!r}. "
+            f"A joined table needs one row for each {join.entity}."
+        )
+    return typed
+
+
+def follows_from(keys: pl.Series, values: pl.Series, tolerance: float = 0.02) -> bool:
+    """Whether a key's rows disagree at most `tolerance` times as often as any two rows do."""
+    if values.dtype.is_nested():
+        values = values.hash()
+    key_codes, value_codes = codes(keys), codes(values) + 1
+    order = np.argsort(key_codes, kind="stable")
+    repeats = np.diff(key_codes[order]) == 0
+    if repeats.sum() < _LEAST_REPEATS:
+        return False
+    changes = (np.diff(value_codes[order]) != 0)[repeats].mean()
+    changes_by_chance = 1 - ((np.bincount(value_codes) / len(value_codes)) ** 2).sum()
+    return bool(changes <= tolerance * changes_by_chance)
+
+
+def merge(tables: list[pl.DataFrame], key: str) -> pl.DataFrame:
+    """One row for each key, with every column. The last row that has a key's value gives it."""
+    merged = distinct(*(table[key] for table in tables)).to_frame(key)
+    for table in reversed(tables):
+        merged = attach(merged, table.filter(table[key].is_last_distinct()), key)
+    return merged
+
+
+def attach(frame: pl.DataFrame, table: pl.DataFrame, key: str) -> pl.DataFrame:
+    """Add the columns of `table` to `frame`. Values that `frame` already has stay."""
+    at = pl.Series(index_of(frame[key], table[key]))
+    at = at.set(at < 0, None)
+    columns = []
+    for looked_up in table.get_columns():
+        if looked_up.name not in frame.columns:
+            columns.append(looked_up.gather(at))
+        elif looked_up.name != key and (own := frame[looked_up.name]).has_nulls():
+            rows = pl.int_range(len(own), eager=True)
+            columns.append(
+                stack([own, looked_up]).gather(rows.zip_with(own.is_not_null(), at + len(own)))
+            )
+    return frame.with_columns(columns)
+
+
+def entity_keys(user: str | None, item: str | None) -> dict[Entity, str]:
+    return {entity: key for entity, key in zip(ENTITIES, (user, item), strict=True) if key}

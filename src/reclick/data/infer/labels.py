@@ -1,0 +1,123 @@
+"""Settling what is to be learned: a click, a rating over a threshold, a value, or mere events."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from reclick.data.infer import roles
+from reclick.data.infer.joins import follows_from
+from reclick.data.parse.cells import BadValueError
+from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.numbers import comma_use
+from reclick.data.parse.typed_columns import conform, locating
+from reclick.data.parse.values import as_labels, as_real_labels, label_numbers
+from reclick.data.schema import names
+from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import Column, Entity
+from reclick.errors import InputError, suggest
+
+_THRESHOLDS = {5: 4, 10: 7, 100: 70}
+"""By the top of the scale."""
+
+
+def find_rating(log: Chunk, free: Sequence[str], keys: Mapping[Entity, str]) -> Column | None:
+    """A rating of the row's own. One that is fixed for each item is that item's average."""
+    for name in filter(names.says_rating, free):
+        values = log.frame[name]
+        if not any(follows_from(log.frame[key], values) for key in keys.values()):
+            return Column(name=name, role="label", reason="its name")
+    return None
+
+
+def as_value(log: Chunk, label: Column | None) -> Column:
+    if label is None:
+        raise InputError(
+            f"{log.name} has no column that is named like a label, and this loss learns "
+            f"a value. Name it with --label. {suggest('', log.frame.columns)}"
+        )
+    label = _with_comma(log, label).model_copy(update={"real": True})
+    if (labels := conform(log, [label]).to_series()).n_unique() == 1:
+        raise InputError(
+            f"Column {label.name!r} of {log.name} is {labels[0]:g} in every row. "
+            "Name another column with --label."
+        )
+    return label
+
+
+def as_click(
+    log: Chunk, label: Column, threshold: float | None, can_be_events: bool, notices: Notices
+) -> tuple[Column, bool]:
+    """The label, and whether it marks events: all its rows are positive."""
+    values = log.frame[label.name]
+    if threshold is not None or (names.says_rating(label.name) and not _is_binary(values)):
+        label = _with_threshold(log, _with_comma(log, label), threshold)
+        events = f", or count every row with --ignore {label.name}" * can_be_events
+        notices.note(
+            f"A {label.name} of {label.threshold:g} or more is a positive, and any other a "
+            f"negative. Change that with --set columns.threshold=N{events}."
+        )
+    classes = conform(log, [label]).to_series().unique().to_list()
+    if classes == [1] and can_be_events:
+        return label.model_copy(update={"reason": "all 1, so the rows are events"}), True
+    if label.threshold is None:
+        numbers = label_numbers(values)
+        label = label.model_copy(
+            update={"negative": -int((numbers == -1).sum() > (numbers == 0).sum())}
+        )
+    if len(classes) == 1:
+        fix = "name another column with --label"
+        if label.threshold is not None:
+            fix = f"change columns.threshold from {label.threshold:g}"
+        elif classes == [1]:
+            fix = "name a user and an item with --user and --item, to sample negatives"
+        raise InputError(
+            f"Column {label.name!r} of {log.name} has one class: "
+            f"every row is {classes[0]}. Add rows of the other, or {fix}."
+        )
+    return label, False
+
+
+def only_binary(log: Chunk, free: list[str], notices: Notices) -> Column:
+    binary = roles.binary_columns(log.frame, free)
+    if len(binary) != 1 and log.format == "headerless" and "column_1" in log.frame:
+        raise InputError(
+            f"{log.name} has no header, and is in no layout that reclick knows. Name its "
+            f"{log.frame.width} columns, as in --set read.names=user,item,label."
+        )
+    if len(binary) != 1:
+        raise InputError(
+            f"{log.name} has no column that is named like a label. Name one with --label, "
+            "or for a log of positives only, name its user and item with --user and --item. "
+            + suggest("", binary or log.frame.columns)
+        )
+    notices.warn(f"{binary[0]!r} is taken as the label. Pass --label to confirm or change that.")
+    return Column(name=binary[0], role="label", reason="the only 0/1 column")
+
+
+def _is_binary(values: pl.Series) -> bool:
+    try:
+        as_labels(values.drop_nulls().unique())
+    except BadValueError:
+        return False
+    return True
+
+
+def _with_comma(log: Chunk, label: Column) -> Column:
+    with locating(log, label.name):
+        return label.model_copy(update={"comma": comma_use(log.frame[label.name], log.comma)})
+
+
+def _with_threshold(log: Chunk, label: Column, threshold: float | None) -> Column:
+    if threshold is None:
+        with locating(log, label.name):
+            ratings = as_real_labels(log.frame[label.name], label.comma)
+        # A rare code such as 99 does not set the scale.
+        top = ratings.quantile(0.99, "higher") or 0
+        threshold = next((at for scale, at in _THRESHOLDS.items() if top <= scale), None)
+        if threshold is None:
+            raise InputError(
+                f"Column {label.name!r} of {log.name} goes up to {top:g}, which is no usual scale. "
+                "State the lowest positive with --set columns.threshold=N."
+            )
+    reason = f"{label.reason}; {threshold:g} or more is a positive"
+    return label.model_copy(update={"threshold": threshold, "reason": reason})

@@ -1,0 +1,191 @@
+"""Finding the columns that have a role of their own: label, user, item, time and the rest."""
+
+import polars as pl
+
+from reclick.data.infer.joins import follows_from
+from reclick.data.parse import clocks, times
+from reclick.data.parse.cells import BadValueError
+from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.numbers import parse_numbers
+from reclick.data.parse.values import as_labels, codes
+from reclick.data.schema import names
+from reclick.data.schema.names import words
+from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, ColumnSettings, Entity, Role
+from reclick.errors import InputError, suggest
+
+STATED = "you said so"
+
+
+def stated_roles(settings: ColumnSettings, log: Chunk, joined: list[Chunk]) -> dict[str, Role]:
+    """The roles that the user gave, by each column's name as its table spells it."""
+    pairs: list[tuple[str, Role]] = []
+    for role in SINGLE_ROLES:
+        if (name := getattr(settings, role)) is not None:
+            pairs.append((log.require(name, f"given as the {role}"), role))
+    if settings.clock is not None:
+        pairs.append((log.require(settings.clock, "given as the clock"), "ignored"))
+    listed: list[tuple[tuple[str, ...], Role]] = [
+        (settings.category, "category"),
+        (settings.number, "number"),
+        ((*settings.list, *settings.history), "list"),
+        (settings.vector, "vector"),
+        (settings.ignore, "ignored"),
+    ]
+    pairs += [
+        (find_anywhere(name, [log, *joined]), role) for given, role in listed for name in given
+    ]
+    roles: dict[str, Role] = {}
+    for name, role in pairs:
+        if roles.setdefault(name, role) != role:
+            raise InputError(
+                f"Column {name!r} is given as both {roles[name]} and {role}. Keep one."
+            )
+    return roles
+
+
+def find_anywhere(name: str, tables: list[Chunk]) -> str:
+    for table in tables:
+        if (found := table.find(name)) is not None:
+            return found
+    hint = suggest(name, [column for table in tables for column in table.frame.columns])
+    raise InputError(
+        f"There is no column {name!r} in {' or '.join(t.name for t in tables)}. {hint}"
+    )
+
+
+def single_roles(log: Chunk, stated: dict[str, Role]) -> dict[str, Column]:
+    """The columns of `log` that hold a role which only one column can."""
+    found = {
+        name: Column(name=name, role=role, reason=STATED)
+        for name, role in stated.items()
+        if role in SINGLE_ROLES
+    }
+    hints = {name: hint for name, hint in log.hinted.items() if name not in stated}
+    for name, hint in hints.items():
+        if hint.role in SINGLE_ROLES and hint.role not in stated.values():
+            found[name] = hint
+    stated = stated | {name: "ignored" for name, hint in hints.items() if hint.role == "ignored"}
+    # The user and the item first: the other roles are checked against them.
+    for role in dict.fromkeys((*ENTITIES, *SINGLE_ROLES)):
+        holders = {column.role: column.name for column in found.values()}
+        free = [name for name in log.frame.columns if name not in stated and name not in found]
+        keys = {entity: log.frame[holders[entity]] for entity in ENTITIES if entity in holders}
+        if role not in holders and (column := _infer(role, log.frame, free, keys)):
+            found[column.name] = column
+    return found
+
+
+def _infer(
+    role: Role, frame: pl.DataFrame, free: list[str], keys: dict[Entity, pl.Series]
+) -> Column | None:
+    free = [
+        name
+        for name in free
+        if not (frame[name].dtype.is_nested() or frame[name].dtype == pl.Object)
+    ]
+    if role == "time":
+        return _infer_time(frame, free, keys)
+    for name in names.named_for(role, free):
+        values = frame[name]
+        if role == "group" and not _marks_requests(values, keys.get("user")):
+            continue
+        if role == "position" and not _are_slots(values):
+            continue
+        # A product's own weight, or its sales rank.
+        is_ambiguous = role in ("weight", "position") and "item" in keys and values.n_unique() > 1
+        if is_ambiguous and follows_from(keys["item"], values):
+            continue
+        return Column(name=name, role=role, reason="its name")
+    return None
+
+
+def _infer_time(
+    frame: pl.DataFrame, free: list[str], keys: dict[Entity, pl.Series]
+) -> Column | None:
+    """Calendar times come first. A time of day alone is none."""
+    free = [name for name in free if not clocks.are_clocks(frame[name])]
+    named = names.named_for("time", free)
+    dated = next(
+        (n for n in named if times.are_dates(frame[n]) or _are_epoch_times(frame[n])), None
+    )
+    if dated is None or names.says_day(dated):
+        # A `date` that partitions the files gives way to a finer time within them.
+        fewest = 0 if dated is None else frame[dated].n_unique()
+        for name in free:
+            reason = _why_a_time(frame[name], keys)
+            if reason and frame[name].n_unique() > fewest:
+                return Column(name=name, role="time", reason=reason)
+    return Column(name=dated or named[0], role="time", reason="its name") if named else None
+
+
+def _why_a_time(values: pl.Series, keys: dict[Entity, pl.Series]) -> str | None:
+    """One that many rows lack, such as the time of the click, is not each row's own."""
+    if names.says_other_time(values.name) or values.null_count() > 0.05 * len(values):
+        return None
+    if names.says_time(values.name) and _are_epoch_times(values):
+        reason = "its name, and numbers the size of epoch times"
+    elif _are_packed_times(values):
+        reason = "its name, and numbers that spell dates"
+    elif times.are_dates(values):
+        reason = "it holds dates"
+    else:
+        return None
+    # A sign-up date is fixed for each user, but so is the time of each user's only visit.
+    is_own = names.says_own_time(values.name)
+    return reason if is_own or not any(follows_from(k, values) for k in keys.values()) else None
+
+
+def _are_epoch_times(values: pl.Series) -> bool:
+    """Whether they are numbers from 19700101 up, as epoch times and dates like 20240131 are."""
+    if values.dtype.is_temporal():
+        return False
+    numbers, bad = parse_numbers(
+        values.drop_nulls().head(1000).cast(pl.String).str.replace(",", "x")
+    )
+    return not bad.any() and (numbers >= 19_700_101).sum() > len(numbers) / 2
+
+
+def _marks_requests(values: pl.Series, users: pl.Series | None) -> bool:
+    """A request has a few rows, all of one user. An ad group or a test group has neither."""
+    count = values.n_unique()
+    if not len(values) / 1000 <= count < len(values):
+        return False
+    if users is None:
+        return "group" not in words(values.name)
+    return pl.DataFrame({"group": codes(values), "user": codes(users)}).n_unique() <= 1.01 * count
+
+
+def _are_slots(values: pl.Series) -> bool:
+    if values.dtype.is_temporal():
+        return False
+    numbers, bad = parse_numbers(values)
+    return (
+        not bad.any() and bool((numbers == numbers.floor()).all()) and 1 < values.n_unique() <= 1000
+    )
+
+
+def _are_packed_times(values: pl.Series) -> bool:
+    """An `hour` such as 14102100, or an `order_date` in a spreadsheet's day numbers."""
+    parts = words(values.name)
+    if {"hour", "day", "date", "time"}.isdisjoint(parts) or values.dtype.is_temporal():
+        return False
+    numbers, bad = parse_numbers(
+        values.drop_nulls().head(1000).cast(pl.String).str.replace(",", ".")
+    )
+    if bad.any() or not numbers.count() or times.settle_format(numbers) == times.COUNTER:
+        return False
+    return "date" in parts or bool(numbers.is_between(1e7, 2.2e9).all())
+
+
+def binary_columns(frame: pl.DataFrame, candidates: list[str]) -> list[str]:
+    """The candidates that would do as a label."""
+    found = []
+    for name in candidates:
+        if frame[name].dtype.is_nested() or frame[name].dtype.is_temporal():
+            continue
+        try:
+            if frame[name].n_unique() == 2 == as_labels(frame[name].unique()).n_unique():
+                found.append(name)
+        except BadValueError:
+            continue
+    return found

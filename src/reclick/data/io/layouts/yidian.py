@@ -1,0 +1,66 @@
+"""YiDian's news impressions, with its tables of users and of articles."""
+
+import polars as pl
+
+from reclick.data.io.layouts.base import AFTER_THE_CLICK, ANY, DIGITS, Layout, Named, by_frame, hint
+
+_MILLISECONDS = r"\d{13}"
+_SHOWN = {
+    "userId": DIGITS,
+    "itemId": DIGITS,
+    "showTime": _MILLISECONDS,
+    "network": r"\d",
+    "refresh": DIGITS,
+}
+_LOG = (
+    *(*hint("position", "showPos"), *hint("category", "network"), *hint("number", "refresh")),
+    *hint("ignored", "duration", reason=AFTER_THE_CLICK),
+)
+_CHANCES = r"(.+:[\d.eE-]+)?"
+_SHARES = {
+    "age": ("A_0_24", "A_25_29", "A_30_39", "A_40+"),
+    "gender": ("female", "male"),
+}
+
+
+def _with_shares(frame: pl.DataFrame) -> pl.DataFrame:
+    """`female:0.3,male:0.7` gives a number for each."""
+    return frame.with_columns(
+        pl.col(column).str.extract(rf"(?:^|,){pl.escape_regex(name)}:([^,]+)").alias(name)
+        for column, names in _SHARES.items()
+        for name in names
+    ).drop(list(_SHARES))
+
+
+def _without_weights(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col("keywords").str.replace_all(r":[\d.eE-]+(,|$)", "$1"))
+
+
+FORMATS = (
+    Layout(
+        "yidian", _LOG, fields=_SHOWN | {"showPos": DIGITS, "click": "[01]", "duration": r"-?\d+"}
+    ),
+    Layout("yidian", _LOG, fields={"id": DIGITS} | _SHOWN, sign="\t"),
+    Named("yidian", _LOG, marks=(*_SHOWN, "showPos")),
+    Layout(
+        "yidian-users",
+        adapt=by_frame(_with_shares),
+        fields={"userId": DIGITS}
+        | dict.fromkeys(("deviceName", "OS", "province", "city"), ANY)
+        | dict.fromkeys(_SHARES, _CHANCES),
+        sign="A_0_24:",
+    ),
+    Layout(
+        "yidian-articles",
+        (
+            *hint("ignored", "title", reason="it names the article, as its ID does"),
+            *hint("ignored", "published", reason="a time, but not the row's own"),
+            *hint("number", "images"),
+            *hint("list", "keywords", separator=","),
+        ),
+        adapt=by_frame(_without_weights),
+        fields={"itemId": DIGITS, "title": ANY, "published": f"({_MILLISECONDS})?"}
+        | {"images": r"\d*", "category": ANY, "subcategory": ANY, "keywords": _CHANCES},
+        sign=r"\t\d{13}\t",
+    ),
+)

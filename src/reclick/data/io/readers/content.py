@@ -1,0 +1,90 @@
+"""What a format sees of a file, and what one reading of a source keeps track of."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.data.io.settings import ReadSettings
+from reclick.data.parse.chunk import Chunk, concatenate
+from reclick.data.schema.notices import Notices
+from reclick.errors import InputError
+
+CHUNK_BYTES = 32_000_000
+SKIP_HINT = "To skip such rows, pass --set read.skip_broken=true."
+
+
+@dataclass
+class Reading:
+    settings: ReadSettings
+    notices: Notices
+    to_score: bool = False
+    """Whether every row must stay."""
+    format: str | None = None
+    columns: Sequence[str] = ()
+    label: str | None = None
+    """These three are those of training, or else of the source's first file."""
+    broken: int = 0
+    first_broken: str = ""
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many rows, by what they are."""
+
+    def skip(self, count: int, problem: str, fix: str = "Mend or remove that line.") -> None:
+        """Count broken rows, if they are to be skipped. `problem` describes the first."""
+        if not self.settings.skip_broken:
+            raise InputError(f"{problem} {fix} {SKIP_HINT}")
+        self.broken += count
+        self.first_broken = self.first_broken or problem
+
+    def skip_cut_line(self, name: str, line: int) -> None:
+        fate = "scored as empty" if self.to_score else "skipped"
+        self.notices.warn(f"{name}, line {line} is the last and is cut short, so it is {fate}.")
+
+    def with_blanks(self, table: Chunk, lines: NDArray[np.int64]) -> Chunk:
+        """Rows to score keep their places, so each skipped line becomes an empty row."""
+        if not self.to_score or not len(lines):
+            return table
+        files = np.full(len(lines), table.files[0] if len(table) else 0)
+        blanks = replace(table, frame=table.frame.clear(len(lines)), files=files, lines=lines)
+        both = concatenate([table, blanks])
+        return both.take(np.argsort(both.lines, kind="stable"))
+
+    def check_width(self, name: str, width: int) -> None:
+        if width > self.settings.max_columns:
+            raise InputError(
+                f"{name} has {width:,} columns, and the limit is {self.settings.max_columns:,}. "
+                "If that is real data, raise read.max_columns."
+            )
+
+
+class Content(ABC):
+    """A file or a frame, opened."""
+
+    kind: str
+    """The name of its format, if it is no more than a table."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The names that it gives its columns. Empty without a header."""
+
+    @property
+    def cells(self) -> list[list[str]]:
+        """For text and sheets, the first rows, from the header on if there is one."""
+        return []
+
+    @abstractmethod
+    def tables(self) -> Iterator[Chunk]:
+        """At least one, each of bounded size."""
+
+
+def rows_that_fit(frame: pl.DataFrame) -> int:
+    """How many rows like these make a chunk."""
+    return max(int(CHUNK_BYTES * frame.height / max(frame.estimated_size(), 1)), 1)

@@ -1,0 +1,136 @@
+"""A file's bytes, out of whatever archive and compression they are in."""
+
+import bz2
+import gzip
+import io
+import lzma
+import shutil
+import sys
+import tempfile
+import weakref
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+from reclick.data.io.settings import ReadSettings
+from reclick.errors import InputError, first_line
+from reclick.files import remove
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+FREE_BYTES = 64_000_000
+"""What any file may decompress to."""
+
+_DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
+    (b"\x1f\x8b",): gzip.open,
+    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,
+    tuple(b"BZh%d1AY&SY" % level for level in range(1, 10)): bz2.open,
+    (b"\xfd7zXZ\0",): lzma.open,
+}
+# A zip archive raises the last two for a password and for an unknown method.
+_FAULTS = (
+    *(OSError, EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile),
+    *(RuntimeError, NotImplementedError),
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    path: Path
+    name: str
+    """What messages call it."""
+    member: str | None = None
+    """Its name inside the zip archive at `path`."""
+
+    def unreadable(self, error: BaseException) -> InputError:
+        if isinstance(error, OSError) and error.errno:
+            return InputError(
+                f"{self.name} cannot be read ({first_line(error)}). "
+                "Check the file and its permissions."
+            )
+        return InputError(
+            f"{self.name} is damaged or cut short ({first_line(error)}). Copy or export it again."
+        )
+
+
+class Spooled:
+    """A copy of a stream in a temporary file, which goes when this object does."""
+
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        self.name = name
+        with tempfile.NamedTemporaryFile(prefix="reclick-", delete=False) as file:
+            self.path = Path(file.name)
+            weakref.finalize(self, remove, self.path)
+            try:
+                shutil.copyfileobj(stream, file, 1 << 20)
+            except OSError as error:
+                raise InputError(
+                    f"{name} cannot be copied to {self.path.parent} ({first_line(error)}). "
+                    "Make room there, or point TMPDIR elsewhere."
+                ) from error
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@contextmanager
+def opened(stored: Stored, settings: ReadSettings) -> Iterator[io.BufferedReader]:
+    with ExitStack() as stack:
+        try:
+            raw = stack.enter_context(stored.path.open("rb"))
+            stream: Any = raw
+            if stored.member is not None:
+                archive = stack.enter_context(zipfile.ZipFile(raw))
+                stream = stack.enter_context(archive.open(stored.member))
+            start = stream.peek(10)
+            for magic, decompressor in _DECOMPRESSORS.items():
+                if start.startswith(magic):
+                    stream = stack.enter_context(decompressor(stream))
+        except _FAULTS as error:
+            raise stored.unreadable(error) from error
+        yield io.BufferedReader(_Guarded(stream, raw, stored, settings))
+
+
+def seekable(stored: Stored, settings: ReadSettings) -> Path | Spooled:
+    """The content as a plain file, for readers that jump about in it."""
+    with opened(stored, settings) as stream, stored.path.open("rb") as raw:
+        is_plain = stream.peek(8)[:8] == raw.read(8) and stored.member is None
+        return stored.path if is_plain else Spooled(stream, stored.name)
+
+
+def check_expansion(name: str, unpacked: int, packed: int, settings: ReadSettings) -> None:
+    if unpacked > max(FREE_BYTES, settings.max_expansion * packed):
+        raise InputError(
+            f"{name} decompresses to over {settings.max_expansion:,} times its size. "
+            "If that is real data, raise read.max_expansion."
+        )
+
+
+class _Guarded(io.RawIOBase):
+    """Names the file in every fault, and stops one that expands without end."""
+
+    def __init__(self, stream: Any, raw: IO[bytes], stored: Stored, settings: ReadSettings) -> None:
+        self.stream, self.raw, self.stored, self.settings = stream, raw, stored, settings
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            size: int = self.stream.readinto(buffer)
+        except _FAULTS as error:
+            raise self.stored.unreadable(error) from error
+        self.count += size
+        check_expansion(self.stored.name, self.count, self.raw.tell(), self.settings)
+        return size

@@ -1,0 +1,44 @@
+"""Training goes through its log twice, to infer the schema and then to load. It parses it once."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from reclick import arrays
+from reclick.data.parse.chunk import Chunk
+
+
+class Recording:
+    """Tables from text and workbooks, packed. The others are as quick to read again."""
+
+    def __init__(self) -> None:
+        self._bytes = arrays.Growing()
+        self._tables: list[tuple[Chunk, slice, slice]] = []
+        self.is_whole = True
+
+    def of(self, tables: Iterable[Chunk]) -> Iterator[Chunk]:
+        """Keeps `tables` as they go by."""
+        for table in tables:
+            if len(table) and table.format != "xlsx":
+                self.is_whole &= table.origins[table.files[0]].unit == "line"
+            if len(table) and self.is_whole:
+                places = pl.DataFrame({"files": table.files, "lines": table.lines})
+                none = np.zeros(0, np.int64)
+                rest = replace(table, frame=pl.DataFrame(), files=none, lines=none)
+                self._tables.append((rest, self._packed(table.frame), self._packed(places)))
+            yield table
+
+    def again(self) -> Iterator[Chunk]:
+        """Once. Its scratch file goes when the last table has."""
+        packed, self._bytes = self._bytes.finish(), arrays.Growing()
+        for rest, *spans in self._tables:
+            frame, places = (pl.read_ipc(packed[span].tobytes()) for span in spans)
+            files, lines = (values.to_numpy() for values in places)
+            yield replace(rest, frame=frame, files=files, lines=lines)
+
+    def _packed(self, frame: pl.DataFrame) -> slice:
+        start, content = self._bytes.rows, frame.write_ipc(None, compression="lz4")
+        self._bytes.add(np.frombuffer(content.getvalue(), np.uint8))
+        return slice(start, self._bytes.rows)

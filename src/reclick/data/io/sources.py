@@ -1,0 +1,232 @@
+"""Turning whatever the user points at into tables: files, folders, globs and frames."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Protocol, TypeAlias
+
+import polars as pl
+
+from reclick.data.io import schema_sample
+from reclick.data.io.layouts import FORMATS, companions_of, format_of
+from reclick.data.io.paths import files_of, partitions, passed_over, stored_in
+from reclick.data.io.readers import Reading, Stored, content_of
+from reclick.data.io.readers.archives import stored_at
+from reclick.data.io.readers.frames import Frame, as_polars
+from reclick.data.io.readers.streams import Spooled
+from reclick.data.io.recording import Recording
+from reclick.data.io.row_filter import RowFilter
+from reclick.data.io.settings import ReadSettings
+from reclick.data.parse.chunk import Chunk, Origin, concatenate
+from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import Schema
+from reclick.errors import InputError
+
+
+class ArrowStream(Protocol):
+    """A Polars, pandas or Arrow frame."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+OneSource: TypeAlias = str | os.PathLike[str] | pl.LazyFrame | ArrowStream
+Source: TypeAlias = OneSource | Sequence[OneSource]
+
+
+def each(source: Source | None) -> list[OneSource]:
+    if source is None:
+        return []
+    return (
+        list(source) if isinstance(source, Sequence) and not isinstance(source, str) else [source]
+    )
+
+
+def chunks(
+    source: Source,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    schema: Schema | None = None,
+    to_score: bool = False,
+) -> Iterator[Chunk]:
+    """Everything that `source` names, in order, as tables of bounded size with the same columns.
+
+    `schema` says what training had. Rows `to_score` all stay, and there may be none.
+    """
+    reading = Reading(settings or ReadSettings(), notices or Notices(), to_score)
+    if schema is not None:
+        reading.format, reading.label = schema.format, schema.name_of("label")
+        reading.columns = [column.name for column in schema.read]
+    tables = _tables(each(rereadable(source)), reading)
+    yield from RowFilter(reading, schema, reading.notices).chunks(tables)
+
+
+def read(
+    source: Source,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    schema: Schema | None = None,
+    to_score: bool = False,
+) -> Chunk:
+    """All the chunks as one table."""
+    return concatenate(list(chunks(source, settings, notices, schema=schema, to_score=to_score)))
+
+
+class TrainingSource:
+    """A source to train on: first a `sample` to infer the schema from, then all its `chunks`."""
+
+    def __init__(self, source: Source, settings: ReadSettings, notices: Notices) -> None:
+        self._source, self._reading = rereadable(source), Reading(settings, notices)
+        self._recording = Recording()
+
+    def sample(self) -> Chunk:
+        """All of a small source, and an even share of a large one."""
+        tables = self._recording.of(_tables(each(self._source), self._reading))
+        return schema_sample.sample(RowFilter(self._reading, None, Notices()).chunks(tables))
+
+    def chunks(self, schema: Schema) -> Iterator[Chunk]:
+        reading = self._reading
+        if self._recording.is_whole:
+            return RowFilter(reading, schema, reading.notices).chunks(self._recording.again())
+        return chunks(self._source, reading.settings, reading.notices, schema=schema)
+
+
+def tables(
+    join: Source | None,
+    settings: ReadSettings | None = None,
+    notices: Notices | None = None,
+    *,
+    logs: Sequence[Source | None] = (),
+) -> list[Chunk]:
+    """The tables to join: those given, and those that the format of `logs` keeps beside them."""
+    settings, notices = settings or ReadSettings(), notices or Notices()
+    found = [read(source, settings.for_tables(), notices) for source in each(join)]
+    repeating = {format.name for format in FORMATS if format.repeats_keys}
+    found = [_first_rows(t, notices) if t.format in repeating else t for t in found]
+    given = {Path(name).resolve() for table in found for name, _ in table.origins}
+    # Each split may have its own copy of a table, with the rows that it needs.
+    by_name: dict[str, list[Path]] = {}
+    for path in _companions(logs, settings):
+        if path.resolve() not in given:
+            given.add(path.resolve())
+            by_name.setdefault(path.name, []).append(path)
+    for paths in by_name.values():
+        table = read(paths, settings.for_tables(), notices)
+        found.append(_first_rows(table, Notices()) if len(paths) > 1 else table)
+        notices.note(f"{paths[0]} is joined too, unless you pass --set read.companions=false.")
+    return found
+
+
+def files(source: Source | None, settings: ReadSettings | None = None) -> list[Path]:
+    """Every file on the disk that reading `source` may touch."""
+    found = _paths(source)
+    if settings is None or settings.companions:
+        found += [table for path in found for table in companions_of(path)]
+    return list(dict.fromkeys(stored.path for path in found if (stored := stored_at(path))))
+
+
+def rereadable(source: Source) -> Source:
+    """`source`, with a copy in place of whatever can be read only once."""
+    parts = [_rereadable(part) for part in each(source)]
+    return parts[0] if len(parts) == 1 else parts
+
+
+def _rereadable(part: OneSource) -> OneSource:
+    if isinstance(part, str | os.PathLike):
+        if part == "-":
+            stream = getattr(sys.stdin, "buffer", None) or io.BytesIO(sys.stdin.read().encode())
+            return Spooled(stream, "standard input")
+        if os.path.exists(part) and stat.S_ISFIFO(Path(part).stat().st_mode):  # noqa: PTH110
+            with Path(part).open("rb") as pipe:
+                return Spooled(pipe, str(part))
+        return part
+    return part if isinstance(part, pl.LazyFrame) or hasattr(part, "shape") else as_polars(part)
+
+
+def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Chunk]:
+    """Each file's tables, with the columns of the first file."""
+    if not parts:
+        raise InputError("No data was given. Name a file, a folder or a glob, or pass a frame.")
+    inputs = [
+        found
+        for part in parts
+        for found in (stored_in(part) if isinstance(part, str | os.PathLike) else [part])
+    ]
+    origins = tuple(Origin(i.name if isinstance(i, Stored) else "the frame") for i in inputs)
+    name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
+    name = name if len(parts) == 1 else f"{name} and {len(parts) - 1} more"
+    for part in parts:
+        if isinstance(part, str | os.PathLike) and (others := passed_over(part)):
+            shown = ", ".join(map(str, others[:3])) + ", ..." * (len(others) > 3)
+            reading.notices.note(f"Not read in {part}: {shown}. To read them too, give a glob.")
+    first = None
+    for at, one in enumerate(inputs):
+        content = content_of(one, reading) if isinstance(one, Stored) else Frame(one, reading)
+        folders = partitions(one) if isinstance(one, Stored) else {}
+        reading.columns = [column for column in reading.columns if column not in folders]
+        format = format_of(content)
+        for table in format.read(content):
+            reading.check_width(content.name, table.frame.width)
+            if reading.format is None:
+                reading.format, reading.columns = format.name, table.frame.columns
+            added = [
+                pl.lit(v, pl.String).alias(k) for k, v in folders.items() if k not in table.frame
+            ]
+            table = replace(table, frame=table.frame.with_columns(added) if added else table.frame)
+            if first is None:
+                first = replace(
+                    table.take(slice(0, 0)),
+                    format=format.name,
+                    hints=format.roles(content),
+                    time_format=format.time_format,
+                    skips_broken=reading.settings.skip_broken,
+                    comma=reading.settings.comma,
+                )
+            if origins[at] != table.origins[0]:
+                origins = (*origins[:at], table.origins[0], *origins[at + 1 :])
+            frame, files = _like(table, first), table.files + at
+            yield replace(
+                first, frame=frame, name=name, origins=origins, files=files, lines=table.lines
+            )
+
+
+def _like(table: Chunk, first: Chunk) -> pl.DataFrame:
+    if table.frame.columns == first.frame.columns:
+        return table.frame
+    wider = table.frame.width > first.frame.width
+    for one, other in [(table, first), *[(first, table)] * wider]:
+        if absent := [column for column in other.frame.columns if not one.find(column)]:
+            raise InputError(
+                f"{one.name} has no column {absent[0]!r}, but {other.name} has. Files that are "
+                "read together must agree. If one is a table of users or items, give the log "
+                "alone by that name, and the table with --join."
+            )
+    return pl.DataFrame(table.frame[str(table.find(c))].alias(c) for c in first.frame.columns)
+
+
+def _paths(source: Source | None) -> list[Path]:
+    named = [part for part in each(source) if isinstance(part, str | os.PathLike) and part != "-"]
+    return [path for part in named for path in files_of(part)]
+
+
+def _companions(logs: Sequence[Source | None], settings: ReadSettings) -> Iterator[Path]:
+    for path in (path for log in logs for path in _paths(log) if settings.companions):
+        if companions_of(path):
+            content = content_of(stored_in(path)[0], Reading(settings, Notices(), format=""))
+            yield from companions_of(path, (format_of(content),))
+
+
+def _first_rows(table: Chunk, notices: Notices) -> Chunk:
+    """The first row for each key, which is the first column."""
+    key = table.frame.to_series()
+    is_first = key.is_first_distinct().to_numpy()
+    if not is_first.all():
+        notices.note(
+            f"{table.name}: {(~is_first).sum():,} rows that repeat their {key.name} are left out."
+        )
+    return table.filter(is_first)

@@ -1,0 +1,184 @@
+"""Reading rows for a trained model, with whatever newer events and tables come along."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from reclick import arrays
+from reclick.data.features.tables import look_up
+from reclick.data.infer import joins as attributes
+from reclick.data.io import sources
+from reclick.data.io.sources import Source
+from reclick.data.load.loader import Loader
+from reclick.data.parse.chunk import Chunk, stack
+from reclick.data.parse.typed_chunk import TypedChunk
+from reclick.data.parse.typed_rows import read_events, read_rows
+from reclick.data.pipeline.growth import with_events, with_tables
+from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import Schema
+from reclick.data.store.columns import NO_TIME
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import TEST
+from reclick.errors import InputError
+
+VALUES_A_BLOCK = 1 << 22
+_VALUES_IN_A_LIST = 32
+
+_Piece = tuple[TypedChunk, pl.DataFrame]
+
+
+def loader_for(pipeline: Pipeline, notices: Notices) -> Loader:
+    return Loader(pipeline.schema, pipeline.settings.read, notices)
+
+
+def refreshed(
+    pipeline: Pipeline,
+    events: Source | None,
+    join: Source | None,
+    notices: Notices,
+    part: int = TEST,
+) -> Pipeline:
+    """As `with_newer`, for rows that bring no events of their own."""
+    if events is None and pipeline.schema.built and pipeline.log is None:
+        raise InputError(
+            "This model reads histories, but was saved without its events (carry=false). "
+            "Pass them with --events."
+        )
+    return with_newer(pipeline, events, join, notices, part)
+
+
+def with_newer(
+    pipeline: Pipeline,
+    events: Source | None,
+    join: Source | None,
+    notices: Notices,
+    part: int = TEST,
+) -> Pipeline:
+    """`pipeline` with more events in its histories, and with newer rows in its tables."""
+    schema, loader, found = pipeline.schema, loader_for(pipeline, notices), []
+    if events is not None:
+        if not schema.built:
+            raise InputError(
+                "This model builds no histories, so it has no use for --events. Drop it."
+            )
+        rows, _ = loader.load(events, lambda table: read_events(table, schema))
+        rows = all_timed(rows, pipeline.log.latest if pipeline.log else 0)
+        pipeline, found = with_events(pipeline, rows, part), [rows]
+    tables = sources.tables(join, loader.settings, notices)
+    joins = [attributes.as_trained(attributes.plan_join(t, pipeline.keys), schema) for t in tables]
+    return with_tables(pipeline, found, joins) if found or joins else pipeline
+
+
+def all_timed(rows: Rows, latest: int) -> Rows:
+    """Events without a time come after all the others, in the order given."""
+    given, times = rows.times, arrays.Growing()
+    for at in arrays.blocks(len(rows)):
+        untimed = given[at] == NO_TIME
+        times.add(np.where(untimed, latest + np.cumsum(untimed), given[at]))
+        latest += int(untimed.sum())
+    return Rows(replace(rows.store, times=times.finish()), rows.places)
+
+
+def check_history_attributes(pipeline: Pipeline) -> None:
+    for column in pipeline.schema.built:
+        if column.history_of not in (*pipeline.looked_up, pipeline.keys["item"]):
+            raise InputError(
+                f"This model's histories hold each item's {column.history_of!r}, but it was saved "
+                "without its tables (carry=false). Pass the item table with --join."
+            )
+
+
+def labelled_rows(
+    pipeline: Pipeline, data: Source, wanted: Sequence[str], notices: Notices
+) -> tuple[Rows, pl.DataFrame]:
+    """Also gives the `wanted` columns: typed if the model reads them, else as they were read."""
+    check_history_attributes(pipeline)
+    raw: dict[str, list[pl.Series]] = {}
+
+    def typed(table: Chunk) -> TypedChunk:
+        rows = read_rows(table, pipeline.schema, True, pipeline.looked_up)
+        for name in set(wanted) - {*rows.frame.columns, *pipeline.looked_up}:
+            found = table.require(name, "it was asked for")
+            raw.setdefault(name, []).append(table.frame[found])
+        return rows
+
+    rows, source = loader_for(pipeline, notices).load(data, typed)
+    if pipeline.schema.built:
+        _check_histories(pipeline, rows, source, notices)
+    columns = {
+        name: stack(raw[name]) if name in raw else look_up(rows, pipeline.tables, name).series()
+        for name in wanted
+    }
+    return rows, pl.DataFrame(columns)
+
+
+def _check_histories(pipeline: Pipeline, rows: Rows, name: str, notices: Notices) -> None:
+    if not rows.is_timed:
+        notices.warn(
+            f"{name} has rows without a time, which see all of their user's stored events. "
+            "If the model stored these very events, the metrics are too high."
+        )
+    elif pipeline.log:
+        unknown = rows.positive & (rows.times > pipeline.log.latest)
+        if (unknown & (rows.times < rows.latest)).any():
+            notices.warn(
+                f"Histories end with the model's own events, so {unknown.sum():,} newer positives "
+                f"are not in them. To let later rows see them, pass {name} with --events too."
+            )
+
+
+def blocks_to_score(
+    pipeline: Pipeline, data: Source, carry: Sequence[str], notices: Notices
+) -> Iterator[tuple[Rows, pl.DataFrame]]:
+    """Every row of `data` in order, with the columns to `carry` as they were read.
+
+    Where a block ends follows from the rows, so the size of chunks cannot change a last digit.
+    """
+    check_history_attributes(pipeline)
+
+    def piece(table: Chunk) -> _Piece:
+        carried = {n: table.as_read[table.require(n, "it is to be carried along")] for n in carry}
+        rows = read_rows(table, pipeline.schema, False, pipeline.looked_up)
+        return rows, pl.DataFrame(carried)
+
+    pieces = map(piece, loader_for(pipeline, notices).chunks(data, to_score=True))
+    for block in _in_blocks(pieces, _rows_a_block(pipeline.schema)):
+        carried = {name: stack([frame[name] for _, frame in block]) for name in carry}
+        rows = Rows.of(rows for rows, _ in block)
+        yield rows, pl.DataFrame(carried)
+
+
+def _rows_a_block(schema: Schema) -> int:
+    given = [column for column in schema.features if not column.built]
+    width = sum(_VALUES_IN_A_LIST if c.role == "list" else c.width or 1 for c in given)
+    return max(VALUES_A_BLOCK // max(width, 4), 1)
+
+
+def _in_blocks(pieces: Iterable[_Piece], size: int) -> Iterator[list[_Piece]]:
+    """A block has `size` rows, and then the rest of the request that is under way."""
+    block: list[_Piece] = []
+    for rows, carried in pieces:
+        while True:
+            room = size - sum(len(each) for each, _ in block)
+            end = room if room > 0 else _rest_of_request(block[-1][0], rows)
+            if end >= len(rows):
+                block.append((rows, carried))
+                break
+            if end:
+                block.append((rows.take(slice(0, end)), carried[:end]))
+                rows, carried = rows.take(slice(end, None)), carried[end:]
+            if room <= 0:
+                yield block
+                block = []
+    yield block
+
+
+def _rest_of_request(before: TypedChunk, rows: TypedChunk) -> int:
+    groups = rows.get("group")
+    if groups is None or (last := before["group"][-1]) is None:
+        return 0
+    others = groups.cast(pl.String).ne_missing(str(last)).arg_true()
+    return int(others[0]) if len(others) else len(rows)

@@ -1,0 +1,160 @@
+"""Everything that happens to the user's data before the first pass."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from reclick import arrays
+from reclick.data.batches.samples import Samples
+from reclick.data.features.encoder import Encoder
+from reclick.data.features.events import EventLog
+from reclick.data.features.tables import look_up
+from reclick.data.infer.joins import Join
+from reclick.data.infer.schema import infer_schema
+from reclick.data.io import sources
+from reclick.data.io.sources import Source
+from reclick.data.load.loader import Loader
+from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.typed_chunk import TypedChunk
+from reclick.data.parse.typed_rows import read_rows
+from reclick.data.parse.values import index_of
+from reclick.data.pipeline.growth import attribute_tables
+from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import Schema
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import TEST, TRAIN, VALID, split, training_share
+from reclick.errors import InputError
+
+_LEAST_MATCHED = 0.9
+_FEWEST_TO_CHOOSE_BY = 20
+
+
+@dataclass(frozen=True)
+class Prepared:
+    pipeline: Pipeline
+    """What a model keeps in order to score. Its log has the events of every part."""
+    rows: dict[int, Rows]
+    samples: dict[int, Samples]
+    """By part. Validation and test may be absent; training events lack their negatives."""
+    whole: Rows
+    """The training data before the split."""
+    split_off: Rows | None
+    split: str
+    notices: Notices
+    from_cache: bool = False
+
+
+def prepare(
+    data: Source,
+    settings: DataSettings,
+    *,
+    valid: Source | None = None,
+    test: Source | None = None,
+    join: Source | None = None,
+    real_labels: bool = False,
+) -> Prepared:
+    notices, data = Notices(), sources.rereadable(data)
+    joined = sources.tables(join, settings.read, notices, logs=[data, valid, test])
+    given = sources.TrainingSource(data, settings.read, notices)
+    schema, joins = infer_schema(
+        given.sample(), joined, settings.columns, settings.history, real_labels, notices
+    )
+    loader = Loader(schema, settings.read, notices)
+    whole, name = loader.load(given, partial(_training_rows, schema, joins), settings.history)
+    for each in joins:
+        _check_match(each, whole, notices)
+    rows, described = {TRAIN: whole}, [c.name for c in schema.features if c.describes]
+    for part, source in ((VALID, valid), (TEST, test)):
+        if source is not None:
+            rows[part], own = loader.load(source, lambda t: read_rows(t, schema, True, described))
+            _check_overlap(whole, rows[part], own, notices)
+    tables = attribute_tables(schema, list(rows.values()), joins)
+    rows, split_off, how = _hold_out(rows, settings, notices)
+    if VALID in rows:
+        _note_few(rows[VALID], notices)
+    rows[TRAIN] = training_share(rows[TRAIN], settings.split)
+
+    read = partial(look_up, rows[TRAIN], tables)
+    encoder = Encoder.start(read, schema, settings.encoding)
+    encoder = encoder.grown(read, schema, settings.vocabulary)
+    log = EventLog.of(rows) if schema.events or schema.built else None
+    pipeline = Pipeline(schema, settings, encoder, tables, log)
+    samples = pipeline.samples_by_part(rows)
+    _check_trainable(samples[TRAIN], name)
+    return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
+
+
+def _training_rows(schema: Schema, joins: list[Join], table: Chunk) -> TypedChunk:
+    joined = [name for join in joins for name in join.table.frame.columns]
+    # A joined column may differ from one of the log's in spelling alone; it must not be read there.
+    own = tuple(column for column in schema.columns if not column.joined)
+    rows = read_rows(table, schema.model_copy(update={"columns": own}), True, joined)
+    return replace(rows, schema=schema)
+
+
+def _hold_out(
+    rows: dict[int, Rows], settings: DataSettings, notices: Notices
+) -> tuple[dict[int, Rows], Rows | None, str]:
+    if VALID in rows:
+        return rows, None, "as given"
+    wanted = settings.split.model_copy(update={"test": 0}) if TEST in rows else settings.split
+    parts, how = split(rows[TRAIN], wanted, notices)
+    cut = {part: rows[TRAIN].filter(parts == part) for part in (TRAIN, VALID, TEST)}
+    cut = {part: each for part, each in cut.items() if len(each)}
+    return rows | cut, rows[TRAIN].filter(parts != TRAIN) if parts.any() else None, how
+
+
+def _note_few(valid: Rows, notices: Notices) -> None:
+    positives = int(np.count_nonzero(valid.positive))
+    negatives = len(valid) if valid.needs_negatives else len(valid) - positives
+    fewest, kind = min((positives, "positive"), (negatives, "negative"))
+    if fewest < _FEWEST_TO_CHOOSE_BY and not valid.schema.real_labels:
+        notices.note(
+            f"Only {fewest} of the validation rows {'is' if fewest == 1 else 'are'} {kind}, so "
+            "their metrics, and what is chosen by them, are mostly chance."
+        )
+
+
+def _check_match(join: Join, rows: Rows, notices: Notices) -> None:
+    ids, counts = rows.ids(join.entity).counted()
+    keys = join.table.frame[join.key].drop_nulls().unique()
+    matched = index_of(ids, keys) >= 0
+    if not matched.any():
+        raise InputError(
+            f"No {join.key} of the log is in {join.table.name}: the log has "
+            f"{ids.head(3).to_list()}, the table {keys.sort().head(3).to_list()}. "
+            "Write them alike."
+        )
+    if (share := counts[matched].sum() / counts.sum()) < _LEAST_MATCHED:
+        notices.warn(f"{join.table.name} lacks the {join.key} of {1 - share:.0%} of the rows.")
+
+
+def _check_overlap(train: Rows, held_out: Rows, name: str, notices: Notices) -> None:
+    """Equal rows say little where the training rows repeat among themselves."""
+    shared = list(filter(held_out.has, train.store.columns))
+    seen, unseen = (rows.store.hashes_of(shared) for rows in (train, held_out))
+    seen.sort()
+    unseen.sort()
+    twins = np.pad(seen[1:] == seen[:-1], 1)
+    repeated = np.count_nonzero(twins[1:] | twins[:-1]) / len(seen)
+    overlap = sum(
+        np.count_nonzero(seen.searchsorted(unseen[at]) != seen.searchsorted(unseen[at], "right"))
+        for at in arrays.blocks(len(unseen))
+    ) / len(unseen)
+    if overlap > 0.5 + repeated:
+        notices.warn(
+            f"{overlap:.0%} of the rows of {name} are training rows too, so its metrics flatter. "
+            "Keep the files apart, also in a folder or a glob of training data."
+        )
+
+
+def _check_trainable(samples: Samples, name: str) -> None:
+    if not samples.weights.any():
+        raise InputError(f"Every training row of {name} has weight 0. Give some a larger weight.")
+    if samples.sampler is not None and not samples.sampler.drawable.any():
+        raise InputError(
+            f"No negative can be sampled from {name}: each user has every item. "
+            "Add more items, or rows with label 0."
+        )

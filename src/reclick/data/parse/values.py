@@ -1,0 +1,151 @@
+"""Reading one column as IDs, numbers, labels or weights, however it was stored."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.data.parse.cells import DOUBTFUL, MISSING, as_text, reject
+from reclick.data.parse.chunk import stack
+from reclick.data.parse.numbers import DOUBTFUL_COMMA, have_doubtful_commas, parse_numbers
+from reclick.data.schema.roles import Comma
+
+_BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
+_LABEL_WORDS = {
+    **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "verdadero"), "1"),
+    **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), "0"),
+}
+_GROUPED_ID = r"^[1-9]\d{0,2}((,\d{3})+|([\s'\u2019]\d{3})+|(\.\d{3}){2,})(\.0+)?$"
+
+
+def as_ids(values: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
+    """64-bit integers if all are, else text. 7, "7" and 7.0 are one ID; "007" is another."""
+    if values.dtype.is_float():
+        values = values.fill_nan(None)
+        exact_up_to = 2.0**24 if values.dtype == pl.Float32 else 2.0**53
+        reject(
+            values,
+            values.abs() > exact_up_to,
+            "a float too large to keep an ID's digits. Store IDs as text or integers.",
+        )
+        if (values == values.floor()).all():
+            return values.cast(pl.Int64)
+    if values.dtype.is_integer():
+        whole = values.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
+    if values.dtype == pl.String and (plain := _plain_integers(values)) is not None:
+        return plain
+    text = as_text(values, [*MISSING, *missing])
+    if text.str.contains(r"[^0-9A-Za-z_-]").any():
+        grouped = text.str.contains(_GROUPED_ID).fill_null(False)
+        text = text.str.replace(r"^(-?\d+)(\.0+|,00?)$", "${1}")
+        if grouped.any():
+            text = (
+                text.str.replace(r"\.00?$", "").str.replace_all(r"\D", "").zip_with(grouped, text)
+            )
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+    if text.is_in(list(_BOOLEANS)).any():
+        text = text.replace(_BOOLEANS)
+    plain = _plain_integers(text)
+    return text if plain is None else plain
+
+
+def _plain_integers(text: pl.Series) -> pl.Series | None:
+    """The values as integers, if each is written the one way that an integer prints."""
+    for part in (text.head(16), text):
+        whole = part.cast(pl.Int64, strict=False)
+        if whole.null_count() != part.null_count():
+            return None
+    # A sign or a leading zero sorts before "1".
+    odd = text < "1"
+    return whole if (whole.filter(odd).cast(pl.String) == text.filter(odd)).all() else None
+
+
+def words_for_missing(values: pl.Series) -> tuple[str, ...]:
+    """Those such as NA and None in a column of IDs, if the others show that they are no IDs."""
+    if values.dtype != pl.String or not values.str.strip_chars().is_in(DOUBTFUL).any():
+        return ()
+    text = as_text(values.unique()).drop_nulls()
+    is_doubtful = text.is_in(DOUBTFUL)
+    found, others = text.filter(is_doubtful), text.filter(~is_doubtful)
+    if not others.str.contains(r"^-?[\d.,]+$").all():
+        are_codes = others.str.contains(r"^[A-Z]{2}$").any()
+        found = found.clear() if are_codes else found.filter(found == "NA")
+    return tuple(found.unique().sort())
+
+
+def index_of(ids: pl.Series, keys: pl.Series) -> NDArray[np.int64]:
+    """Where each ID stands among the distinct `keys`, or -1."""
+    if ids.dtype != keys.dtype:
+        ids, keys = ids.cast(pl.String), keys.cast(pl.String)
+    if ids.dtype == pl.Int64 and len(keys) and all(map(_is_ascending, (ids, keys))):
+        at = keys.to_numpy().searchsorted(ids.to_numpy()).clip(max=len(keys) - 1)
+        return np.where(keys.to_numpy()[at] == ids.to_numpy(), at, -1)
+    places = keys.to_frame("id").with_row_index("at")
+    found = ids.to_frame("id").join(places, on="id", how="left", maintain_order="left")["at"]
+    return found.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+def _is_ascending(ids: pl.Series) -> bool:
+    return not ids.has_nulls() and ids.is_sorted()
+
+
+def distinct(*parts: pl.Series) -> pl.Series:
+    """The IDs that occur in any part, sorted."""
+    return as_ids(stack([part.drop_nulls().unique() for part in parts])).unique().sort()
+
+
+def codes(ids: pl.Series) -> NDArray[np.int64]:
+    """A small integer for each distinct value, in sorted order, and -1 for null."""
+    return (ids.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
+
+
+def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:
+    numbers, bad = parse_numbers(values, comma)
+    if bad.any():
+        reject(values, bad & have_doubtful_commas(values), DOUBTFUL_COMMA)
+    reject(
+        values,
+        bad,
+        "which is not a number. Mend it, or train with this column under columns.category.",
+    )
+    return numbers
+
+
+def as_weights(values: pl.Series, comma: Comma | None = None) -> pl.Series:
+    weights, _ = parse_numbers(values, comma)
+    usable = (weights.is_finite() & (weights >= 0)).fill_null(False)
+    reject(
+        values, ~usable, "but a weight must be a number, 0 or more. Mend it, or ignore the column."
+    )
+    return weights
+
+
+def label_numbers(values: pl.Series) -> pl.Series:
+    """With 1 for true or yes, and 0 for false or no."""
+    if values.dtype == pl.String and values.is_in(["0", "1"]).all(ignore_nulls=False):
+        return (values == "1").cast(pl.Float64)
+    if not values.dtype.is_numeric():
+        values = as_text(values).str.to_lowercase().replace(_LABEL_WORDS)
+    return parse_numbers(values)[0]
+
+
+def as_labels(values: pl.Series) -> pl.Series:
+    """0 or 1, from 0/1, -1/+1, true/false or yes/no."""
+    numbers = label_numbers(values)
+    reject(
+        values,
+        ~numbers.is_in([-1.0, 0.0, 1.0]).fill_null(False),
+        "but a label must be 0/1, -1/+1, true/false or yes/no. "
+        "Mend the row or name another column with --label. For ratings or amounts, pass "
+        "--set columns.threshold=N, or use --loss mse or ziln.",
+    )
+    return (numbers == 1).cast(pl.Int8)
+
+
+def as_real_labels(values: pl.Series, comma: Comma | None = None) -> pl.Series:
+    labels, _ = parse_numbers(values, comma)
+    usable = (labels.abs() < 1e30).fill_null(False)
+    reject(values, ~usable, "but a label must be a finite number. Mend or remove the row.")
+    return labels

@@ -1,0 +1,1 @@
+"""The fitted features as a whole."""

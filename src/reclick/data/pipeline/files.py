@@ -1,0 +1,94 @@
+"""A pipeline as JSON and Parquet, the same way in a model folder and in an export."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+from pydantic import PositiveInt
+
+from reclick.config import Config
+from reclick.data.features.encoder import Encoder, Transforms
+from reclick.data.features.events import EventLog
+from reclick.data.features.vocabulary import Vocabulary
+from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.schema.roles import Entity, Schema
+from reclick.data.store.rows import Rows
+
+VALUES_A_FILE = 1 << 24
+
+FrameReader = Callable[[str], pl.DataFrame]
+"""Gives the content of a Parquet file by its name."""
+
+
+class StoredPipeline(Config):
+    """What goes into JSON. No file is named after a column, since a name may be any text."""
+
+    columns: Schema
+    data: DataSettings
+    transforms: Transforms
+    period: int
+    vocabularies: tuple[str, ...]
+    """The column that owns each vocabulary-N.parquet."""
+    tables: tuple[Entity, ...]
+    has_events: bool
+    has_held_out: bool
+    pieces: dict[str, PositiveInt] = {}  # noqa: RUF012
+    """Into how many files the events and the held-out rows are cut, if more than one."""
+
+    def read_pipeline(self, frame: FrameReader) -> Pipeline:
+        vocabularies = {
+            name: Vocabulary.from_stored(frame(f"vocabulary-{at}.parquet"))
+            for at, name in enumerate(self.vocabularies)
+        }
+        return Pipeline(
+            self.columns,
+            self.data,
+            Encoder(vocabularies, self.transforms, self.period),
+            tables={entity: frame(f"{entity}s.parquet") for entity in self.tables},
+            log=EventLog.from_stored(self._read("events", frame)) if self.has_events else None,
+        )
+
+    def read_held_out(self, frame: FrameReader) -> Rows | None:
+        if not self.has_held_out:
+            return None
+        return Rows.from_stored(self._read("held-out", frame), self.columns)
+
+    def _read(self, name: str, frame: FrameReader) -> Iterator[pl.DataFrame]:
+        return (frame(_piece_name(name, at)) for at in range(self.pieces.get(name, 1)))
+
+
+def write_pipeline(
+    pipeline: Pipeline, folder: Path, held_out: Rows | None = None
+) -> StoredPipeline:
+    carry, encoder = pipeline.settings.carry, pipeline.encoder
+    pieces = {
+        name: _write_pieces(rows.stored(VALUES_A_FILE), folder, name)
+        for name, rows in {"events": pipeline.log, "held-out": held_out}.items()
+        if carry and rows is not None
+    }
+    tables = pipeline.tables if carry else {}
+    for entity, table in tables.items():
+        _write_pieces([table], folder, f"{entity}s")
+    for at, vocabulary in enumerate(encoder.vocabularies.values()):
+        _write_pieces([vocabulary.stored], folder, f"vocabulary-{at}")
+    return StoredPipeline(
+        columns=pipeline.schema,
+        data=pipeline.settings,
+        transforms=encoder.transforms,
+        period=encoder.period,
+        vocabularies=tuple(encoder.vocabularies),
+        tables=tuple(tables),
+        has_events="events" in pieces,
+        has_held_out="held-out" in pieces,
+        pieces={name: count for name, count in pieces.items() if count > 1},
+    )
+
+
+def _write_pieces(frames: Iterable[pl.DataFrame], folder: Path, name: str) -> int:
+    for at, frame in enumerate(frames):
+        frame.rechunk().write_parquet(folder / _piece_name(name, at))
+    return at + 1
+
+
+def _piece_name(name: str, at: int) -> str:
+    return f"{name}-{at}.parquet" if at else f"{name}.parquet"

@@ -1,0 +1,64 @@
+"""Training each table's unknown row, by now and then hiding an ID from the network."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.arrays.kernels import Array, mix
+from reclick.data.batches.samples import Batch
+from reclick.data.features.encoder import UNKNOWN
+from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.schema.names import in_name_order
+from reclick.jit import kernel
+
+# An ID seen n times is hidden with chance _RARITY / (_RARITY + n), or at the floor if that is more.
+# New IDs resemble rare ones, so those teach the unknown row the most.
+_RARITY = 0.25
+
+
+@dataclass(frozen=True)
+class IdDropout:
+    chances: dict[str, NDArray[np.float32]]
+    """For each column, the chance that each row of its table is hidden."""
+    most: float
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, floor: float) -> "IdDropout":
+        encoder, chances = pipeline.encoder, {}
+        for column in pipeline.schema.features:
+            # A history shares its table, whose unknown row the candidates train.
+            if not floor or column.history_of or column.name in encoder.transforms.scalers:
+                continue
+            chance = np.full(encoder.sizes[column.name], floor, np.float32)
+            if vocabulary := encoder.vocabularies.get(column.name):
+                counts = vocabulary.frame["count"].to_numpy().astype(np.float32)
+                chance[1:] = np.maximum(floor, _RARITY / (_RARITY + counts))
+            chances[column.name] = chance
+        chances = {name: chances[name] for name in in_name_order(chances)}
+        return cls(chances, max((float(each.max()) for each in chances.values()), default=0.0))
+
+    def hide(self, batch: Batch, random: np.random.Generator) -> Batch:
+        ids, seeds = (
+            dict(batch.ids),
+            random.integers(2**63, size=len(self.chances), dtype=np.uint64),
+        )
+        for (name, chance), seed in zip(self.chances.items(), seeds, strict=True):
+            ids[name] = ids[name]._replace(
+                values=_hidden(ids[name].values, chance, self.most, seed)
+            )
+        return replace(batch, ids=ids)
+
+
+@kernel
+def _hidden(values: Array, chance: Array, most: float, seed: np.uint64) -> Array:
+    """A chance lies far off in memory, so it is read only for the draws below the `most` of all."""
+    draws, places, count = np.empty(len(values)), np.empty(len(values), np.uint32), 0
+    for at in range(len(values)):
+        draws[count], places[count] = (mix(seed + np.uint64(at)) >> np.uint64(11)) * 2.0**-53, at
+        count += draws[count] < most
+    result = values.copy()
+    for at in range(count):
+        if draws[at] < chance[values[places[at]]]:
+            result[places[at]] = UNKNOWN
+    return result

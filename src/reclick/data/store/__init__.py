@@ -1,0 +1,1 @@
+"""All the typed rows of a source, and their splits and periods."""
