@@ -115,7 +115,7 @@ def test_one_wrong_bit_in_any_file_is_found_and_rollback_mends_it(model, clicks,
 
 
 def test_a_folder_of_format_1_opens_scores_and_updates(tmp_path):
-    fixture = Path(__file__).parent / "fixtures" / "format-1"
+    fixture = Path(__file__).parents[1] / "fixtures" / "format-1"
     shutil.copytree(fixture / "model", tmp_path / "model")
     model, expected = reclick.load(tmp_path / "model"), pl.read_csv(fixture / "scores.csv")
     np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)

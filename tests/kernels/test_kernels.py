@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 import torch
-from test_banks import all_lookups, batch_of, fresh, random_batch, train_step
+from banks import all_lookups, batch_of, fresh, random_batch, train_step
 from torch.testing import assert_close
 
 from reclick.arrays.ragged import Ids

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")
 
 LOG = rich_log()
 ROWS = new_rows(LOG)
-EXAMPLE = Path(__file__).parents[1] / "examples" / "score_export.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "score_export.py"
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from reclick.losses import LOSSES
 from reclick.networks import NETWORKS, register
 from reclick.nn import EmbeddingBanks, EmbeddingReset, UserBatchSampler
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 OPTIMIZERS = [
     lambda parameters: torch.optim.Adam(parameters, 0.1),
     lambda parameters: torch.optim.SGD(parameters, 0.1, momentum=0.9),

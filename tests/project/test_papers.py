@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-sys.path.append(str(Path(__file__).parents[1] / "benchmarks"))
+sys.path.append(str(Path(__file__).parents[2] / "benchmarks"))
 
 import meda_paper
 import protocols

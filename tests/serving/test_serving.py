@@ -24,7 +24,7 @@ from reclick.serving.http import Server
 from reclick.serving.http.experiment import Experiment
 from reclick.serving.http.server import exposure
 
-PAGE = (Path(__file__).parents[1] / "docs" / "serving.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "serving.md").read_text(encoding="utf-8")
 ROW = {"user": 3, "item": 7, "device": "phone"}
 RANKING = {"context": {"user": 3, "device": "phone"}, "candidates": [7, 8, "9", 10**6]}
 HOSTILE = '<b>"x"</b> [y](z)\n'

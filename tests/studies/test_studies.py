@@ -195,7 +195,7 @@ def test_a_missing_extra_gives_the_install_command_and_costs_only_the_report(run
 
 def test_the_tensorboard_example(tmp_path):
     events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/tensorboard_curves.py"))
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/tensorboard_curves.py"))
     with example["SummaryWriter"](tmp_path) as writer:
         callback = example["to_tensorboard"](writer)
         model = reclick.train(LOG, callback=callback, **ONE_EPOCH | {"epochs": 2})

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 
 import reclick
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

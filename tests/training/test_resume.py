@@ -104,7 +104,7 @@ def test_resuming_another_run_is_refused_by_name(run, signalled, clicks):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the fault script forks")
 def test_sigkill_at_seeded_moments():
-    script = Path(__file__).parents[1] / "benchmarks" / "faults.py"
+    script = Path(__file__).parents[2] / "benchmarks" / "faults.py"
     done = subprocess.run(
         [sys.executable, script, "--kills", "4", "--rows", "4000", "--json"],
         capture_output=True,
