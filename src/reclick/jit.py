@@ -1,12 +1,11 @@
 """How every Numba kernel is compiled."""
 
-import zlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+
+from reclick.digest import source_digest
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -18,8 +17,9 @@ _HELPER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 def kernel(function: _Function) -> _Function:
     """Compile `function` on first use, and cache it on disk where some folder is writable."""
-    # The cache would miss an edit to a callee in another file, but it goes by the name.
-    function.__qualname__ += f"_{_digest_of_kernels():08x}"
+    # Numba's cache misses an edit to a callee or a constant in another file. It is keyed by the
+    # function's name, so the name carries a digest of all that the function's module imports.
+    function.__qualname__ += f"_{source_digest(function.__module__)[:8]}"
     try:
         return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
     except RuntimeError:
@@ -43,9 +43,3 @@ def _once_a_type(dispatcher: Any) -> Any:
         tuple(map(numba.types.unliteral, kinds)), named
     )
     return dispatcher
-
-
-@cache
-def _digest_of_kernels() -> int:
-    files = sorted(Path(__file__).with_name("kernels").glob("*.py"))
-    return zlib.crc32(b"".join(file.read_bytes() for file in files))

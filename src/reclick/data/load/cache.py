@@ -13,7 +13,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,7 @@ from reclick.data.load.cache_entries import read_entry, write_entry
 from reclick.data.load.training_data import Prepared, prepare
 from reclick.data.pipeline.pipeline import DataSettings
 from reclick.data.store.periods import ledger_entries
+from reclick.digest import source_digest
 from reclick.errors import InputError, ReclickWarning, first_line
 
 FEWEST_BYTES = 1 << 20
@@ -161,10 +162,6 @@ def _digests(path: Path) -> list[str]:
         return list(pool.map(digest, range(0, path.stat().st_size, _BYTES_A_HASH)))
 
 
-@cache
 def _code() -> str:
     """The code that prepares data, and the libraries that it does so with."""
-    state = hashlib.sha256(f"{np.__version__} {pl.__version__}".encode())
-    for file in sorted(Path(__file__).parents[1].rglob("*.py")):
-        state.update(file.read_bytes())
-    return state.hexdigest()
+    return f"{source_digest(__name__)} {np.__version__} {pl.__version__}"
