@@ -14,8 +14,8 @@ from reclick.errors import (
 
 if TYPE_CHECKING:
     from reclick.api import Model, inspect, load, rollback, train
-    from reclick.serving.export.exporting import export
     from reclick.serving.export.runtime import load_export
+    from reclick.serving.export.writer import export
     from reclick.simulation import simulate
     from reclick.studies import compare, diagnose, report, tune
 
@@ -40,7 +40,7 @@ __all__ = [
     "tune",
 ]
 _HOMES = {
-    "export": "reclick.serving.export.exporting",
+    "export": "reclick.serving.export.writer",
     "load_export": "reclick.serving.export.runtime",
     "simulate": "reclick.simulation",
     **dict.fromkeys(("compare", "diagnose", "report", "tune"), "reclick.studies"),

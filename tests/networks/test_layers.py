@@ -19,7 +19,7 @@ from reclick.networks.dien import DIENSettings, EvolvingInterest
 from reclick.networks.din import DINSettings, WeightedTokens
 from reclick.networks.fibinet import Bilinear, FiBiNET, FiBiNETSettings
 from reclick.networks.finalmlp import Fusion, Gate
-from reclick.networks.grouping import Groups
+from reclick.networks.groups import Groups
 from reclick.networks.layers import Dice
 from reclick.networks.mimn import MemoryInterest, MIMNSettings
 from reclick.networks.onn import ONN, ONNSettings

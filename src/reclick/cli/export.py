@@ -35,11 +35,11 @@ def export(
     """Write a model as ONNX, to score rows without PyTorch."""
     from reclick.display.export import show_export
     from reclick.display.text import console
-    from reclick.serving.export import exporting
+    from reclick.serving.export import writer
 
     load_plugins(plugin)
     with console(stderr=True).status("Exporting and checking"):
-        result = exporting.export(
+        result = writer.export(
             model, out, tables=tables, data=data, events=events, join=join, **keywords(reading)
         )
     if json:

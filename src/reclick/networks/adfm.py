@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from reclick.embeddings.transfer import to_device
 from reclick.networks.base import Inputs, Network, Output
-from reclick.networks.grouping import Groups
+from reclick.networks.groups import Groups
 from reclick.networks.histories import FlatFeatures, HeadSettings, token_lookups
 from reclick.networks.layers import mlp
 from reclick.networks.layout import Layout

@@ -13,7 +13,7 @@ from reclick.config import Config
 from reclick.data import Batch
 from reclick.embeddings import Field, Lookup
 from reclick.embeddings.transfer import to_device
-from reclick.networks.grouping import Groups
+from reclick.networks.groups import Groups
 from reclick.networks.layout import Layout
 from reclick.networks.recurrence import Steps
 

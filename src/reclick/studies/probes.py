@@ -14,7 +14,7 @@ from reclick.data import VALID, Samples
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.summary import measure
 from reclick.model.parts import Parts
-from reclick.studies.runner import Probe
+from reclick.studies.runs import Probe
 from reclick.training.progress import PassResult
 
 _SHARES_OF_AN_EPOCH = (0.05, 0.2, 0.4, 0.6, 0.8)

@@ -10,7 +10,7 @@ import numpy as np
 from reclick.metrics import METRICS, Metric
 from reclick.metrics.bootstrap import RESAMPLES, Floats, interval
 from reclick.metrics.differences import Difference, difference
-from reclick.studies.runner import Result
+from reclick.studies.runs import Result
 from reclick.training.stopping import merit
 
 PARTS = ("valid", "test")

@@ -11,7 +11,7 @@ from optuna.trial import Trial, TrialState
 from reclick.metrics import Metric
 from reclick.settings import Settings, flat
 from reclick.studies.grid import Cell, Layer, applicable
-from reclick.studies.runner import AbandonedError, Probe, Result, Runner
+from reclick.studies.runs import AbandonedError, Probe, Result, Runner
 from reclick.studies.space import Space, suggested
 from reclick.training.progress import PassResult
 from reclick.training.stopping import merit

@@ -1,1 +1,1 @@
-"""A model as ONNX. `exporting` writes the folder, and `runtime` scores with it, without PyTorch."""
+"""A model as ONNX. `writer` writes the folder, and `runtime` scores with it, without PyTorch."""

@@ -15,8 +15,8 @@ from reclick.serving.export.builder import Builder
 from reclick.serving.export.lookups import Columns, GraphBank
 from reclick.serving.export.manifest import GRAPH, OUTPUT, WEIGHTS, GraphInput
 from reclick.serving.export.tables import Banks
+from reclick.serving.export.trace import WEIGHT_PREFIX, Traced, trace
 from reclick.serving.export.traced_inputs import Slot
-from reclick.serving.export.tracing import WEIGHT_PREFIX, Traced, trace
 
 _IR_VERSION = 10
 _ALIGNMENT = 1 << 16

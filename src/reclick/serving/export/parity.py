@@ -15,7 +15,7 @@ from reclick.embeddings import Bank
 from reclick.errors import ExportError, first_line
 from reclick.model.parts import Parts
 from reclick.model.shelf import Shelf
-from reclick.serving.export.probes import Probes
+from reclick.serving.export.dummies import Dummies
 from reclick.serving.export.runtime import ExportedModel
 from reclick.serving.export.tables import Banks, StoredTable
 
@@ -28,15 +28,15 @@ Floats = NDArray[np.float64]
 
 def check_parity(parts: Parts, banks: Banks, exported: ExportedModel) -> dict[str, Any]:
     """Rounded tables are rounded in the model too, so that they cannot hide a fault."""
-    probes = Probes(parts)
+    dummies = Dummies(parts)
     if exported.manifest.tables != "float32":
-        parts = _with_rounded_rows(parts, banks, probes)
-    longest = probes.longest if probes.lists else 0
+        parts = _with_rounded_rows(parts, banks, dummies)
+    longest = dummies.longest if dummies.lists else 0
     lengths = sorted({min(length, longest) for length in (0, 1, 5, longest)})
     cases = [(rows, length) for length in lengths for rows in BATCH_SIZES]
     expected, found = [], []
     for case in cases:
-        samples = probes.samples(*case)
+        samples = dummies.samples(*case)
         expected.append(parts.scores(samples))
         try:
             found.append(exported.scores(samples))
@@ -53,7 +53,7 @@ def check_parity(parts: Parts, banks: Banks, exported: ExportedModel) -> dict[st
         "tolerance": TOLERANCE,
         "rows": len(gaps),
         "batch_sizes": list(BATCH_SIZES),
-        "longest_list": longest if probes.lists else None,
+        "longest_list": longest if dummies.lists else None,
     }
 
 
@@ -94,20 +94,20 @@ def _differences(parts: Parts, expected: Floats, found: Floats) -> Floats:
     return np.asarray(gaps / np.maximum(sizes, float(np.median(sizes)) or 1.0))
 
 
-def _with_rounded_rows(parts: Parts, banks: Banks, probes: Probes) -> Parts:
+def _with_rounded_rows(parts: Parts, banks: Banks, dummies: Dummies) -> Parts:
     shelf = Shelf([None] * len(parts.shelf), parts.shelf.scratch)
     for at, tables in banks.items():
-        load = partial(_rounded, parts.bank(at), tables, probes)
+        load = partial(_rounded, parts.bank(at), tables, dummies)
         shelf.get(at, parts.pipeline.encoder.period, load, False, beside=banks)
     return replace(parts, shelf=shelf)
 
 
-def _rounded(bank: Bank, tables: dict[str, StoredTable], probes: Probes, _file: object) -> Bank:
-    """Only the rows that are probed are filled, so that the others take no memory."""
+def _rounded(bank: Bank, tables: dict[str, StoredTable], dummies: Dummies, _file: object) -> Bank:
+    """Only the rows that the dummy samples read are filled, so that the others take no memory."""
     rounded = copy.copy(bank)
     rounded.tables = {}
     for name, table in bank.tables.items():
-        weights, rows = torch.empty_like(table.weights), probes.ids[table.vocabulary]
+        weights, rows = torch.empty_like(table.weights), dummies.ids[table.vocabulary]
         weights[rows] = torch.from_numpy(tables[name].rows(rows)).to(weights.device)
         rounded.tables[name] = replace(table, weights=weights)
     return rounded

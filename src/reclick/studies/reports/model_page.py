@@ -6,9 +6,9 @@ from reclick.display.figures import span
 from reclick.display.sheets import metrics_sheet, rivalry, slices_sheet
 from reclick.display.text import number
 from reclick.metrics import Metrics
-from reclick.studies.reporting.charts import calibration_chart, curve_chart
-from reclick.studies.reporting.page import Page, Section, Tile, data_section, settings_section
-from reclick.studies.reporting.passes import period_sections, training_section
+from reclick.studies.reports.charts import calibration_chart, curve_chart
+from reclick.studies.reports.page import Page, Section, Tile, data_section, settings_section
+from reclick.studies.reports.passes import period_sections, training_section
 
 _ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from reclick.display import study_sheets as sheets
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
-from reclick.studies.reporting.charts import Chart, Line, lines_chart
-from reclick.studies.reporting.page import Section, Tile
-from reclick.studies.reporting.passes import Cell, is_reset, recipe_line
+from reclick.studies.reports.charts import Chart, Line, lines_chart
+from reclick.studies.reports.page import Section, Tile
+from reclick.studies.reports.passes import Cell, is_reset, recipe_line
 
 _LINES_A_CHART = 5
 

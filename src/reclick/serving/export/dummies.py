@@ -15,7 +15,7 @@ _MINUTE = 60_000_000
 _OLDEST_MINUTES = 1e6
 
 
-class Probes:
+class Dummies:
     def __init__(self, parts: Parts) -> None:
         self._pipeline, self._random = parts.pipeline, np.random.default_rng(0)
         self.longest = min(parts.pipeline.settings.history.length or _USUAL_LONGEST, _LONGEST)

@@ -14,11 +14,11 @@ from reclick.embeddings.settings import Remedies
 from reclick.errors import InputError, TrainingError
 from reclick.settings import Settings, flat
 from reclick.studies import folder
-from reclick.studies.answers import DIRECT, FRESH_BANK, FRESH_NETWORK, FROZEN_NETWORK, findings
+from reclick.studies.findings import DIRECT, FRESH_BANK, FRESH_NETWORK, FROZEN_NETWORK, findings
 from reclick.studies.grid import Cell
 from reclick.studies.probes import CloseProbe, EpochProbe
-from reclick.studies.reporting import publish
-from reclick.studies.runner import Probe, Runner, public
+from reclick.studies.reports import publish
+from reclick.studies.runs import Probe, Runner, public
 
 _EPOCHS, _SEEDS, _SHARES = 5, 3, (2, 4, 8)
 _OURS_TO_SET = ("schedule", "banks", "select", "ensemble", "keep", "refit")

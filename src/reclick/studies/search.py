@@ -16,8 +16,8 @@ from reclick.settings import flat, resolve
 from reclick.studies import folder
 from reclick.studies.grid import Cell, applicable
 from reclick.studies.recipes import ranked, recipes
-from reclick.studies.reporting import publish
-from reclick.studies.runner import Probe, Result, Runner, public
+from reclick.studies.reports import publish
+from reclick.studies.runs import Probe, Result, Runner, public
 from reclick.studies.space import own_space, usual_space
 
 UNTUNED = "untuned"

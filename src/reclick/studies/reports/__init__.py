@@ -32,8 +32,8 @@ def report(
     rows that its training held out, or on `data`, with the arguments of `Model.evaluate`.
     """
     extras.require("report")
-    from reclick.studies.reporting.model_page import model_page
-    from reclick.studies.reporting.study_pages import study_page
+    from reclick.studies.reports.model_page import model_page
+    from reclick.studies.reports.study_pages import study_page
 
     home = None if isinstance(source, Model | Mapping) else Path(source).expanduser()
     target = Path(out).expanduser() if out is not None else (home or Path()) / folder.REPORT

@@ -23,8 +23,8 @@ from reclick.losses import Loss
 from reclick.model.parts import Parts
 from reclick.networks import Inputs, Network
 from reclick.serving.export import loops
+from reclick.serving.export.dummies import Dummies
 from reclick.serving.export.operators import OPSET, TRANSLATIONS
-from reclick.serving.export.probes import Probes
 from reclick.serving.export.traced_inputs import Slot, TracedInputs
 
 WEIGHT_PREFIX = "network."
@@ -79,15 +79,15 @@ def trace(parts: Parts) -> Traced:
 
 
 def _examples(parts: Parts) -> dict[Slot, Tensor]:
-    probes, network = Probes(parts), parts.networks[0]
-    batch = probes.samples(_EXAMPLE_ROWS, _EXAMPLE_LONGEST).batch(np.arange(_EXAMPLE_ROWS))
+    dummies, network = Dummies(parts), parts.networks[0]
+    batch = dummies.samples(_EXAMPLE_ROWS, _EXAMPLE_LONGEST).batch(np.arange(_EXAMPLE_ROWS))
     answers = parts.bank(parts.pairs[0][1]).lookup(network.lookups, batch)
     inputs = Inputs({}, batch, torch.device("cpu"))
     slots = {Slot("dense"): inputs.dense, Slot("labels"): inputs.labels}
     slots |= {Slot("lookup", name): answer.cpu() for name, answer in answers.items()}
     for field in network.layout.all_fields:
         slots[Slot("ids", field.name)] = inputs.ids(field)
-        if field.name in probes.lists:
+        if field.name in dummies.lists:
             slots[Slot("lengths", field.name)] = inputs.lengths(field)
             slots[Slot("ages", field.name)] = inputs.ages(field)
             slots[Slot("places", field.name)] = torch.arange(_EXAMPLE_LONGEST)

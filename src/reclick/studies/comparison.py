@@ -15,8 +15,8 @@ from reclick.settings import Settings, flat, resolve
 from reclick.studies import folder
 from reclick.studies.grid import Cell, Layer, plan
 from reclick.studies.recipes import Recipe, ranked, recipes
-from reclick.studies.reporting import publish
-from reclick.studies.runner import Result, Runner, public
+from reclick.studies.reports import publish
+from reclick.studies.runs import Result, Runner, public
 
 
 def compare(

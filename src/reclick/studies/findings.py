@@ -7,7 +7,7 @@ from reclick.metrics import Metric, is_better
 from reclick.shell import quoted
 from reclick.studies.epochs import Curve, Judge
 from reclick.studies.recipes import recipes
-from reclick.studies.runner import Result
+from reclick.studies.runs import Result
 from reclick.training.stopping import merit
 
 DIRECT, FRESH_BANK, FRESH_NETWORK = "direct", "fresh embeddings (MEDA)", "fresh network"

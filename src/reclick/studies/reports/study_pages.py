@@ -5,10 +5,10 @@ from reclick.display.figures import as_text, span
 from reclick.display.sheets import Sheet
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
-from reclick.studies.reporting.charts import COLOURS, Line, lines_chart
-from reclick.studies.reporting.diagnosis_page import diagnosis_content
-from reclick.studies.reporting.page import Page, Section, Tile, data_section, settings_section
-from reclick.studies.reporting.passes import recipe_line
+from reclick.studies.reports.charts import COLOURS, Line, lines_chart
+from reclick.studies.reports.diagnosis_page import diagnosis_content
+from reclick.studies.reports.page import Page, Section, Tile, data_section, settings_section
+from reclick.studies.reports.passes import recipe_line
 from reclick.training.stopping import merit
 
 _MOST_TRIALS_LISTED = 15

@@ -13,7 +13,7 @@ from reclick.display.sheets import Bar, Sheet
 from reclick.display.study_sheets import settings_sheet
 from reclick.display.text import plain
 from reclick.settings import flat
-from reclick.studies.reporting.charts import Chart
+from reclick.studies.reports.charts import Chart
 
 
 @dataclass(frozen=True)

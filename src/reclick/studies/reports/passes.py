@@ -7,8 +7,8 @@ from typing import Any
 from reclick.display.sheets import Sheet
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
-from reclick.studies.reporting.charts import COLOURS, Line, lines_chart
-from reclick.studies.reporting.page import Section
+from reclick.studies.reports.charts import COLOURS, Line, lines_chart
+from reclick.studies.reports.page import Section
 
 Pass = Mapping[str, Any]
 Cell = Mapping[str, Any]
