@@ -14,7 +14,7 @@ from reclick.data.features.tables import with_attributes
 from reclick.data.features.vocabulary import VocabularySettings
 from reclick.data.infer.joins import attach
 from reclick.data.io import output, sources
-from reclick.data.io.readers.frames import as_polars
+from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
 from reclick.data.load.cache import prepare_with_cache
 from reclick.data.load.scoring_data import blocks_to_score, labelled_rows, refreshed, with_newer

@@ -16,13 +16,12 @@ from logs import FEW_STEPS, prepared, sample
 
 import reclick
 from reclick import InputError
-from reclick.data.io import schema_sample, sources
-from reclick.data.io.readers import streams
+from reclick.data.io import files, schema_sample, sources
 from reclick.data.io.settings import ReadSettings
 from reclick.data.parse import lists, times, values
 from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.numbers import comma_use
-from reclick.data.parse.typed_rows import read_rows
+from reclick.data.parse.typed import read_rows
 from reclick.data.schema.notices import Notices
 from reclick.data.store.split import VALID
 
@@ -69,7 +68,7 @@ def workbook(**sheets):
         gzip.compress(CLEAN.encode(), mtime=0),
         bz2.compress(CLEAN.encode()),
         lzma.compress(CLEAN.encode()),
-        streams.zstd.compress(CLEAN.encode()),
+        files.zstd.compress(CLEAN.encode()),
         zipped(**{"log.csv": CLEAN, "README.txt": "Words", "__MACOSX/log.csv": ""}),
         "My export\nMade on, 2024-01-31\n\n" + CLEAN,
         "My export,,\n,,\n" + CLEAN + ",,\n",
@@ -108,7 +107,7 @@ def test_quotes(tmp_path):
         ('[{"a": 1},\n{"a": 2}]', "not JSON Lines"),
         ('{"a": 1}\n{"a": \n{"a": 2}\n', "line 2 is no JSON record"),
         ("a,a\n1,2\n", "2 columns called 'a'"),
-        (streams.zstd.compress(CLEAN.encode())[:-3], "damaged or cut short"),
+        (files.zstd.compress(CLEAN.encode())[:-3], "damaged or cut short"),
         (b"\0\1\2\3", "neither text nor a known format"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
@@ -406,7 +405,7 @@ def test_standard_input(monkeypatch):
     ids=range(6),
 )
 def test_a_limit_names_its_setting(tmp_path, monkeypatch, content, limit, message):
-    monkeypatch.setattr(streams, "FREE_BYTES", 1000)
+    monkeypatch.setattr(files, "FREE_BYTES", 1000)
     with pytest.raises(InputError, match=f"{message}.*raise read.{next(iter(limit))}"):
         read(tmp_path, content, **limit)
 

@@ -14,9 +14,9 @@ from logs import prepared, roles
 import reclick
 from reclick import InputError, ReclickWarning, arrays
 from reclick.data.io import sources
-from reclick.data.io.readers.text import Text
+from reclick.data.io.readers.text import TextReader
 from reclick.data.io.settings import ReadSettings
-from reclick.data.parse.typed_rows import read_rows
+from reclick.data.parse.typed import read_rows
 from reclick.data.schema.notices import Notices
 
 LABELS = pl.DataFrame({"label": [0, 1] * 10, "a": list("xy") * 10, "price": [0.5, 2] * 10})
@@ -168,8 +168,8 @@ def test_a_clock_of_another_name_is_added_only_if_stated():
 def test_text_is_parsed_once_and_its_notices_are_given_once(tmp_path, clicks, monkeypatch):
     lines = [json.dumps(row) for row in clicks.head(300).rows(named=True)]
     (path := tmp_path / "log").write_bytes(gzip.compress("\n".join([*lines, "{}", "{"]).encode()))
-    reads, lines_of = [], Text.lines
-    monkeypatch.setattr(Text, "lines", lambda self: reads.append(1) or lines_of(self))
+    reads, lines_of = [], TextReader.lines
+    monkeypatch.setattr(TextReader, "lines", lambda self: reads.append(1) or lines_of(self))
     monkeypatch.setattr(arrays, "MOST_BYTES_IN_MEMORY", 100)
     ready = prepared(path)
     assert (len(reads), len(ready.notices.warnings)) == (1, 1)

@@ -11,7 +11,7 @@ from reclick.data.infer.joins import Join
 from reclick.data.parse import clocks, times
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import usual_comma
-from reclick.data.parse.typed_columns import conform, locating
+from reclick.data.parse.typed import conform, locating
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import KINDS, Column, ColumnSettings, Entity, Role

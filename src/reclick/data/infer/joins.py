@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from reclick.data.parse.chunk import Chunk, stack
-from reclick.data.parse.typed_columns import locating
+from reclick.data.parse.typed import locating
 from reclick.data.parse.values import as_ids, codes, distinct, index_of
 from reclick.data.schema import names
 from reclick.data.schema.roles import ENTITIES, Entity, Schema

@@ -9,7 +9,7 @@ from reclick.data.infer.joins import follows_from
 from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import comma_use
-from reclick.data.parse.typed_columns import conform, locating
+from reclick.data.parse.typed import conform, locating
 from reclick.data.parse.values import as_labels, as_real_labels, label_numbers
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices

@@ -5,7 +5,7 @@ from reclick.data.infer.draft import Draft
 from reclick.data.infer.joins import Join
 from reclick.data.parse import times
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed_columns import BadRowsError, conform
+from reclick.data.parse.typed import BadRowsError, conform
 from reclick.data.schema.history_settings import HistorySettings
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import ColumnSettings, Schema
@@ -27,7 +27,7 @@ def infer_schema(
             return _infer(draft, settings, history, real_labels, notices), draft.joins
         except BadRowsError as error:
             # Where most rows are bad, the fault lies with the column.
-            if not log.skips_broken or error.table is not log or 2 * (~error.bad).sum() < rows:
+            if not log.skips_broken or error.chunk is not log or 2 * (~error.bad).sum() < rows:
                 raise
             log = log.filter(~error.bad)
 

@@ -10,9 +10,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
+from reclick.data.io.files import File, Spooled, archive_of, file_at
 from reclick.data.io.layouts import companions_of
-from reclick.data.io.readers.archives import archive_of, stored_at
-from reclick.data.io.readers.streams import Spooled, Stored
 from reclick.errors import InputError, suggest
 
 _PACKED = r"(\.(gz|zst|zstd|bz2|xz|zip))?"
@@ -24,7 +23,7 @@ _DATA_NAMES = (
 )
 
 
-def files_of(source: str | os.PathLike[str]) -> list[Path]:
+def paths_of(source: str | os.PathLike[str]) -> list[Path]:
     """The files that `source` stands for, with part-2 before part-10. Some may be in archives."""
     path = Path(source).expanduser()
     if (inside := _inside(path)) is not None:
@@ -34,15 +33,15 @@ def files_of(source: str | os.PathLike[str]) -> list[Path]:
             raise InputError(f"{source} holds no file that is named like data. Name one.{hint}")
         tables = {table.resolve() for file in found for table in companions_of(file)}
         logs = [file for file in found if not tables or file.resolve() not in tables]
-        return [each for file in logs for each in (files_of(file) if file.exists() else [file])]
-    if stored_at(path):
+        return [each for file in logs for each in (paths_of(file) if file.exists() else [file])]
+    if file_at(path):
         return [path]
     _, packed = archive_of(path)
     matches = [file for file in packed if fnmatchcase(str(file), str(path))]
     matches += map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
     if matches:
         in_order = sorted(matches, key=_natural_order)
-        return list(dict.fromkeys(file for match in in_order for file in files_of(match)))
+        return list(dict.fromkeys(file for match in in_order for file in paths_of(match)))
     if re.search(r"[*?\[]", str(source)):
         raise InputError(f"No file matches {source}. Check the pattern.")
     if packed:
@@ -60,17 +59,17 @@ def passed_over(source: str | os.PathLike[str]) -> list[Path]:
     return [f.relative_to(folder) for f in _data_files(set(inside) - set(_data_files(inside)))]
 
 
-def stored_in(source: str | os.PathLike[str]) -> list[Stored]:
-    found = [stored for path in files_of(source) if (stored := stored_at(path))]
+def files_in(source: str | os.PathLike[str]) -> list[File]:
+    found = [file for path in paths_of(source) if (file := file_at(path))]
     if isinstance(source, Spooled):
         return [replace(e, name=e.name.replace(os.fspath(source), str(source))) for e in found]
     # Spark leaves an empty file for a partition without rows.
     return [each for each in found if each.path.stat().st_size] or found[:1]
 
 
-def partitions(stored: Stored) -> dict[str, str | None]:
+def partitions(file: File) -> dict[str, str | None]:
     """Folders named like date=2024-01-31 hold a column that their files leave out."""
-    folders = PurePath(stored.member or stored.path).parent.parts
+    folders = PurePath(file.member or file.path).parent.parts
     found: dict[str, str | None] = {}
     for folder in itertools.takewhile(lambda part: "=" in part, reversed(folders)):
         name, _, value = map(unquote, folder.partition("="))

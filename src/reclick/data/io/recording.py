@@ -15,25 +15,25 @@ class Recording:
 
     def __init__(self) -> None:
         self._bytes = arrays.Growing()
-        self._tables: list[tuple[Chunk, slice, slice]] = []
+        self._chunks: list[tuple[Chunk, slice, slice]] = []
         self.is_whole = True
 
-    def of(self, tables: Iterable[Chunk]) -> Iterator[Chunk]:
+    def of(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
         """Keeps `tables` as they go by."""
-        for table in tables:
-            if len(table) and table.format != "xlsx":
-                self.is_whole &= table.origins[table.files[0]].unit == "line"
-            if len(table) and self.is_whole:
-                places = pl.DataFrame({"files": table.files, "lines": table.lines})
+        for chunk in chunks:
+            if len(chunk) and chunk.format != "xlsx":
+                self.is_whole &= chunk.origins[chunk.files[0]].unit == "line"
+            if len(chunk) and self.is_whole:
+                places = pl.DataFrame({"files": chunk.files, "lines": chunk.lines})
                 none = np.zeros(0, np.int64)
-                rest = replace(table, frame=pl.DataFrame(), files=none, lines=none)
-                self._tables.append((rest, self._packed(table.frame), self._packed(places)))
-            yield table
+                rest = replace(chunk, frame=pl.DataFrame(), files=none, lines=none)
+                self._chunks.append((rest, self._packed(chunk.frame), self._packed(places)))
+            yield chunk
 
     def again(self) -> Iterator[Chunk]:
         """Once. Its scratch file goes when the last table has."""
         packed, self._bytes = self._bytes.finish(), arrays.Growing()
-        for rest, *spans in self._tables:
+        for rest, *spans in self._chunks:
             frame, places = (pl.read_ipc(packed[span].tobytes()) for span in spans)
             files, lines = (values.to_numpy() for values in places)
             yield replace(rest, frame=frame, files=files, lines=lines)

@@ -36,12 +36,12 @@ def sample(chunks: Iterable[Chunk]) -> Chunk:
         kept.append(_thinned(chunk, np.arange(start, start + len(chunk)), stride, changes))
         start += len(chunk)
         if most is None and start >= RUN:
-            run = concatenate([table.take(slice(0, RUN)) for table, _ in kept]).frame.head(RUN)
+            run = concatenate([chunk.take(slice(0, RUN)) for chunk, _ in kept]).frame.head(RUN)
             most = max(min(MOST_ROWS, _MOST_BYTES * RUN // _size(run)), RUN)
         while most is not None and start > most * stride:
             stride *= 2
-            kept = [_thinned(table, places, stride, changes) for table, places in kept]
-    return concatenate([table for table, _ in kept])
+            kept = [_thinned(chunk, places, stride, changes) for chunk, places in kept]
+    return concatenate([chunk for chunk, _ in kept])
 
 
 def _first_change(values: pl.Series, first: pl.Series) -> int | None:
@@ -54,15 +54,15 @@ def _first_change(values: pl.Series, first: pl.Series) -> int | None:
 
 
 def _thinned(
-    table: Chunk, places: NDArray[np.int64], stride: int, changes: list[int]
+    chunk: Chunk, places: NDArray[np.int64], stride: int, changes: list[int]
 ) -> tuple[Chunk, NDArray[np.int64]]:
     if stride == 1:
-        return table, places
+        return chunk, places
     keep = (places // RUN % stride == 0) | np.isin(places, changes)
-    table = table.filter(keep)
+    chunk = chunk.filter(keep)
     # Text that was picked out still points into its whole chunk, until it is written anew.
-    text = table.frame.select(pl.col(pl.String) + "")
-    return replace(table, frame=table.frame.with_columns(text.get_columns())), places[keep]
+    text = chunk.frame.select(pl.col(pl.String) + "")
+    return replace(chunk, frame=chunk.frame.with_columns(text.get_columns())), places[keep]
 
 
 def _size(frame: pl.DataFrame) -> int:

@@ -12,12 +12,11 @@ from typing import Any, Protocol, TypeAlias
 import polars as pl
 
 from reclick.data.io import schema_sample
+from reclick.data.io.files import File, Spooled, file_at
 from reclick.data.io.layouts import FORMATS, companions_of, format_of
-from reclick.data.io.paths import files_of, partitions, passed_over, stored_in
-from reclick.data.io.readers import Reading, Stored, content_of
-from reclick.data.io.readers.archives import stored_at
-from reclick.data.io.readers.frames import Frame, as_polars
-from reclick.data.io.readers.streams import Spooled
+from reclick.data.io.paths import files_in, partitions, passed_over, paths_of
+from reclick.data.io.readers import ReadState, reader_of
+from reclick.data.io.readers.arrow import FrameReader, as_polars
 from reclick.data.io.recording import Recording
 from reclick.data.io.row_filter import RowFilter
 from reclick.data.io.settings import ReadSettings
@@ -57,12 +56,12 @@ def chunks(
 
     `schema` says what training had. Rows `to_score` all stay, and there may be none.
     """
-    reading = Reading(settings or ReadSettings(), notices or Notices(), to_score)
+    state = ReadState(settings or ReadSettings(), notices or Notices(), to_score)
     if schema is not None:
-        reading.format, reading.label = schema.format, schema.name_of("label")
-        reading.columns = [column.name for column in schema.read]
-    tables = _tables(each(rereadable(source)), reading)
-    yield from RowFilter(reading, schema, reading.notices).chunks(tables)
+        state.format, state.label = schema.format, schema.name_of("label")
+        state.columns = [column.name for column in schema.read]
+    chunks = _chunks(each(rereadable(source)), state)
+    yield from RowFilter(state, schema, state.notices).chunks(chunks)
 
 
 def read(
@@ -81,19 +80,19 @@ class TrainingSource:
     """A source to train on: first a `sample` to infer the schema from, then all its `chunks`."""
 
     def __init__(self, source: Source, settings: ReadSettings, notices: Notices) -> None:
-        self._source, self._reading = rereadable(source), Reading(settings, notices)
+        self._source, self._state = rereadable(source), ReadState(settings, notices)
         self._recording = Recording()
 
     def sample(self) -> Chunk:
         """All of a small source, and an even share of a large one."""
-        tables = self._recording.of(_tables(each(self._source), self._reading))
-        return schema_sample.sample(RowFilter(self._reading, None, Notices()).chunks(tables))
+        chunks = self._recording.of(_chunks(each(self._source), self._state))
+        return schema_sample.sample(RowFilter(self._state, None, Notices()).chunks(chunks))
 
     def chunks(self, schema: Schema) -> Iterator[Chunk]:
-        reading = self._reading
+        state = self._state
         if self._recording.is_whole:
-            return RowFilter(reading, schema, reading.notices).chunks(self._recording.again())
-        return chunks(self._source, reading.settings, reading.notices, schema=schema)
+            return RowFilter(state, schema, state.notices).chunks(self._recording.again())
+        return chunks(self._source, state.settings, state.notices, schema=schema)
 
 
 def tables(
@@ -127,7 +126,7 @@ def files(source: Source | None, settings: ReadSettings | None = None) -> list[P
     found = _paths(source)
     if settings is None or settings.companions:
         found += [table for path in found for table in companions_of(path)]
-    return list(dict.fromkeys(stored.path for path in found if (stored := stored_at(path))))
+    return list(dict.fromkeys(file.path for path in found if (file := file_at(path))))
 
 
 def rereadable(source: Source) -> Source:
@@ -148,85 +147,85 @@ def _rereadable(part: OneSource) -> OneSource:
     return part if isinstance(part, pl.LazyFrame) or hasattr(part, "shape") else as_polars(part)
 
 
-def _tables(parts: list[OneSource], reading: Reading) -> Iterator[Chunk]:
+def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
     """Each file's tables, with the columns of the first file."""
     if not parts:
         raise InputError("No data was given. Name a file, a folder or a glob, or pass a frame.")
     inputs = [
         found
         for part in parts
-        for found in (stored_in(part) if isinstance(part, str | os.PathLike) else [part])
+        for found in (files_in(part) if isinstance(part, str | os.PathLike) else [part])
     ]
-    origins = tuple(Origin(i.name if isinstance(i, Stored) else "the frame") for i in inputs)
+    origins = tuple(Origin(i.name if isinstance(i, File) else "the frame") for i in inputs)
     name = str(parts[0]) if isinstance(parts[0], str | os.PathLike) else "the frame"
     name = name if len(parts) == 1 else f"{name} and {len(parts) - 1} more"
     for part in parts:
         if isinstance(part, str | os.PathLike) and (others := passed_over(part)):
             shown = ", ".join(map(str, others[:3])) + ", ..." * (len(others) > 3)
-            reading.notices.note(f"Not read in {part}: {shown}. To read them too, give a glob.")
+            state.notices.note(f"Not read in {part}: {shown}. To read them too, give a glob.")
     first = None
     for at, one in enumerate(inputs):
-        content = content_of(one, reading) if isinstance(one, Stored) else Frame(one, reading)
-        folders = partitions(one) if isinstance(one, Stored) else {}
-        reading.columns = [column for column in reading.columns if column not in folders]
-        format = format_of(content)
-        for table in format.read(content):
-            reading.check_width(content.name, table.frame.width)
-            if reading.format is None:
-                reading.format, reading.columns = format.name, table.frame.columns
+        reader = reader_of(one, state) if isinstance(one, File) else FrameReader(one, state)
+        folders = partitions(one) if isinstance(one, File) else {}
+        state.columns = [column for column in state.columns if column not in folders]
+        format = format_of(reader)
+        for chunk in format.read(reader):
+            state.check_width(reader.name, chunk.frame.width)
+            if state.format is None:
+                state.format, state.columns = format.name, chunk.frame.columns
             added = [
-                pl.lit(v, pl.String).alias(k) for k, v in folders.items() if k not in table.frame
+                pl.lit(v, pl.String).alias(k) for k, v in folders.items() if k not in chunk.frame
             ]
-            table = replace(table, frame=table.frame.with_columns(added) if added else table.frame)
+            chunk = replace(chunk, frame=chunk.frame.with_columns(added) if added else chunk.frame)
             if first is None:
                 first = replace(
-                    table.take(slice(0, 0)),
+                    chunk.take(slice(0, 0)),
                     format=format.name,
-                    hints=format.roles(content),
+                    hints=format.roles(reader),
                     time_format=format.time_format,
-                    skips_broken=reading.settings.skip_broken,
-                    comma=reading.settings.comma,
+                    skips_broken=state.settings.skip_broken,
+                    comma=state.settings.comma,
                 )
-            if origins[at] != table.origins[0]:
-                origins = (*origins[:at], table.origins[0], *origins[at + 1 :])
-            frame, files = _like(table, first), table.files + at
+            if origins[at] != chunk.origins[0]:
+                origins = (*origins[:at], chunk.origins[0], *origins[at + 1 :])
+            frame, files = _like(chunk, first), chunk.files + at
             yield replace(
-                first, frame=frame, name=name, origins=origins, files=files, lines=table.lines
+                first, frame=frame, name=name, origins=origins, files=files, lines=chunk.lines
             )
 
 
-def _like(table: Chunk, first: Chunk) -> pl.DataFrame:
-    if table.frame.columns == first.frame.columns:
-        return table.frame
-    wider = table.frame.width > first.frame.width
-    for one, other in [(table, first), *[(first, table)] * wider]:
+def _like(chunk: Chunk, first: Chunk) -> pl.DataFrame:
+    if chunk.frame.columns == first.frame.columns:
+        return chunk.frame
+    wider = chunk.frame.width > first.frame.width
+    for one, other in [(chunk, first), *[(first, chunk)] * wider]:
         if absent := [column for column in other.frame.columns if not one.find(column)]:
             raise InputError(
                 f"{one.name} has no column {absent[0]!r}, but {other.name} has. Files that are "
                 "read together must agree. If one is a table of users or items, give the log "
                 "alone by that name, and the table with --join."
             )
-    return pl.DataFrame(table.frame[str(table.find(c))].alias(c) for c in first.frame.columns)
+    return pl.DataFrame(chunk.frame[str(chunk.find(c))].alias(c) for c in first.frame.columns)
 
 
 def _paths(source: Source | None) -> list[Path]:
     named = [part for part in each(source) if isinstance(part, str | os.PathLike) and part != "-"]
-    return [path for part in named for path in files_of(part)]
+    return [path for part in named for path in paths_of(part)]
 
 
 def _companions(logs: Sequence[Source | None], settings: ReadSettings) -> Iterator[Path]:
     for path in (path for log in logs for path in _paths(log) if settings.companions):
         if companions_of(path):
-            content = content_of(stored_in(path)[0], Reading(settings, Notices(), format=""))
-            yield from companions_of(path, (format_of(content),))
+            reader = reader_of(files_in(path)[0], ReadState(settings, Notices(), format=""))
+            yield from companions_of(path, (format_of(reader),))
 
 
-def _first_rows(table: Chunk, notices: Notices) -> Chunk:
+def _first_rows(chunk: Chunk, notices: Notices) -> Chunk:
     """The first row for each key, which is the first column."""
-    key = table.frame.to_series()
+    key = chunk.frame.to_series()
     is_first = key.is_first_distinct().to_numpy()
     if not is_first.all():
         notices.note(
-            f"{table.name}: {(~is_first).sum():,} rows that repeat their {key.name} are left out."
+            f"{chunk.name}: {(~is_first).sum():,} rows that repeat their {key.name} are left out."
         )
-    return table.filter(is_first)
+    return chunk.filter(is_first)

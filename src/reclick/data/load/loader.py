@@ -7,8 +7,7 @@ from reclick.data.io import sources
 from reclick.data.io.settings import ReadSettings
 from reclick.data.io.sources import Source, TrainingSource
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed_chunk import TypedChunk
-from reclick.data.parse.typed_rows import with_order
+from reclick.data.parse.typed import TypedChunk, with_order
 from reclick.data.schema.history_settings import HistorySettings
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema

@@ -13,8 +13,7 @@ from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.load.loader import Loader
 from reclick.data.parse.chunk import Chunk, stack
-from reclick.data.parse.typed_chunk import TypedChunk
-from reclick.data.parse.typed_rows import read_events, read_rows
+from reclick.data.parse.typed import TypedChunk, read_events, read_rows
 from reclick.data.pipeline.growth import with_events, with_tables
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.notices import Notices

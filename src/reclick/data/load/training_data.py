@@ -16,8 +16,7 @@ from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.load.loader import Loader
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed_chunk import TypedChunk
-from reclick.data.parse.typed_rows import read_rows
+from reclick.data.parse.typed import TypedChunk, read_rows
 from reclick.data.parse.values import index_of
 from reclick.data.pipeline.growth import attribute_tables
 from reclick.data.pipeline.pipeline import DataSettings, Pipeline

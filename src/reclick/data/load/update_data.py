@@ -8,8 +8,7 @@ import polars as pl
 from reclick.data.io.sources import Source
 from reclick.data.load.scoring_data import check_history_attributes, loader_for, refreshed
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed_chunk import TypedChunk
-from reclick.data.parse.typed_rows import read_rows
+from reclick.data.parse.typed import TypedChunk, read_rows
 from reclick.data.parse.values import index_of
 from reclick.data.pipeline.growth import with_events, with_tables
 from reclick.data.pipeline.pipeline import Pipeline

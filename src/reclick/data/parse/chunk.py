@@ -105,15 +105,15 @@ class Chunk:
         return found
 
 
-def concatenate(tables: Sequence[Chunk]) -> Chunk:
+def concatenate(chunks: Sequence[Chunk]) -> Chunk:
     """Stack chunks of one source."""
-    last = tables[-1]
-    if len(tables) == 1:
+    last = chunks[-1]
+    if len(chunks) == 1:
         return last
     columns = []
     for column in last.frame.columns:
         try:
-            columns.append(stack([table.frame[column] for table in tables]))
+            columns.append(stack([chunk.frame[column] for chunk in chunks]))
         except pl.exceptions.PolarsError as error:
             raise InputError(
                 f"Column {column!r} has types that do not mix in the files of {last.name} "
@@ -122,8 +122,8 @@ def concatenate(tables: Sequence[Chunk]) -> Chunk:
     return replace(
         last,
         frame=pl.DataFrame(columns),
-        files=np.concatenate([table.files for table in tables]),
-        lines=np.concatenate([table.lines for table in tables]),
+        files=np.concatenate([chunk.files for chunk in chunks]),
+        lines=np.concatenate([chunk.lines for chunk in chunks]),
     )
 
 

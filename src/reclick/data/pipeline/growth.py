@@ -10,7 +10,7 @@ from reclick.data.features.tables import last_of_each, look_up
 from reclick.data.features.vocabulary import VocabularySettings
 from reclick.data.infer import joins as attributes
 from reclick.data.infer.joins import Join
-from reclick.data.parse.typed_columns import conform
+from reclick.data.parse.typed import conform
 from reclick.data.parse.values import distinct, index_of
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.history_settings import BUILT_LENGTH

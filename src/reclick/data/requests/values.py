@@ -19,7 +19,7 @@ from reclick.data.parse import lists
 from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.chunk import stack
 from reclick.data.parse.clocks import as_clocks
-from reclick.data.parse.typed_columns import typed_column
+from reclick.data.parse.typed import typed_column
 from reclick.data.requests.shortcuts import read_usual
 from reclick.data.schema.roles import Column
 from reclick.data.store.builders import stored

@@ -10,7 +10,7 @@ import polars as pl
 from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.groups import by_pair, group_of_each
-from reclick.data.parse.typed_chunk import TypedChunk
+from reclick.data.parse.typed import TypedChunk
 from reclick.data.schema.names import in_name_order
 from reclick.data.schema.roles import Role, Schema
 from reclick.data.store.builders import ColumnBuilder, NumberColumnBuilder, builder_for

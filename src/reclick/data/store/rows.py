@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reclick import arrays
 from reclick.arrays import Array, Indices, Places
-from reclick.data.parse.typed_chunk import TypedChunk
+from reclick.data.parse.typed import TypedChunk
 from reclick.data.schema.roles import Entity, Role, Schema
 from reclick.data.store import columns
 from reclick.data.store.backing import Store

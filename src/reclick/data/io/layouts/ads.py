@@ -1,6 +1,6 @@
 """Advertising and shopping logs: Criteo, Avazu and Taobao."""
 
-from reclick.data.io.layouts.base import DIGITS, Layout, Named, hint
+from reclick.data.io.layouts.base import DIGITS, Headerless, Named, hint
 
 _COUNTS = [f"I{number}" for number in range(1, 14)]
 _HASHES = [f"C{number}" for number in range(1, 27)]
@@ -14,15 +14,15 @@ _AVAZU_CATEGORIES = (
 )
 
 FORMATS = (
-    Layout("criteo", _CRITEO, fields={"label": "[01]"} | _CRITEO_FIELDS, sign="[0-9a-f]{8}"),
-    Layout("criteo", _CRITEO, fields=_CRITEO_FIELDS, sign="[0-9a-f]{8}"),
+    Headerless("criteo", _CRITEO, fields={"label": "[01]"} | _CRITEO_FIELDS, sign="[0-9a-f]{8}"),
+    Headerless("criteo", _CRITEO, fields=_CRITEO_FIELDS, sign="[0-9a-f]{8}"),
     Named("criteo", _CRITEO, marks=(*_COUNTS, *_HASHES)),
     Named(
         "avazu",
         hint("category", *_AVAZU_CATEGORIES),
         marks=("hour", "banner_pos", "site_id", "app_id", "device_ip", "C14"),
     ),
-    Layout(
+    Headerless(
         "taobao",
         (
             *hint("category", "category_id"),

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from reclick.data.io.layouts.base import Format, Layout, Named, hint
-from reclick.data.io.readers import Content
-from reclick.data.io.readers.json_lines import JsonLines
+from reclick.data.io.layouts.base import Format, Headerless, Named, hint
+from reclick.data.io.readers import Reader
+from reclick.data.io.readers.jsonl import JsonLinesReader
 from reclick.data.parse.chunk import Chunk
 
 _EVERY_REVIEW = "every review is an event, as in the papers; --label {} learns the rating"
@@ -22,10 +22,10 @@ class _Reviews(Named):
     keys: tuple[str, ...] = ()
     """What is read of a JSON record. The rest is the review itself, which follows the purchase."""
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        if isinstance(content, JsonLines):
-            return content.tables([key for key in self.keys if key in content.columns] or self.keys)
-        return content.tables()
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        if isinstance(reader, JsonLinesReader):
+            return reader.chunks([key for key in self.keys if key in reader.columns] or self.keys)
+        return reader.chunks()
 
 
 def _reviews(user: str, item: str, rating: str, time: str) -> Format:
@@ -38,29 +38,29 @@ def _reviews(user: str, item: str, rating: str, time: str) -> Format:
 
 
 class _Metadata(Format):
-    def recognises(self, content: Content) -> bool:
-        if not isinstance(content, JsonLines):
+    def recognises(self, reader: Reader) -> bool:
+        if not isinstance(reader, JsonLinesReader):
             return False
-        keys = set(content.columns)
+        keys = set(reader.columns)
         is_review = not keys.isdisjoint({"reviewerID", "user_id"})
         marks = {"categories", "main_category", "main_cat", "salesRank", "imUrl", "also_buy"}
         is_described = not keys.isdisjoint(marks) or {"title", "category"} <= keys
         return not is_review and is_described and not keys.isdisjoint({"asin", "parent_asin"})
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        assert isinstance(content, JsonLines)
-        key = "parent_asin" if "parent_asin" in content.columns else "asin"
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        assert isinstance(reader, JsonLinesReader)
+        key = "parent_asin" if "parent_asin" in reader.columns else "asin"
         # The last name before the first closing bracket: the finest category of the first path.
         finest = pl.coalesce("categories", "category").str.extract(_STRING + r"\s*\]")
         price = pl.col("price").str.extract(r"^\$?(\d[\d,]*(\.\d+)?)").str.replace_all(",", "")
-        for table in content.tables((key, *_DETAILS)):
-            frame = table.frame.select(
+        for chunk in reader.chunks((key, *_DETAILS)):
+            frame = chunk.frame.select(
                 key,
                 category=pl.coalesce(finest, "main_category", "main_cat"),
                 brand=pl.coalesce("brand", "store"),
                 price=price,
             )
-            yield replace(table, frame=frame)
+            yield replace(chunk, frame=frame)
 
 
 _RATINGS_ONLY = hint("ignored", "rating", reason=_EVERY_REVIEW.format("rating"))
@@ -68,8 +68,8 @@ _RATINGS_ONLY = hint("ignored", "rating", reason=_EVERY_REVIEW.format("rating"))
 FORMATS = (
     _reviews("reviewerID", "asin", "overall", "unixReviewTime"),
     _reviews("user_id", "parent_asin", "rating", "timestamp"),
-    Layout("amazon", _RATINGS_ONLY, fields={"reviewerID": _REVIEWER, "asin": _ASIN} | _RATED),
-    Layout("amazon", _RATINGS_ONLY, fields={"asin": _ASIN, "reviewerID": _REVIEWER} | _RATED),
+    Headerless("amazon", _RATINGS_ONLY, fields={"reviewerID": _REVIEWER, "asin": _ASIN} | _RATED),
+    Headerless("amazon", _RATINGS_ONLY, fields={"asin": _ASIN, "reviewerID": _REVIEWER} | _RATED),
     _Metadata(
         "amazon-meta",
         (*hint("category", "category", "brand"), *hint("number", "price")),

@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from reclick.data.io.readers import Content
-from reclick.data.io.readers.delimited import Delimited
+from reclick.data.io.readers import Reader
+from reclick.data.io.readers.csv import CsvReader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.names import is_role_name, plain
 from reclick.data.schema.roles import Column, Role
@@ -23,7 +23,7 @@ def hint(role: Role, *names: str, reason: str = "", **details: Any) -> tuple[Col
 
 
 def by_frame(change: Callable[[pl.DataFrame], pl.DataFrame]) -> Callable[[Chunk], Chunk]:
-    return lambda table: replace(table, frame=change(table.frame))
+    return lambda chunk: replace(chunk, frame=change(chunk.frame))
 
 
 @dataclass(frozen=True)
@@ -31,25 +31,25 @@ class Format:
     name: str
     hints: tuple[Column, ...] = ()
     time_format: str | None = None
-    adapt: Callable[[Chunk], Chunk] = lambda table: table
+    adapt: Callable[[Chunk], Chunk] = lambda chunk: chunk
     """From the rows as they are stored to the rows that are meant."""
     companions: Callable[[Path], list[Path]] = lambda _: []
     """Where the tables that belong to a log would be."""
     repeats_keys: bool = False
     """A table that is published with several rows for a key. The first counts."""
 
-    def recognises(self, content: Content) -> bool:
-        return content.kind == self.name and bool(content.columns)
+    def recognises(self, reader: Reader) -> bool:
+        return reader.kind == self.name and bool(reader.columns)
 
-    def fits(self, content: Content) -> bool:
+    def fits(self, reader: Reader) -> bool:
         """Less strict, for a format that was stated or that training had."""
-        return self.recognises(content)
+        return self.recognises(reader)
 
-    def roles(self, content: Content) -> tuple[Column, ...]:
+    def roles(self, reader: Reader) -> tuple[Column, ...]:
         return self.hints
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        return map(self.adapt, content.tables())
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        return map(self.adapt, reader.chunks())
 
 
 @dataclass(frozen=True)
@@ -58,50 +58,48 @@ class Named(Format):
 
     marks: Sequence[str] = ()
 
-    def recognises(self, content: Content) -> bool:
-        return set(map(plain, self.marks)) <= set(map(plain, content.columns))
+    def recognises(self, reader: Reader) -> bool:
+        return set(map(plain, self.marks)) <= set(map(plain, reader.columns))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout(Format):
+class Headerless(Format):
     """Text without a header, known by a pattern for each field."""
 
     fields: Mapping[str, str]
     sign: str = ""
     """A pattern that some line must hold, where the fields say too little."""
 
-    def recognises(self, content: Content) -> bool:
-        if not isinstance(content, Delimited) or content.width != len(self._names(content)):
+    def recognises(self, reader: Reader) -> bool:
+        if not isinstance(reader, CsvReader) or reader.width != len(self._names(reader)):
             return False
         patterns = [re.compile(pattern) for pattern in self.fields.values()]
-        rows = [row for row in content.cells if len(row) == content.width]
+        rows = [row for row in reader.cells if len(row) == reader.width]
         misfits = [list(map(re.Pattern.fullmatch, patterns, row)).count(None) for row in rows]
         # One bad value in the first row makes no header of it.
-        is_data = not misfits[0] or (misfits[0] == 1 and is_headerless(content, list(self.fields)))
-        has_sign = re.search(self.sign.encode(), content.head) is not None
+        is_data = not misfits[0] or (misfits[0] == 1 and is_headerless(reader, list(self.fields)))
+        has_sign = re.search(self.sign.encode(), reader.head) is not None
         return has_sign and is_data and misfits.count(0) >= 0.9 * len(rows)
 
-    def fits(self, content: Content) -> bool:
-        return is_headerless(content, list(self.fields)) and len(content.cells[0]) == len(
-            self.fields
-        )
+    def fits(self, reader: Reader) -> bool:
+        return is_headerless(reader, list(self.fields)) and len(reader.cells[0]) == len(self.fields)
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        assert isinstance(content, Delimited)
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        assert isinstance(reader, CsvReader)
         # As published, a quote is an ordinary character. A program that adds them starts at once.
-        quoted = content.first_lines[0].startswith('"') or content.separator == ","
-        return map(self.adapt, content.tables(self._names(content), quoted))
+        quoted = reader.first_lines[0].startswith('"') or reader.separator == ","
+        return map(self.adapt, reader.chunks(self._names(reader), quoted))
 
-    def _names(self, content: Delimited) -> list[str]:
+    def _names(self, reader: CsvReader) -> list[str]:
         """A separator at the end of each line makes one more column, which is empty."""
-        ends = [row[-1] for row in content.cells if len(row) == len(self.fields) + 1]
-        return [*self.fields, *[""] * (content.width == len(self.fields) + 1 and not any(ends))]
+        ends = [row[-1] for row in reader.cells if len(row) == len(self.fields) + 1]
+        return [*self.fields, *[""] * (reader.width == len(self.fields) + 1 and not any(ends))]
 
 
-def is_headerless(content: Content, names: Sequence[str]) -> bool:
+def is_headerless(reader: Reader, names: Sequence[str]) -> bool:
     """A first row of words is still data, unless it has a name that is expected."""
-    if not isinstance(content, Delimited) or not content.cells:
+    if not isinstance(reader, CsvReader) or not reader.cells:
         return False
-    known = set(map(plain, (*names, *content.reading.columns)))
-    first = set(map(plain, content.cells[0]))
-    return not content.has_header or not (known & first or any(map(is_role_name, first)))
+    known = set(map(plain, (*names, *reader.state.columns)))
+    first = set(map(plain, reader.cells[0]))
+    return not reader.has_header or not (known & first or any(map(is_role_name, first)))

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from reclick.data.io.layouts.base import Format, hint
-from reclick.data.io.readers import Content
-from reclick.data.io.readers.delimited import Delimited
+from reclick.data.io.readers import Reader
+from reclick.data.io.readers.csv import CsvReader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.roles import Column, Role
 
@@ -34,49 +34,49 @@ class _Sparse(Format):
         token = r"\d{1,18}:" * (1 + self.has_fields) + _NUMBER
         return rf"^(?:{_NUMBER}|{token})(?:\s+qid:\d+)?(?:\s+{token})*$"
 
-    def recognises(self, content: Content) -> bool:
-        if not isinstance(content, Delimited):
+    def recognises(self, reader: Reader) -> bool:
+        if not isinstance(reader, CsvReader):
             return False
-        lines = _without_comments(pl.Series(content.first_lines))
+        lines = _without_comments(pl.Series(reader.first_lines))
         lines = lines.filter(lines != "")
         matches = lines.str.contains(self.line)
         has_tokens = bool(lines.filter(matches).str.contains(r"\s\d+:").any())
         return has_tokens and 2 * matches.sum() >= len(lines) and bool(matches[0])
 
-    def roles(self, content: Content) -> tuple[Column, ...]:
+    def roles(self, reader: Reader) -> tuple[Column, ...]:
         return tuple(
             column
-            for name in content.reading.columns
+            for name in reader.state.columns
             for column in hint(_ROLES.get(name.partition("_")[0], "list"), name)
         )
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        assert isinstance(content, Delimited)
-        reading = content.reading
-        plan = [c for c in reading.columns if reading.format == self.name and _PLANNED.fullmatch(c)]
-        for table, block in content.lines():
-            text = _without_comments(table.frame["text"])
-            table = replace(table, frame=text.to_frame()).filter((text != "").to_numpy())
-            malformed = ~table.frame["text"].str.contains(self.line).to_numpy()
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        assert isinstance(reader, CsvReader)
+        state = reader.state
+        plan = [c for c in state.columns if state.format == self.name and _PLANNED.fullmatch(c)]
+        for chunk, block in reader.lines():
+            text = _without_comments(chunk.frame["text"])
+            chunk = replace(chunk, frame=text.to_frame()).filter((text != "").to_numpy())
+            malformed = ~chunk.frame["text"].str.contains(self.line).to_numpy()
             if not plan:
-                plan = self._plan(table.filter(~malformed).frame["text"])
-                reading.check_width(content.name, len(plan))
+                plan = self._plan(chunk.filter(~malformed).frame["text"])
+                state.check_width(reader.name, len(plan))
             frame, misfits, loses = self._columns(
-                table.frame["text"].set(pl.Series(malformed), ""), plan
+                chunk.frame["text"].set(pl.Series(malformed), ""), plan
             )
             if loses:
-                reading.notices.warn(
-                    f"{content.name}: indices in lists or fields count as present or absent. "
+                state.notices.warn(
+                    f"{reader.name}: indices in lists or fields count as present or absent. "
                     "Their values are not read."
                 )
             problem = f"is not a label followed by {'field:' * self.has_fields}index:value pairs"
             if misfits.any() and not malformed[(malformed | misfits).argmax()]:
                 problem = "has other fields than the first lines of training had"
                 problem += "" if self.has_fields else " (--format libsvm-sparse takes any)"
-            table, skipped = content.without_broken(
-                replace(table, frame=frame), block, malformed | misfits, problem
+            chunk, skipped = reader.without_broken(
+                replace(chunk, frame=frame), block, malformed | misfits, problem
             )
-            yield reading.with_blanks(table, skipped)
+            yield state.with_blanks(chunk, skipped)
 
     def _tokens(self, text: pl.Series) -> pl.DataFrame:
         """A row for each pair that is not 0. Without fields, the index stands for one."""

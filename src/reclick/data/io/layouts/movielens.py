@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from reclick.data.io.layouts.base import ANY, DIGITS, Layout, Named, by_frame, hint
+from reclick.data.io.layouts.base import ANY, DIGITS, Headerless, Named, by_frame, hint
 
 _GENRES = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
@@ -23,7 +23,7 @@ def _with_genre_list(frame: pl.DataFrame) -> pl.DataFrame:
 
 FORMATS = (
     Named("movielens", marks=("userId", "movieId", "rating", "timestamp")),
-    Layout(
+    Headerless(
         "movielens",
         fields={
             "userId": DIGITS,
@@ -33,26 +33,26 @@ FORMATS = (
         },
         sign=r'[\t:,]"?[2-5][\t:,."]',
     ),
-    Layout(
+    Headerless(
         "movielens-movies",
         _MOVIES,
         fields={"movieId": DIGITS, "title": r".*\(\d{4}\)", "genres": r"\D+"},
         sign="::",
     ),
-    Layout(
+    Headerless(
         "movielens-movies",
         _MOVIES,
         adapt=by_frame(_with_genre_list),
         fields={"movieId": DIGITS, "title": ANY, "released": ANY, "on_video": "", "url": ANY}
         | dict.fromkeys(_GENRES, "[01]"),
     ),
-    Layout(
+    Headerless(
         "movielens-users",
         _USERS,
         fields={"userId": DIGITS, "gender": "[FM]", "age": DIGITS, "occupation": ANY, "zip": ANY},
         sign="::",
     ),
-    Layout(
+    Headerless(
         "movielens-users",
         _USERS,
         fields={"userId": DIGITS, "age": DIGITS, "gender": "[FM]", "occupation": ANY, "zip": ANY},

@@ -5,11 +5,19 @@ from pathlib import Path
 
 import polars as pl
 
-from reclick.data.io.layouts.base import AFTER_THE_CLICK, ANY, DIGITS, Layout, Named, by_frame, hint
-from reclick.data.io.readers.archives import stored_at
+from reclick.data.io.files import file_at
+from reclick.data.io.layouts.base import (
+    AFTER_THE_CLICK,
+    ANY,
+    DIGITS,
+    Headerless,
+    Named,
+    by_frame,
+    hint,
+)
 from reclick.data.parse import lists
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed_columns import locating
+from reclick.data.parse.typed import locating
 
 _SHOWN, _CLICKED = "article_ids_inview", "article_ids_clicked"
 _ARTICLE_COLUMNS = (
@@ -18,29 +26,29 @@ _ARTICLE_COLUMNS = (
 )
 
 
-def _mind_candidates(table: Chunk) -> Chunk:
+def _mind_candidates(chunk: Chunk) -> Chunk:
     """`N12-1` was clicked and `N12-0` was not. In the test set there is only `N12`."""
     shown = pl.col("news_id").str.extract_all(r"\S+").fill_null([None])
-    table = replace(table, frame=table.frame.with_columns(shown)).explode("news_id")
+    chunk = replace(chunk, frame=chunk.frame.with_columns(shown)).explode("news_id")
     parts = pl.col("news_id").str.split_exact("-", 1).struct
-    return replace(table, frame=table.frame.with_columns(news_id=parts[0], clicked=parts[1]))
+    return replace(chunk, frame=chunk.frame.with_columns(news_id=parts[0], clicked=parts[1]))
 
 
-def _ebnerd_candidates(table: Chunk) -> Chunk:
+def _ebnerd_candidates(chunk: Chunk) -> Chunk:
     columns = []
     for name in (_SHOWN, _CLICKED):
-        if found := table.find(name):
-            with locating(table, found):
-                columns.append(lists.as_lists(table.frame[found]).alias(name))
+        if found := chunk.find(name):
+            with locating(chunk, found):
+                columns.append(lists.as_lists(chunk.frame[found]).alias(name))
     # The log's own `article_id` is the page that the list was shown on.
-    frame = table.frame.with_columns(columns).rename({"article_id": "page_id"}, strict=False)
-    table = replace(table, frame=frame).explode(_SHOWN)
-    frame = table.frame
+    frame = chunk.frame.with_columns(columns).rename({"article_id": "page_id"}, strict=False)
+    chunk = replace(chunk, frame=frame).explode(_SHOWN)
+    frame = chunk.frame
     if _CLICKED in frame.columns:
         clicked = pl.col(_CLICKED).cast(pl.List(pl.String))
         is_clicked = clicked.list.contains(pl.col(_SHOWN).cast(pl.String)).fill_null(False)
         frame = frame.with_columns(clicked=is_clicked).drop(_CLICKED)
-    return replace(table, frame=frame.rename({_SHOWN: "article_id"}))
+    return replace(chunk, frame=frame.rename({_SHOWN: "article_id"}))
 
 
 def _beside(path: Path, *names: str) -> list[Path]:
@@ -52,13 +60,13 @@ def _beside(path: Path, *names: str) -> list[Path]:
 def _ebnerd_tables(path: Path) -> list[Path]:
     """As published, the articles lie one folder up, where the splits share them."""
     beside = _beside(path, "history", "articles")
-    if beside and not stored_at(beside[1]):
+    if beside and not file_at(beside[1]):
         beside[1] = path.absolute().parent.parent / beside[1].name
     return beside
 
 
 FORMATS = (
-    Layout(
+    Headerless(
         "mind",
         (
             *hint("group", "impression_id"),
@@ -75,7 +83,7 @@ FORMATS = (
             "news_id": r"N\d.*",
         },
     ),
-    Layout(
+    Headerless(
         "mind-news",
         adapt=by_frame(lambda frame: frame.select("news_id", "category", "subcategory")),
         fields={"news_id": r"N\d+"}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import polars as pl
 
-from reclick.data.io.layouts.base import ANY, Format, Layout, hint
-from reclick.data.io.readers import Content
-from reclick.data.io.readers.delimited import Delimited
+from reclick.data.io.layouts.base import ANY, Format, Headerless, hint
+from reclick.data.io.readers import Reader
+from reclick.data.io.readers.csv import CsvReader
 from reclick.data.io.readers.header import checked_names
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.roles import Column, Role
@@ -26,55 +26,55 @@ _RECBOLE_TYPES: dict[str, Role] = {
 class _CiteULike(Format):
     """Line n is the library of user n, counted from 0: how many articles, and then their IDs."""
 
-    def recognises(self, content: Content) -> bool:
-        if not self.fits(content):
+    def recognises(self, reader: Reader) -> bool:
+        if not self.fits(reader):
             return False
-        assert isinstance(content, Delimited)
-        rows = [line.split() for line in content.first_lines]
+        assert isinstance(reader, CsvReader)
+        rows = [line.split() for line in reader.first_lines]
         counted = [row for row in rows if row[0] == str(len(row) - 1)]
         # In a table with a fixed number of columns, the first may hold that number by chance.
-        is_no_chance = len(set(map(len, counted))) > 1 or content.name.endswith("users.dat")
+        is_no_chance = len(set(map(len, counted))) > 1 or reader.name.endswith("users.dat")
         return len(counted) >= 0.9 * len(rows) and is_no_chance
 
-    def fits(self, content: Content) -> bool:
-        return isinstance(content, Delimited) and bool(re.match(_NUMBERS, content.first_lines[0]))
+    def fits(self, reader: Reader) -> bool:
+        return isinstance(reader, CsvReader) and bool(re.match(_NUMBERS, reader.first_lines[0]))
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        assert isinstance(content, Delimited)
-        for table, block in content.lines():
-            text = table.frame["text"]
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        assert isinstance(reader, CsvReader)
+        for chunk, block in reader.lines():
+            text = chunk.frame["text"]
             numbers = text.str.extract_all(r"\S+")
             counted = numbers.list.first() == (numbers.list.len() - 1).cast(pl.String)
-            frame = pl.DataFrame({"user": table.lines - 1, "item": numbers.list.slice(1)})
-            table, _ = content.without_broken(
-                replace(table, frame=frame),
+            frame = pl.DataFrame({"user": chunk.lines - 1, "item": numbers.list.slice(1)})
+            chunk, _ = reader.without_broken(
+                replace(chunk, frame=frame),
                 block,
                 ~(counted & text.str.contains(_NUMBERS)).to_numpy(),
                 "is not a count followed by that many IDs",
             )
-            yield table.explode("item")
+            yield chunk.explode("item")
 
 
 class _RecBole(Format):
     """Most of its header is like `user_id:token`."""
 
-    def recognises(self, content: Content) -> bool:
-        typed = [name for name in content.columns if _name_and_type(name)[1]]
-        return 2 * len(typed) > len(content.columns)
+    def recognises(self, reader: Reader) -> bool:
+        typed = [name for name in reader.columns if _name_and_type(name)[1]]
+        return 2 * len(typed) > len(reader.columns)
 
-    def roles(self, content: Content) -> tuple[Column, ...]:
+    def roles(self, reader: Reader) -> tuple[Column, ...]:
         return tuple(
             column
-            for name, kind in map(_name_and_type, content.columns)
+            for name, kind in map(_name_and_type, reader.columns)
             if kind
             for column in hint(_RECBOLE_TYPES[kind], name, separator=" " if "_" in kind else None)
         )
 
-    def read(self, content: Content) -> Iterator[Chunk]:
-        for table in content.tables():
-            typed = table.frame.columns
-            names = checked_names([_name_and_type(name)[0] for name in typed], content.name)
-            yield replace(table, frame=table.frame.rename(dict(zip(typed, names, strict=True))))
+    def read(self, reader: Reader) -> Iterator[Chunk]:
+        for chunk in reader.chunks():
+            typed = chunk.frame.columns
+            names = checked_names([_name_and_type(name)[0] for name in typed], reader.name)
+            yield replace(chunk, frame=chunk.frame.rename(dict(zip(typed, names, strict=True))))
 
 
 def _name_and_type(cell: str) -> tuple[str, str | None]:
@@ -93,22 +93,22 @@ def _recbole_tables(path: Path) -> list[Path]:
 class _FuxiCtr(Format):
     """CSV whose lists are joined by `^`."""
 
-    def recognises(self, content: Content) -> bool:
-        return bool(self._lists(content))
+    def recognises(self, reader: Reader) -> bool:
+        return bool(self._lists(reader))
 
-    def fits(self, content: Content) -> bool:
-        return isinstance(content, Delimited) and content.has_header
+    def fits(self, reader: Reader) -> bool:
+        return isinstance(reader, CsvReader) and reader.has_header
 
-    def roles(self, content: Content) -> tuple[Column, ...]:
-        return hint("list", *self._lists(content), separator="^")
+    def roles(self, reader: Reader) -> tuple[Column, ...]:
+        return hint("list", *self._lists(reader), separator="^")
 
-    def _lists(self, content: Content) -> list[str]:
-        if not isinstance(content, Delimited) or b"^" not in content.head:
+    def _lists(self, reader: Reader) -> list[str]:
+        if not isinstance(reader, CsvReader) or b"^" not in reader.head:
             return []
-        rows = [row for row in content.cells[1:] if len(row) == len(content.columns)]
+        rows = [row for row in reader.cells[1:] if len(row) == len(reader.columns)]
         return [
             name
-            for name, cells in zip(content.columns, zip(*rows, strict=True), strict=False)
+            for name, cells in zip(reader.columns, zip(*rows, strict=True), strict=False)
             if sum(bool(re.fullmatch(r"\w+(\^\w+)+", cell)) for cell in cells) > 0.05 * len(cells)
         ]
 
@@ -121,7 +121,7 @@ _DIEN = (
 
 FORMATS = (
     _CiteULike("citeulike"),
-    Layout(
+    Headerless(
         "dien",
         _DIEN,
         fields={"label": "[01]", "user": r"\S+", "item": r"\S+"}

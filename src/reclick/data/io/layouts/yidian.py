@@ -2,7 +2,15 @@
 
 import polars as pl
 
-from reclick.data.io.layouts.base import AFTER_THE_CLICK, ANY, DIGITS, Layout, Named, by_frame, hint
+from reclick.data.io.layouts.base import (
+    AFTER_THE_CLICK,
+    ANY,
+    DIGITS,
+    Headerless,
+    Named,
+    by_frame,
+    hint,
+)
 
 _MILLISECONDS = r"\d{13}"
 _SHOWN = {
@@ -37,12 +45,12 @@ def _without_weights(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 FORMATS = (
-    Layout(
+    Headerless(
         "yidian", _LOG, fields=_SHOWN | {"showPos": DIGITS, "click": "[01]", "duration": r"-?\d+"}
     ),
-    Layout("yidian", _LOG, fields={"id": DIGITS} | _SHOWN, sign="\t"),
+    Headerless("yidian", _LOG, fields={"id": DIGITS} | _SHOWN, sign="\t"),
     Named("yidian", _LOG, marks=(*_SHOWN, "showPos")),
-    Layout(
+    Headerless(
         "yidian-users",
         adapt=by_frame(_with_shares),
         fields={"userId": DIGITS}
@@ -50,7 +58,7 @@ FORMATS = (
         | dict.fromkeys(_SHARES, _CHANCES),
         sign="A_0_24:",
     ),
-    Layout(
+    Headerless(
         "yidian-articles",
         (
             *hint("ignored", "title", reason="it names the article, as its ID does"),

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from reclick.data.io.readers.content import Content, Reading
+from reclick.data.io.files import File, opened
+from reclick.data.io.readers.base import Reader, ReadState
 from reclick.data.io.readers.records import count_lines
-from reclick.data.io.readers.streams import Stored, opened
 from reclick.data.parse.chunk import Chunk
 from reclick.errors import InputError
 
@@ -35,10 +35,10 @@ class Block(NamedTuple):
     """Whether the file ends here without a newline, as one that was cut short does."""
 
 
-class Text(Content):
-    def __init__(self, stored: Stored, reading: Reading) -> None:
-        super().__init__(stored.name, reading)
-        self.stored = stored
+class TextReader(Reader):
+    def __init__(self, file: File, state: ReadState) -> None:
+        super().__init__(file.name, state)
+        self.file = file
 
     @cached_property
     def head(self) -> bytes:
@@ -83,23 +83,23 @@ class Text(Content):
         for block in self.blocks():
             text = pl.Series("text", [block.text.decode()]).str.split("\n").explode()
             text = text.str.strip_chars()
-            table = Chunk.of_lines(text.to_frame(), self.name, np.arange(len(text)) + block.line)
-            yield table.filter((text != "").to_numpy()), block
+            chunk = Chunk.of_lines(text.to_frame(), self.name, np.arange(len(text)) + block.line)
+            yield chunk.filter((text != "").to_numpy()), block
 
     def without_broken(
-        self, table: Chunk, block: Block, broken: np.ndarray, problem: str
+        self, chunk: Chunk, block: Block, broken: np.ndarray, problem: str
     ) -> tuple[Chunk, np.ndarray]:
         """The rest of the rows of `lines`, and the lines that were skipped as broken."""
-        kept, lines = table.filter(~broken), table.lines[broken]
+        kept, lines = chunk.filter(~broken), chunk.lines[broken]
         is_cut = bool(len(lines) and block.unended and broken[-1] and lines[-1] > 1)
         if is_cut:
-            self.reading.skip_cut_line(self.name, lines[-1])
+            self.state.skip_cut_line(self.name, lines[-1])
         if len(lines) > is_cut:
-            self.reading.skip(len(lines) - is_cut, f"{self.name}, line {lines[0]} {problem}.")
+            self.state.skip(len(lines) - is_cut, f"{self.name}, line {lines[0]} {problem}.")
         return kept, lines
 
     def _pieces(self, size: int) -> Iterator[bytes]:
-        with opened(self.stored, self.reading.settings) as stream:
+        with opened(self.file, self.state.settings) as stream:
             if (wide := _wide_encoding(stream.peek(4)[:4])) is None:
                 yield from iter(lambda: stream.read(size), b"")
                 return
@@ -107,7 +107,7 @@ class Text(Content):
             try:
                 yield from iter(lambda: text.read(size).encode(), b"")
             except UnicodeError as error:
-                raise self.stored.unreadable(error) from error
+                raise self.file.unreadable(error) from error
 
     def _check_lines(self, text: bytes, line: int) -> None:
         if (nul := text.find(b"\0")) >= 0:
@@ -116,7 +116,7 @@ class Text(Content):
                 f"{self.name} is neither text nor a known format: line {line} has a NUL byte. "
                 "Save it as CSV, JSON Lines or Parquet."
             )
-        start, most = 0, self.reading.settings.max_line_bytes
+        start, most = 0, self.state.settings.max_line_bytes
         while len(text) - start > most:
             if (end := text.rfind(b"\n", start, start + most + 1)) < 0:
                 line += text.count(b"\n", 0, start)
@@ -133,9 +133,9 @@ class Text(Content):
                 text.decode()
             return text
         except UnicodeDecodeError:
-            encoding = self.reading.settings.encoding
+            encoding = self.state.settings.encoding
         if encoding is None:
-            self.reading.notices.warn(
+            self.state.notices.warn(
                 f"{self.name} is not UTF-8, so it is read as Windows-1252. "
                 "State any other encoding, as in --set read.encoding=gb18030."
             )

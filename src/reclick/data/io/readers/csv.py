@@ -11,7 +11,7 @@ import polars as pl
 from reclick.data.io.readers import records
 from reclick.data.io.readers.header import Start, checked_names, find_start, is_number
 from reclick.data.io.readers.records import BLANK, EMPTY, FIELD_END, OPEN_QUOTE, RECORD_END
-from reclick.data.io.readers.text import Block, Text
+from reclick.data.io.readers.text import Block, TextReader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.names import plain
 from reclick.errors import InputError
@@ -31,12 +31,12 @@ class _Head(NamedTuple):
     """The commonest number of fields above one."""
 
     @property
-    def merit(self) -> tuple[int, int]:
+    def fit(self) -> tuple[int, int]:
         agreeing = [row for row in self.rows if len(row) == self.width > 1]
         return len(agreeing), sum(map(is_number, agreeing[-1])) if agreeing else 0
 
 
-class Delimited(Text):
+class CsvReader(TextReader):
     kind = "csv"
 
     @property
@@ -59,52 +59,48 @@ class Delimited(Text):
     def separator(self) -> str:
         return self._head.separator
 
-    def tables(self, names: Sequence[str] = (), quoted: bool = True) -> Iterator[Chunk]:
+    def chunks(self, names: Sequence[str] = (), quoted: bool = True) -> Iterator[Chunk]:
         """With `names`, the file has no header."""
         head, at = self._head, self._start.at
         if at:
-            self.reading.notices.note(
+            self.state.notices.note(
                 f"{self.name}: the table begins at line {head.lines[at]}, below a title."
             )
         header = () if names or not head.rows else head.rows[at]
         names = checked_names(list(names or self._start.names), self.name)
         if 0 < len(header) < len(names) and not self.columns[0]:
-            self.reading.notices.note(
+            self.state.notices.note(
                 f"{self.name}: each row has one field more than the header. The first is taken "
                 "for an index, as R and pandas write it."
             )
-        reach = self.reading.settings.max_line_bytes
+        reach = self.state.settings.max_line_bytes
         first, rest, line = head.lines[at] if head.rows else 1, b"", 1
         for block in self.blocks():
             text = rest + block.text
             cut = records.split(text, head.separator, quoted, len(names), reach * (not block.last))
             lines, rest, line = line + cut.lines[:-1], cut.rest, line + cut.lines[-1]
-            table = Chunk.of_lines(
+            chunk = Chunk.of_lines(
                 _parse(cut.text, names), self.name, lines[cut.counts == len(names)]
             )
             in_table = lines >= first + bool(header)
-            table = self._without_headers(table.filter(in_table[cut.counts == len(names)]), header)
-            yield self._checked(table, block, cut.counts[in_table], lines[in_table], bool(header))
+            chunk = self._without_headers(chunk.filter(in_table[cut.counts == len(names)]), header)
+            yield self._checked(chunk, block, cut.counts[in_table], lines[in_table], bool(header))
 
     @cached_property
     def _head(self) -> _Head:
         separators = [mark for mark in _SEPARATORS if mark.encode() in self.head]
-        if plain(self.first_lines[0]) in map(plain, self.reading.columns):
+        if plain(self.first_lines[0]) in map(plain, self.state.columns):
             separators = []
-        best = max(map(self._cut, separators), key=lambda head: head.merit, default=None)
-        if (
-            best
-            and best.width > 1
-            and (len(best.rows[0]) > 1 or 4 * best.merit[0] > len(best.rows))
-        ):
+        best = max(map(self._cut, separators), key=lambda head: head.fit, default=None)
+        if best and best.width > 1 and (len(best.rows[0]) > 1 or 4 * best.fit[0] > len(best.rows)):
             return best
         spaced = self._cut(" ")
-        return spaced if spaced.merit[0] == len(spaced.rows) > 1 else self._cut("\0")
+        return spaced if spaced.fit[0] == len(spaced.rows) > 1 else self._cut("\0")
 
     @cached_property
     def _start(self) -> Start:
         rows = self._head.rows
-        self.reading.check_width(self.name, max([self.width, *map(len, rows[:1])]))
+        self.state.check_width(self.name, max([self.width, *map(len, rows[:1])]))
         return find_start(rows, self.width) if rows else Start(0, [])
 
     def _cut(self, separator: str) -> _Head:
@@ -120,13 +116,13 @@ class Delimited(Text):
         ]
         return _Head(separator, [row for row, _ in rows], [line for _, line in rows], width)
 
-    def _without_headers(self, table: Chunk, header: Sequence[str]) -> Chunk:
+    def _without_headers(self, chunk: Chunk, header: Sequence[str]) -> Chunk:
         """Files that were joined end to end repeat their header."""
-        frame = table.frame
+        frame = chunk.frame
         if len(header) != frame.width or frame.width < 2 or not header[-1]:
-            return table
+            return chunk
         if not (frame.to_series(-1) == header[-1]).any():
-            return table
+            return chunk
         same = [
             values.fill_null("").str.strip_chars("\ufeff ") == cell
             for values, cell in zip(frame, header, strict=True)
@@ -137,31 +133,31 @@ class Delimited(Text):
                 f"{self.name} seems to have no header: the values of its first line come again "
                 "below. Name its columns with --set read.names=A,B,C."
             )
-        self.reading.left_out["repeated headers"] += int(repeats.sum())
-        return table.filter(~repeats)
+        self.state.left_out["repeated headers"] += int(repeats.sum())
+        return chunk.filter(~repeats)
 
     def _checked(
-        self, table: Chunk, block: Block, counts: np.ndarray, lines: np.ndarray, headed: bool
+        self, chunk: Chunk, block: Block, counts: np.ndarray, lines: np.ndarray, headed: bool
     ) -> Chunk:
-        width = table.frame.width
+        width = chunk.frame.width
         unread = (counts != width) & (counts != BLANK)
         broken = unread & (counts != EMPTY)
-        if not self.reading.to_score:
-            self.reading.left_out["empty rows"] += int((counts == EMPTY).sum())
+        if not self.state.to_score:
+            self.state.left_out["empty rows"] += int((counts == EMPTY).sum())
         if block.unended and len(counts) and lines[-1] > 1 + headed:
             if broken[-1] and counts[-1] < width:
-                self.reading.skip_cut_line(self.name, lines[-1])
+                self.state.skip_cut_line(self.name, lines[-1])
                 broken[-1] = False
-            elif counts[-1] == width and not self.reading.to_score and _ends_early(table):
-                self.reading.skip_cut_line(self.name, lines[-1])
-                table = table.take(slice(0, -1))
+            elif counts[-1] == width and not self.state.to_score and _ends_early(chunk):
+                self.state.skip_cut_line(self.name, lines[-1])
+                chunk = chunk.take(slice(0, -1))
         if broken.any():
             count, line = counts[broken][0], lines[broken][0]
             problem = f"has {count} field{'s' * int(count != 1)}, but "
             problem += f"the header has {width}" if headed else f"the others have {width}"
             problem = "opens a quote that never closes" if count == OPEN_QUOTE else problem
-            self.reading.skip(int(broken.sum()), f"{self.name}, line {line} {problem}.")
-        return self.reading.with_blanks(table, lines[unread])
+            self.state.skip(int(broken.sum()), f"{self.name}, line {line} {problem}.")
+        return self.state.with_blanks(chunk, lines[unread])
 
 
 def _parse(text: bytes, names: Sequence[str]) -> pl.DataFrame:
@@ -177,11 +173,11 @@ def _parse(text: bytes, names: Sequence[str]) -> pl.DataFrame:
     return frame
 
 
-def _ends_early(table: Chunk) -> bool:
+def _ends_early(chunk: Chunk) -> bool:
     """Whether the last value is empty where none else is, or is a time or a word cut short."""
-    if len(table) <= _ROWS_TO_SHOW_A_CUT:
+    if len(chunk) <= _ROWS_TO_SHOW_A_CUT:
         return False
-    values = table.frame.to_series(-1).tail(1000)
+    values = chunk.frame.to_series(-1).tail(1000)
     sizes = values.str.len_bytes().fill_null(0).to_numpy()
     others, last = sizes[:-1], sizes[-1]
     are_times = others.min() == others.max() >= 10 and is_number(values[0])

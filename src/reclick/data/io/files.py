@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import shutil
 import sys
 import tempfile
@@ -13,7 +14,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import IO, Any
 
 from reclick.data.io.settings import ReadSettings
@@ -42,7 +43,7 @@ _FAULTS = (
 
 
 @dataclass(frozen=True)
-class Stored:
+class File:
     path: Path
     name: str
     """What messages call it."""
@@ -84,28 +85,28 @@ class Spooled:
 
 
 @contextmanager
-def opened(stored: Stored, settings: ReadSettings) -> Iterator[io.BufferedReader]:
+def opened(file: File, settings: ReadSettings) -> Iterator[io.BufferedReader]:
     with ExitStack() as stack:
         try:
-            raw = stack.enter_context(stored.path.open("rb"))
+            raw = stack.enter_context(file.path.open("rb"))
             stream: Any = raw
-            if stored.member is not None:
+            if file.member is not None:
                 archive = stack.enter_context(zipfile.ZipFile(raw))
-                stream = stack.enter_context(archive.open(stored.member))
+                stream = stack.enter_context(archive.open(file.member))
             start = stream.peek(10)
             for magic, decompressor in _DECOMPRESSORS.items():
                 if start.startswith(magic):
                     stream = stack.enter_context(decompressor(stream))
         except _FAULTS as error:
-            raise stored.unreadable(error) from error
-        yield io.BufferedReader(_Guarded(stream, raw, stored, settings))
+            raise file.unreadable(error) from error
+        yield io.BufferedReader(_Guarded(stream, raw, file, settings))
 
 
-def seekable(stored: Stored, settings: ReadSettings) -> Path | Spooled:
+def seekable(file: File, settings: ReadSettings) -> Path | Spooled:
     """The content as a plain file, for readers that jump about in it."""
-    with opened(stored, settings) as stream, stored.path.open("rb") as raw:
-        is_plain = stream.peek(8)[:8] == raw.read(8) and stored.member is None
-        return stored.path if is_plain else Spooled(stream, stored.name)
+    with opened(file, settings) as stream, file.path.open("rb") as raw:
+        is_plain = stream.peek(8)[:8] == raw.read(8) and file.member is None
+        return file.path if is_plain else Spooled(stream, file.name)
 
 
 def check_expansion(name: str, unpacked: int, packed: int, settings: ReadSettings) -> None:
@@ -119,8 +120,8 @@ def check_expansion(name: str, unpacked: int, packed: int, settings: ReadSetting
 class _Guarded(io.RawIOBase):
     """Names the file in every fault, and stops one that expands without end."""
 
-    def __init__(self, stream: Any, raw: IO[bytes], stored: Stored, settings: ReadSettings) -> None:
-        self.stream, self.raw, self.stored, self.settings = stream, raw, stored, settings
+    def __init__(self, stream: Any, raw: IO[bytes], file: File, settings: ReadSettings) -> None:
+        self.stream, self.raw, self.file, self.settings = stream, raw, file, settings
         self.count = 0
 
     def readable(self) -> bool:
@@ -130,7 +131,38 @@ class _Guarded(io.RawIOBase):
         try:
             size: int = self.stream.readinto(buffer)
         except _FAULTS as error:
-            raise self.stored.unreadable(error) from error
+            raise self.file.unreadable(error) from error
         self.count += size
-        check_expansion(self.stored.name, self.count, self.raw.tell(), self.settings)
+        check_expansion(self.file.name, self.count, self.raw.tell(), self.settings)
         return size
+
+
+def file_at(path: Path) -> File | None:
+    """The file at `path`, if any. A zip archive is read like a folder: `data.zip/train.csv`."""
+    if os.path.exists(path):  # noqa: PTH110  (unlike Path.exists, it never raises)
+        return None if path.is_dir() else File(path, str(path))
+    archive, inside = archive_of(path)
+    return File(archive, str(path), inside[path]) if path in inside else None
+
+
+def archive_of(path: Path) -> tuple[Path, dict[Path, str]]:
+    """The zip archive that `path` is or lies in, and its members' names by their paths.
+
+    There are no members if there is no such archive. An Excel workbook does not count as one.
+    """
+    archive = next((each for each in (path, *path.parents) if os.path.isfile(each)), None)  # noqa: PTH113
+    if archive is None:
+        return path, {}
+    try:
+        with archive.open("rb") as file:
+            if file.read(4) != b"PK\x03\x04":
+                return archive, {}
+        with zipfile.ZipFile(archive) as opened:
+            names = [info.filename for info in opened.infolist() if not info.is_dir()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise File(archive, str(archive)).unreadable(error) from error
+    # No name may lead out of the archive.
+    relative = {name: PurePath(name).relative_to(PurePath(name).anchor) for name in names}
+    inside = {archive / each: name for name, each in relative.items() if ".." not in each.parts}
+    is_workbook = any(name.startswith("xl/workbook.") or name == "content.xml" for name in names)
+    return archive, {} if is_workbook else inside

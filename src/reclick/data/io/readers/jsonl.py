@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from reclick.data.io.readers.text import Block, Text
+from reclick.data.io.readers.text import Block, TextReader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.names import plain
 from reclick.errors import InputError, first_line
@@ -25,7 +25,7 @@ Shape = dict[str, "Shape | None"]
 """The keys of a record, each with those of the record that it holds."""
 
 
-class JsonLines(Text):
+class JsonLinesReader(TextReader):
     kind = "jsonl"
 
     @staticmethod
@@ -41,29 +41,29 @@ class JsonLines(Text):
             raise InputError(f"{self.name} is not JSON Lines. Write one whole record on each line.")
         return list(dict.fromkeys(key for record in records for key in record))
 
-    def tables(self, keys: Sequence[str] = ()) -> Iterator[Chunk]:
+    def chunks(self, keys: Sequence[str] = ()) -> Iterator[Chunk]:
         """With `keys`, no others are read."""
         shape: Shape = dict.fromkeys(keys)
         seen: set[str] = set()
-        for table, block in self.lines():
+        for chunk, block in self.lines():
             is_literal = self.first_lines[0].lstrip("{ u").startswith("'")
-            found = None if is_literal else self._typed(table, shape, seen, bool(keys), block)
-            skipped = table.lines[:0]
+            found = None if is_literal else self._typed(chunk, shape, seen, bool(keys), block)
+            skipped = chunk.lines[:0]
             if found is None:
-                table, skipped = self._rewritten(table, block)
-                found = self._typed(table, shape, seen, bool(keys), block)
+                chunk, skipped = self._rewritten(chunk, block)
+                found = self._typed(chunk, shape, seen, bool(keys), block)
             if found is None:
                 raise InputError(
                     f"{self.name} has a key, from line {block.line} on, that holds a record in "
                     "some lines and a plain value in others. Write it the same way in each."
                 )
             found = found if keys else self._with_expected(found)
-            yield self.reading.with_blanks(replace(table, frame=found), skipped)
+            yield self.state.with_blanks(replace(chunk, frame=found), skipped)
 
     def _typed(
-        self, table: Chunk, shape: Shape, seen: set[str], is_fixed: bool, block: Block
+        self, chunk: Chunk, shape: Shape, seen: set[str], is_fixed: bool, block: Block
     ) -> pl.DataFrame | None:
-        text = table.frame["text"]
+        text = chunk.frame["text"]
         if not is_fixed:
             self._widen(shape, text, seen, is_first=block.line == 1 or not shape)
         schema = pl.Schema(_types(shape))
@@ -85,34 +85,34 @@ class JsonLines(Text):
         """Only the first lines, and each line that brings a new key, are looked at closely."""
         keys = text.str.extract_all(_KEY).alias("key").to_frame().with_row_index().explode("key")
         keys = keys.filter(pl.col("key").is_first_distinct(), ~pl.col("key").is_in(list(seen)))
-        rows = keys["index"].unique().sort().head(self.reading.settings.max_columns + 1).to_list()
+        rows = keys["index"].unique().sort().head(self.state.settings.max_columns + 1).to_list()
         seen.update(keys["key"].drop_nulls())
         for row in sorted({*rows, *range(min(len(text), 100))}):
             record = _record(text[row]) or {}
             if is_first:
                 _merge(shape, record, _DEEPEST_COLUMN)
             elif late := [key for key in record if key not in shape]:
-                self.reading.notices.warn(
+                self.state.notices.warn(
                     f"{self.name} has the key {late[0]!r} only far from its start, so that is not "
                     "read. Give the first line that key too, with null."
                 )
-        self.reading.check_width(self.name, _width(shape))
+        self.state.check_width(self.name, _width(shape))
 
-    def _rewritten(self, table: Chunk, block: Block) -> tuple[Chunk, np.ndarray]:
+    def _rewritten(self, chunk: Chunk, block: Block) -> tuple[Chunk, np.ndarray]:
         """Line by line, as strict JSON: for literals, for NaN, and to find a broken line."""
-        text = pl.Series("text", map(_as_json, table.frame["text"]), pl.String)
-        table = replace(table, frame=text.to_frame())
-        return self.without_broken(table, block, text.is_null().to_numpy(), "is no JSON record")
+        text = pl.Series("text", map(_as_json, chunk.frame["text"]), pl.String)
+        chunk = replace(chunk, frame=text.to_frame())
+        return self.without_broken(chunk, block, text.is_null().to_numpy(), "is no JSON record")
 
     def _with_expected(self, frame: pl.DataFrame) -> pl.DataFrame:
         """JSON leaves out what is missing, so a short file may lack a key altogether."""
         have = set(map(plain, frame.columns))
-        absent = [name for name in self.reading.columns if plain(name) not in have]
-        if self.reading.format != self.kind or 2 * len(absent) > len(self.reading.columns):
+        absent = [name for name in self.state.columns if plain(name) not in have]
+        if self.state.format != self.kind or 2 * len(absent) > len(self.state.columns):
             return frame
-        absent = [name for name in absent if name != self.reading.label]
+        absent = [name for name in absent if name != self.state.label]
         if absent:
-            self.reading.notices.warn(
+            self.state.notices.warn(
                 f"No line of {self.name} has {', '.join(map(repr, absent))}: read as missing."
             )
         return frame.with_columns(pl.lit(None, pl.String).alias(name) for name in absent)

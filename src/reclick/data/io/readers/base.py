@@ -19,7 +19,7 @@ SKIP_HINT = "To skip such rows, pass --set read.skip_broken=true."
 
 
 @dataclass
-class Reading:
+class ReadState:
     settings: ReadSettings
     notices: Notices
     to_score: bool = False
@@ -44,13 +44,13 @@ class Reading:
         fate = "scored as empty" if self.to_score else "skipped"
         self.notices.warn(f"{name}, line {line} is the last and is cut short, so it is {fate}.")
 
-    def with_blanks(self, table: Chunk, lines: NDArray[np.int64]) -> Chunk:
+    def with_blanks(self, chunk: Chunk, lines: NDArray[np.int64]) -> Chunk:
         """Rows to score keep their places, so each skipped line becomes an empty row."""
         if not self.to_score or not len(lines):
-            return table
-        files = np.full(len(lines), table.files[0] if len(table) else 0)
-        blanks = replace(table, frame=table.frame.clear(len(lines)), files=files, lines=lines)
-        both = concatenate([table, blanks])
+            return chunk
+        files = np.full(len(lines), chunk.files[0] if len(chunk) else 0)
+        blanks = replace(chunk, frame=chunk.frame.clear(len(lines)), files=files, lines=lines)
+        both = concatenate([chunk, blanks])
         return both.take(np.argsort(both.lines, kind="stable"))
 
     def check_width(self, name: str, width: int) -> None:
@@ -61,14 +61,14 @@ class Reading:
             )
 
 
-class Content(ABC):
+class Reader(ABC):
     """A file or a frame, opened."""
 
     kind: str
     """The name of its format, if it is no more than a table."""
 
-    def __init__(self, name: str, reading: Reading) -> None:
-        self.name, self.reading = name, reading
+    def __init__(self, name: str, state: ReadState) -> None:
+        self.name, self.state = name, state
 
     @property
     @abstractmethod
@@ -81,7 +81,7 @@ class Content(ABC):
         return []
 
     @abstractmethod
-    def tables(self) -> Iterator[Chunk]:
+    def chunks(self) -> Iterator[Chunk]:
         """At least one, each of bounded size."""
 
 

@@ -3,15 +3,15 @@
 import os
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
-from reclick.data.io.readers.content import Content, Reading
+from reclick.data.io.files import File, check_expansion, seekable
+from reclick.data.io.readers.base import Reader, ReadState
 from reclick.data.io.readers.header import checked_names, find_start
-from reclick.data.io.readers.streams import Stored, check_expansion, seekable
 from reclick.data.parse.chunk import Chunk
 from reclick.errors import InputError, suggest
 
@@ -19,24 +19,20 @@ _HEAD_ROWS = 200
 _MOST_CELLS = 200_000_000
 
 
-def is_workbook(members: Sequence[str]) -> bool:
-    return any(name.startswith("xl/workbook.") or name == "content.xml" for name in members)
-
-
-class Workbook(Content):
+class ExcelReader(Reader):
     kind = "xlsx"
 
-    def __init__(self, stored: Stored, reading: Reading) -> None:
-        super().__init__(stored.name, reading)
-        file = seekable(stored, reading.settings)
+    def __init__(self, file: File, state: ReadState) -> None:
+        super().__init__(file.name, state)
+        plain = seekable(file, state.settings)
         try:
-            self._check_size(Path(file))
-            self.book = fastexcel.read_excel(Path(file).read_bytes())
+            self._check_size(Path(plain))
+            self.book = fastexcel.read_excel(Path(plain).read_bytes())
             sheet = self._sheet(self.book)
             self.sheet_name, self.frame = sheet.name, sheet.to_polars()
         except (fastexcel.FastExcelError, zipfile.BadZipFile, OSError) as error:
-            raise stored.unreadable(error) from error
-        reading.check_width(self.name, self.frame.width)
+            raise file.unreadable(error) from error
+        state.check_width(self.name, self.frame.width)
         rows = [
             [(cell or "").strip() for cell in row] for row in self.frame.head(_HEAD_ROWS).rows()
         ]
@@ -45,7 +41,7 @@ class Workbook(Content):
             raise InputError(f"{self.name} is empty. Give a sheet with a header and some rows.")
         start = find_start([rows[at] for at in places], self.frame.width)
         if start.at:
-            reading.notices.note(
+            state.notices.note(
                 f"{self.name}: the table begins at row {places[start.at] + 1}, below a title."
             )
         self.header, self.first = start.names, places[start.at] + 1
@@ -56,7 +52,7 @@ class Workbook(Content):
             raise InputError(f"{self.name} has no header. Add a row with the columns' names.")
         return checked_names(self.header, self.name)
 
-    def tables(self) -> Iterator[Chunk]:
+    def chunks(self) -> Iterator[Chunk]:
         frame = self.frame.slice(self.first)
         if filled := {values.name for values in frame if values.count()}:
             # As text, a number keeps only nine decimals.
@@ -76,7 +72,7 @@ class Workbook(Content):
             return
         with zipfile.ZipFile(path) as archive:
             size = sum(info.file_size for info in archive.infolist())
-            check_expansion(self.name, size, Path(path).stat().st_size, self.reading.settings)
+            check_expansion(self.name, size, Path(path).stat().st_size, self.state.settings)
             for name in archive.namelist():
                 with archive.open(name) as member:
                     corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
@@ -88,7 +84,7 @@ class Workbook(Content):
                     )
 
     def _sheet(self, book: fastexcel.ExcelReader) -> fastexcel.ExcelSheet:
-        wanted, names = self.reading.settings.sheet, book.sheet_names
+        wanted, names = self.state.settings.sheet, book.sheet_names
         if wanted is not None and wanted not in names and len(names) > 1:
             raise InputError(f"{self.name} has no sheet {wanted!r}. {suggest(wanted, names)}")
         sheets = (
@@ -97,7 +93,7 @@ class Workbook(Content):
         )
         sheet = max(sheets, key=lambda each: each.height)
         if len(names) > 1 and wanted is None:
-            self.reading.notices.note(
+            self.state.notices.note(
                 f"{self.name}: the longest sheet, {sheet.name!r}, is read. See read.sheet."
             )
         return sheet

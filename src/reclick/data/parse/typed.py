@@ -1,0 +1,226 @@
+"""From a chunk to typed rows: each column gets the type of its role, and is checked."""
+
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from reclick.data.parse import clocks, lists, times, values
+from reclick.data.parse.cells import BadValueError, reject
+from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.times import time_part
+from reclick.data.schema import names
+from reclick.data.schema.history_settings import HistorySettings
+from reclick.data.schema.roles import ENTITIES, Column, Role, Schema
+from reclick.errors import InputError
+
+
+@dataclass(frozen=True)
+class TypedChunk:
+    frame: pl.DataFrame
+    schema: Schema
+    labels: pl.Series | None
+    """None for rows that are only to be scored. All 1 for events."""
+    times: pl.Series
+    """Microseconds, or a stated order; null where there is neither."""
+    files: NDArray[np.int64]
+    """The place of each row's file among `file_names`."""
+    file_names: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return self.frame.height
+
+    def get(self, role: Role) -> pl.Series | None:
+        name = self.schema.name_of(role)
+        return self.frame[name] if name is not None and name in self.frame.columns else None
+
+    def __getitem__(self, role: Role) -> pl.Series:
+        values = self.get(role)
+        if values is None:
+            raise KeyError(role)
+        return values
+
+    def take(self, run: slice) -> "TypedChunk":
+        labels = None if self.labels is None else self.labels[run]
+        return replace(
+            self, frame=self.frame[run], labels=labels, times=self.times[run], files=self.files[run]
+        )
+
+    @property
+    def needs_negatives(self) -> bool:
+        return self.schema.events and self.labels is not None and bool((self.labels == 1).all())
+
+
+class BadRowsError(InputError):
+    """Some rows of a table hold a bad value, and the others could do without them."""
+
+    def __init__(self, problem: str, chunk: Chunk, bad: NDArray[np.bool_]) -> None:
+        super().__init__(problem)
+        self.problem, self.chunk, self.bad = problem, chunk, bad
+
+
+@contextmanager
+def locating(chunk: Chunk, name: str) -> Iterator[None]:
+    """Turn a bad value of a column into an error that names the file, the row and the column."""
+    try:
+        yield
+    except BadValueError as error:
+        problem = f"{chunk.where(error.row)}: column {name!r} {error}"
+        if error.bad is None or len(error.bad) != len(chunk):
+            raise InputError(problem) from None
+        raise BadRowsError(problem, chunk, error.bad.to_numpy()) from None
+
+
+def conform(
+    chunk: Chunk, columns: Iterable[Column], time_format: str | None = None
+) -> pl.DataFrame:
+    """Those of `columns` that `table` has, typed, under the names that the schema gives them."""
+    typed = []
+    for column in columns:
+        name = chunk.find(column.name)
+        if name is not None and column.role != "ignored" and not (column.built or column.derived):
+            stated = column.model_copy(update={"comma": chunk.comma}) if chunk.comma else column
+            with locating(chunk, name):
+                found = typed_column(chunk.frame[name], stated, time_format)
+            if column.clock and (clock := chunk.find(column.clock)):
+                with locating(chunk, clock):
+                    found = clocks.combined(found, clocks.as_clocks(chunk.frame[clock]))
+            typed.append(found.alias(column.name))
+    return pl.DataFrame(typed, height=chunk.frame.height)
+
+
+def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
+    match column.role:
+        case "label" if column.threshold is not None:
+            return (values.as_real_labels(raw, column.comma) >= column.threshold).cast(pl.Int8)
+        case "label" if column.real:
+            return values.as_real_labels(raw, column.comma)
+        case "label":
+            return values.as_labels(raw)
+        case "weight":
+            return values.as_weights(raw, column.comma)
+        case "time":
+            return times.as_times(raw, time_format)
+        case "number":
+            return values.as_numbers(raw, column.comma)
+        case "list":
+            return lists.as_lists(raw, column.separator)
+        case "vector":
+            return lists.as_vectors(raw, column.width, column.separator)
+        case _:
+            return values.as_ids(raw, column.missing)
+
+
+def require_filled(chunk: Chunk, typed: pl.Series, why: str) -> None:
+    with locating(chunk, typed.name):
+        reject(typed, typed.is_null(), f"but {why}. Fill it in, or remove the row.")
+
+
+def read_rows(
+    chunk: Chunk, schema: Schema, labelled: bool, looked_up: Collection[str] = ()
+) -> TypedChunk:
+    """Type the columns of `table`. Those in `looked_up` may be absent: a stored table has them."""
+    for column in schema.features:
+        is_made = column.built or column.derived
+        if not (is_made or column.role == "position" or column.name in looked_up):
+            chunk.require(column.name, "the model was trained on it")
+    columns = [column for column in _used(schema, labelled) if column.role != "label"]
+    frame = conform(chunk, columns, schema.time_format)
+    _check_sequences(chunk, frame, schema)
+    time = schema.name_of("time")
+    times = (
+        frame[time]
+        if time in frame.columns
+        else pl.repeat(None, frame.height, dtype=pl.Int64, eager=True)
+    )
+    frame = frame.with_columns(
+        time_part(times, column.derived).alias(column.name) for column in columns if column.derived
+    )
+    labels = _labels(chunk, schema) if labelled else None
+    rows = TypedChunk(
+        frame,
+        schema,
+        labels,
+        times,
+        chunk.files,
+        tuple(Path(name).name for name, _ in chunk.origins),
+    )
+    if rows.needs_negatives:
+        for entity in ENTITIES:
+            require_filled(chunk, rows[entity], f"every event needs its {entity}")
+    return rows
+
+
+def check_values(chunk: Chunk, schema: Schema, labelled: bool) -> None:
+    """Raise as `read_rows` would for a bad value, whichever columns `table` has."""
+    frame = conform(chunk, _used(schema, labelled), schema.time_format)
+    _check_sequences(chunk, frame, schema)
+    if labelled and schema.events:
+        _labels(chunk, schema)
+    needed = ("time", *ENTITIES * schema.events) if labelled else ()
+    for column in schema.columns:
+        if column.role in needed and column.name in frame.columns:
+            require_filled(chunk, frame[column.name], f"the row needs its {column.role}")
+
+
+def with_order(
+    chunk: Chunk, rows: TypedChunk, history: HistorySettings, first: int = 0
+) -> TypedChunk:
+    """Rows to train on: each with its time, or with its place, counted from `first`."""
+    if rows.schema.name_of("time"):
+        require_filled(chunk, rows.times, "every training row needs its time")
+    elif history.ordered:
+        return replace(rows, times=pl.int_range(first, first + len(rows), eager=True))
+    return rows
+
+
+def read_events(chunk: Chunk, schema: Schema) -> TypedChunk:
+    """Events for histories: a user, an item, and perhaps a time, a label and attributes."""
+    roles = (*ENTITIES, "time", "label")
+    wanted = [column for column in schema.columns if column.role in roles or column.describes]
+    for entity in ENTITIES:
+        chunk.require(str(schema.name_of(entity)), f"an event needs its {entity}")
+    schema = schema.model_copy(update={"columns": tuple(wanted), "events": True, "sequences": ()})
+    return read_rows(chunk, schema, labelled=True, looked_up=[column.name for column in wanted])
+
+
+def _used(schema: Schema, labelled: bool) -> list[Column]:
+    unused = set() if labelled else {"label", "position", "weight"}
+    if not (labelled or schema.built):
+        unused |= {"group"} if any(c.derived for c in schema.columns) else {"group", "time"}
+    return [column for column in schema.columns if column.role not in unused]
+
+
+def label_column(chunk: Chunk, schema: Schema) -> Column | None:
+    name = schema.name_of("label")
+    if name and (chunk.find(name) or not schema.events):
+        return schema[name]
+    # Held-out rows may be labelled although the training events were not.
+    unclaimed = set(chunk.frame.columns) - {column.name for column in schema.features}
+    found = names.named_for("label", unclaimed)
+    return Column(name=found[0], role="label", reason="") if found else None
+
+
+def _labels(chunk: Chunk, schema: Schema) -> pl.Series:
+    if (label := label_column(chunk, schema)) is None:
+        return pl.repeat(1, chunk.frame.height, dtype=pl.Int8, eager=True)
+    chunk.require(label.name, "it is the label")
+    return conform(chunk, [label]).to_series()
+
+
+def _check_sequences(chunk: Chunk, frame: pl.DataFrame, schema: Schema) -> None:
+    for sequence in schema.sequences:
+        present = [name for name in sequence if name in frame.columns]
+        for name in present[1:]:
+            sizes = lists.lengths(frame[name])
+            with locating(chunk, name):
+                reject(
+                    sizes,
+                    sizes != lists.lengths(frame[present[0]]),
+                    f"values, but {present[0]!r} has another number. They describe the same "
+                    "events, so make them equally long.",
+                )
