@@ -29,20 +29,34 @@ def examples(page, language):
     return [code for named, code in blocks if (named or "sh") == language]
 
 
+def shrunk(code):
+    return code.replace("20000", "600")
+
+
+def without_figures(text):
+    return " ".join(re.sub(r"\d[\d,.]*", "0", text).split())
+
+
 def run_commands(page, run):
+    """Runs the page's commands, which must print the first line of each output that it shows."""
     lines = re.findall(r"^reclick (.+)", "".join(examples(page, "sh")), re.MULTILINE)
     assert lines
+    printed = ""
     for line in lines:
-        words = shlex.split(line.replace("100000", "300"), comments=True)
-        if not {"--epochs", "--schedule", "--config"} & set(words) or words[0] == "compare":
+        words = shlex.split(shrunk(line), comments=True)
+        is_bounded = words[0] == "train" and {"--schedule", "--config"} & set(words)
+        if "--epochs" not in words and not is_bounded:
             words += SHORTER.get(words[0], "").split()
         result = run(*words)
         assert result.status == 0, f"{line}\n{result.err}"
+        printed += result.out + result.err
+    for shown in examples(page, "text"):
+        assert without_figures(shown.splitlines()[0]) in without_figures(printed)
 
 
 def run_python(page, **names):
     for code in examples(page, "python"):
-        exec(code, names)
+        exec(shrunk(code), names)
     return names
 
 
@@ -52,7 +66,6 @@ def workplace(run):
     log = reclick.simulate(900).with_columns(campaign=pl.format("c{}", pl.col("item") % 3))
     log.head(600).write_parquet("log.parquet")
     log.tail(300).write_parquet("week-12.parquet")
-    log.tail(300).with_row_index("request_id").write_csv("rows.csv")
     for seed, name in enumerate(("model", "old")):
         reclick.train("log.parquet", schedule="direct", epochs=1, seed=seed).save(name)
     return log
@@ -69,6 +82,11 @@ def test_the_readmes_examples_run(run):
     assert reclick.load("model").summary["settings"]["network"]["name"] == "din"
 
 
+@pytest.mark.parametrize("page", ["install", "data", "training", "networks", "gpu"])
+def test_a_guides_commands_run(run, page):
+    run_commands(f"docs/{page}.md", run)
+
+
 def test_the_examples_of_evidence_run(run, workplace):
     run_commands("docs/evidence.md", run)
     study = run_python("docs/evidence.md", reclick=reclick)["study"]
@@ -77,28 +95,22 @@ def test_the_examples_of_evidence_run(run, workplace):
     assert "<svg" in Path("week-12.html").read_text(encoding="utf-8")
 
 
-def test_the_examples_of_export_run(run, workplace):
+def test_the_examples_of_export_run(run):
     run_commands("docs/export.md", run)
-    expected = reclick.load("model").predict("week-12.parquet")
+    expected = reclick.load("model").predict("clicks.csv")
     assert run_python("docs/export.md")["scores"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_example_of_scoring_runs(run, workplace):
+def test_the_examples_of_large_data_run(run):
+    reclick.simulate(100).with_row_index("request_id").write_csv("rows.csv")
     run_commands("docs/scale.md", run)
+    assert pl.read_csv("scores.csv").columns == ["user", "item", "score"]
     assert pl.read_parquet("scores.parquet").columns == ["request_id", "item", "score"]
 
 
 def test_the_example_of_updates_runs(run):
-    monday, tuesday = reclick.simulate(600).iter_slices(300)
-    Path("logs").mkdir()
-    monday.write_parquet("logs/monday.parquet")
-
-    def as_the_days_go_by(*words):
-        result = run(*words)
-        tuesday.write_parquet("logs/tuesday.parquet")
-        return result
-
-    run_commands("docs/updates.md", as_the_days_go_by)
+    run_python("docs/updates.md")
+    run_commands("docs/updates.md", run)
     assert Path("model/CURRENT").read_text().strip() == "000001"
 
 
@@ -114,7 +126,7 @@ def test_the_example_of_an_archive_runs(run):
     assert "genres" in [each["name"] for each in reclick.load("model").summary["data"]["columns"]]
 
 
-def test_the_examples_of_plug_ins_run():
+def test_the_examples_of_plug_ins_run(capsys):
     model, users, trained = torch.nn.Embedding(4, 1), torch.arange(8) // 4, []
     names = run_python(
         "docs/plugins.md",
@@ -126,6 +138,8 @@ def test_the_examples_of_plug_ins_run():
     assert trained == ["epoch"] * 2 + ["monday"] * 4
     assert sorted(torch.cat(list(names["loader"])).tolist()) == list(range(8))
     assert names["loss"] < 0.01
+    direct, meda = map(float, re.findall(r"training loss (\S+)", capsys.readouterr().out))
+    assert direct < 0.3 < 0.65 < meda
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -402,7 +402,7 @@ def test_the_pages_examples_run(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Server, "run", lambda server: servers.append(server))
         for command in re.findall(r"^reclick (.+)", PAGE, re.MULTILINE):
-            words = shlex.split(command.replace("100000", "1000"))
+            words = shlex.split(command.replace("20000", "1000"))
             assert run(*words, *["--port", 0] * (words[0] == "serve")).status == 0
     calls = re.findall(r"^curl localhost:8000(\S+) -d '(.+)'\n(.+)", PAGE, re.MULTILINE)
     assert len(calls) == len(servers) == 2
