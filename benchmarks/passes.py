@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 import torch
 from workloads import Workload, with_fields, with_histories
 
-from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
+from reclick.model.state import TrainingState
 from reclick.settings import resolve
-from reclick.training.loop import Trainer
-from reclick.training.schedules import repeated_passes
+from reclick.training.schedules.passes import repeated_passes
+from reclick.training.trainer import Trainer
 
 DIM = 16
 
@@ -42,11 +42,11 @@ class Passes:
             # Nor has any of them an MLP in the auxiliary loss.
             layers["network.auxiliary_hidden"] = ()
         settings = resolve(given | {"batch_size": 4096 if wide else 1024}, defaults=layers)
-        self.parts = Parts.blank(
+        self.state = TrainingState.blank(
             workload.pipeline, ModelSettings.part_of(settings), torch.device(device)
         )
-        self.parts.add_network()
-        self.samples, self.trainer = workload.samples, Trainer(self.parts, settings)
+        self.state.add_network()
+        self.samples, self.trainer = workload.samples, Trainer(self.state, settings)
         self.plans = repeated_passes(settings.schedule)
         self.reset_seconds = 0.0
 
@@ -65,7 +65,7 @@ class Passes:
             pass
 
     def predict(self) -> None:
-        self.parts.scores(self.samples)
+        self.state.predictor().scores(self.samples)
 
 
 def seconds_of(run: Callable[[], object]) -> float:

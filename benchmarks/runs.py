@@ -12,6 +12,7 @@ from reclick import Model
 from reclick.api.dataset import DataSet
 from reclick.data.io.sources import Source
 from reclick.data.store.split import TEST
+from reclick.evaluation.evidence import measure
 from reclick.training.progress import Progress
 
 METRICS = ("auc", "logloss", "user_auc", "mrr", "hit@10", "gini", "mae", "rmse")
@@ -40,11 +41,12 @@ class ScoresTestRows(Progress):
     def __init__(self) -> None:
         self.curve: list[dict] = []
 
-    def stage_started(self, parts, samples) -> None:
-        self._parts, self._rows = parts, samples[TEST]
+    def stage_started(self, state, samples) -> None:
+        self._state, self._rows = state, samples[TEST]
 
     def pass_finished(self, result, is_best) -> None:
-        self.curve.append(_brief(self._parts.measure(self._rows, self._parts.scores(self._rows))))
+        scores = self._state.predictor().scores(self._rows)
+        self.curve.append(_brief(measure(self._state.pipeline, self._rows, scores)))
 
 
 class Runs:

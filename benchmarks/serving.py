@@ -114,7 +114,7 @@ def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> 
 def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[str, bool]:
     """The server and the plain passes take turns. The first kind of request has both targets."""
     model, plain = reclick.load(folder), WithHistories(attention=True).eval()
-    scorer, first = Scorer(model._parts), next(iter(requests))
+    scorer, first = Scorer(model._predictor), next(iter(requests))
     rows = [plain_rows(scorer, request) for request in requests[first][:10]]
     bodies = {name: [json.dumps(each).encode() for each in some] for name, some in requests.items()}
     served, direct, passes = defaultdict(list), defaultdict(list), defaultdict(list)

@@ -18,6 +18,8 @@ from reclick.model.settings import ModelSettings
 from reclick.networks import NETWORKS, NetworkSettings
 from reclick.training.settings import TrainingSettings
 
+StrPath = str | os.PathLike[str]
+
 SHORT_NAMES = {
     "format": "read.format",
     "model": "network.name",
@@ -45,6 +47,9 @@ class Settings(DataSettings, ModelSettings, TrainingSettings):
         if self.schedule == "auto" and getattr(self.loss, "bce_warmup", None):
             raise ValueError("each trial of auto would repeat the warm-up. Name another --schedule")
         return self
+
+    def by_name(self) -> dict[str, Any]:
+        return flat(self.model_dump(mode="json"))
 
 
 def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Settings:
@@ -91,7 +96,7 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
 
 def resolve_update(stored: Mapping[str, Any], *layers: Mapping[str, Any]) -> Settings:
     """A model's own settings, with those that one update may change."""
-    # N equal parts suited the first data. They should not cut up every night's.
+    # A number of equal periods was meant for the first data, so an update goes by its files.
     stored = {**stored, "periods": "files"} if isinstance(stored["periods"], int) else stored
     before, after = resolve(stored), resolve(stored, *layers)
     old, new = (flat(each.model_dump()) for each in (before, after))
@@ -124,7 +129,15 @@ def for_reading(pipeline: Pipeline, settings: Mapping[str, Any]) -> Pipeline:
     )
 
 
-def read_config(path: str | os.PathLike[str]) -> dict[str, Any]:
+def layers(
+    config: StrPath | None, settings: Mapping[str, Any] | None, options: Mapping[str, Any]
+) -> list[Mapping[str, Any]]:
+    """What a function of the API was given, in the order that `resolve` takes."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return [{} if config is None else read_config(config), settings or {}, given]
+
+
+def read_config(path: StrPath) -> dict[str, Any]:
     try:
         return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

@@ -5,8 +5,8 @@ from logs import easy_to_memorise, events_with_taste
 from sklearn.metrics import roc_auc_score
 
 import reclick
-from reclick.api import evidence
-from reclick.api.slicing import by_values
+from reclick.evaluation import evidence
+from reclick.evaluation.slices import by_values
 
 QUICK = {"schedule": "direct", "epochs": 1, "batch_size": 256}
 

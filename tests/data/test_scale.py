@@ -83,7 +83,7 @@ def test_chunks_blocks_and_mapped_files_change_nothing(tmp_path, monkeypatch, lo
         model = reclick.load(folder)
         metrics = model.evaluate(later, events=later)
         model.update(later)
-        return metrics, model.predict(first).tolist(), model._parts.lineage.ledger
+        return metrics, model.predict(first).tolist(), model._state.lineage.ledger
 
     expected = results(tmp_path / "small", 10_000)
     make_all_large(monkeypatch)
@@ -318,7 +318,7 @@ def test_scored_samples_know_their_own_items_and_any_column_of_the_file():
     events = events_with_taste(600).with_columns(note=pl.col("time") % 7)
     model = reclick.train(events[:400], valid=events[400:500], join=item_table(), epochs=1)
     later, wanted = events[500:], ["item", "category", "note"]
-    scored = reclick.api.scoring.score_labelled(model._parts, later, later, None, wanted)
+    scored = reclick.api.scoring.score_labelled(model._predictor, later, later, None, wanted)
     items, positive = scored.column("item"), scored.samples.positive
     assert items.filter(positive).equals(later["item"])
     assert not items.filter(~positive).equals(later["item"])
@@ -338,8 +338,8 @@ def test_a_hashed_model_keeps_its_size_through_a_folder_and_an_update(tmp_path):
     model, new = reclick.load(tmp_path), events[600:].with_columns(pl.col("item") + 1000)
     assert model.predict(new, return_unseen=True)[1] == {"user": 0, "item": 0}
     model.update(new, settings={"vocabulary.evict_after": 1})
-    assert model._parts.pipeline.encoder.sizes == {"user": 21, "item": 21}
-    assert len(model._parts.pipeline.log.times) == 900
+    assert model._state.pipeline.encoder.sizes == {"user": 21, "item": 21}
+    assert len(model._state.pipeline.log.times) == 900
 
 
 def test_a_rows_own_list_or_vector_beats_the_tables_unless_it_has_none():

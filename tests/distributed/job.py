@@ -21,7 +21,7 @@ import torch
 import reclick
 from reclick import cli, ranks
 from reclick.embeddings import EmbeddingSettings, Field, Lookup, create_bank, sharded_plan
-from reclick.training import loop
+from reclick.training import trainer
 
 found = {}
 
@@ -47,13 +47,13 @@ def sharded_by(*shardings):
 
 @contextlib.contextmanager
 def at_each_step(action):
-    take_step = loop.take_step
+    take_step = trainer.take_step
 
     def watched(parts, plan, batch, *rest):
         action(plan, batch)
         return take_step(parts, plan, batch, *rest)
 
-    with mock.patch.object(loop, "take_step", watched):
+    with mock.patch.object(trainer, "take_step", watched):
         yield
 
 

@@ -13,14 +13,14 @@ import reclick
 from reclick.data.store.split import TRAIN
 from reclick.embeddings import transfer
 from reclick.losses import base
-from reclick.model.parts import Parts
 from reclick.model.settings import ModelSettings
+from reclick.model.state import TrainingState
 from reclick.networks import NETWORKS
 from reclick.networks.precision import mixed_precision
 from reclick.settings import resolve
-from reclick.training.loop import Trainer
-from reclick.training.schedules import repeated_passes
+from reclick.training.schedules.passes import repeated_passes
 from reclick.training.tally import STEPS_BETWEEN_READS, Tally
+from reclick.training.trainer import Trainer
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*own item")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -60,23 +60,23 @@ def events():
 
 
 def started(ready, device, given):
-    """A model's parts, and the steps of its first pass."""
+    """A model's state, and the steps of its first pass."""
     settings = resolve({"schedule": "direct", "batch_size": 64}, given)
-    parts = Parts.blank(ready.pipeline, ModelSettings.part_of(settings), device)
-    parts.loss.fit(np.array([1.0, 2.0]), np.ones(2))
-    parts.add_network()
-    trainer, plan = Trainer(parts, settings), next(repeated_passes("direct"))
+    state = TrainingState.blank(ready.pipeline, ModelSettings.part_of(settings), device)
+    state.loss.fit(np.array([1.0, 2.0]), np.ones(2))
+    state.add_network()
+    trainer, plan = Trainer(state, settings), next(repeated_passes("direct"))
     feed = trainer.feed(plan, ready.samples[TRAIN])
     trainer.start(plan, feed)
-    return parts, trainer.steps(plan, feed)
+    return state, trainer.steps(plan, feed)
 
 
 def gradients_of_a_step(ready, device, given):
-    parts, steps = started(ready, device, given)
+    state, steps = started(ready, device, given)
     next(steps)
-    kept = [*parts.dense_tensors().values(), *parts.bank(0).state_dict().values()]
+    kept = [*state.dense_tensors().values(), *state.bank(0).state_dict().values()]
     assert {t.dtype for t in kept if t.is_floating_point()} == {torch.float32}
-    gradients = [p.grad for p in parts.networks[0].parameters() if p.grad is not None]
+    gradients = [p.grad for p in state.networks[0].parameters() if p.grad is not None]
     return torch.cat([each.flatten() for each in gradients]).cpu()
 
 
@@ -107,18 +107,18 @@ def test_the_guard_knows_a_wait(waits):
 
 @pytest.mark.parametrize("case", CASES)
 def test_no_step_waits_for_the_device(case, labelled):
-    parts, steps = started(labelled, META, CASES[case])
+    state, steps = started(labelled, META, CASES[case])
     with NoWaits():
         next(steps)
-    assert parts.bank(0).steps == 1
+    assert state.bank(0).steps == 1
 
 
 @pytest.mark.parametrize("network", ["dnn", "din"])
 def test_nor_does_one_on_sampled_negatives(network, events):
-    parts, steps = started(events, META, {"model": network, "loss": "bpr"})
+    state, steps = started(events, META, {"model": network, "loss": "bpr"})
     with NoWaits():
         next(steps)
-    assert parts.bank(0).steps == 1
+    assert state.bank(0).steps == 1
 
 
 def test_a_batch_with_no_lists_is_sent_in_one_copy(rows):
@@ -133,9 +133,9 @@ def test_a_batch_with_no_lists_is_sent_in_one_copy(rows):
 @pytest.mark.parametrize("case", ["dien", "adfm", "smooth-auc", "adagrad"])
 def test_packed_copies_train_the_same_model(case, labelled, monkeypatch):
     def trained():
-        parts, steps = started(labelled, CPU, CASES[case] | {"embeddings.engine": "torch"})
+        state, steps = started(labelled, CPU, CASES[case] | {"embeddings.engine": "torch"})
         list(steps)
-        return parts.dense_tensors() | parts.bank(0).state_dict()
+        return state.dense_tensors() | state.bank(0).state_dict()
 
     expected = trained()
     for module in (transfer, base):
@@ -185,14 +185,14 @@ def test_a_gpus_losses_are_read_in_bulk_and_the_first_broken_one_is_named():
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("case", CASES)
 def test_cuda_reports_no_synchronisation(case, precision, labelled):
-    parts, steps = started(labelled, CUDA, CASES[case] | {"precision": precision})
+    state, steps = started(labelled, CUDA, CASES[case] | {"precision": precision})
     next(steps)
     torch.cuda.set_sync_debug_mode("error")
     try:
         next(steps)
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert all(table.weights.is_cuda for table in parts.bank(0).tables.values())
+    assert all(table.weights.is_cuda for table in state.bank(0).tables.values())
 
 
 @needs_gpu

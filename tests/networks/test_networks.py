@@ -103,7 +103,7 @@ def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypat
     monkeypatch.setattr(Bank, "reset", watched)
     small = reclick.train(rows, model=network, epochs=2, keep="last", **FEW_STEPS)
     assert len(after_reset) == 2
-    for name, trained in small._parts.bank(0).state_dict().items():
+    for name, trained in small._state.bank(0).state_dict().items():
         if name in ("period", "pass_rows"):
             continue
         bound = 0.01 if name.startswith("weights") else 0
@@ -111,7 +111,7 @@ def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypat
     # Nothing outside the bank grows with the number of IDs.
     more_ids = rows.with_columns(pl.col("user", "item") + 20 * (pl.int_range(pl.len()) % 3))
     large = reclick.train(more_ids, model=network, epochs=1, **FEW_STEPS)
-    shapes = [[t.shape for t in m._parts.networks[0].state_dict().values()] for m in (small, large)]
+    shapes = [[t.shape for t in m._state.networks[0].state_dict().values()] for m in (small, large)]
     assert shapes[0] == shapes[1]
 
 
@@ -160,7 +160,7 @@ def test_adfm_scores_without_its_adversary(rows):
     model = reclick.train(rows, model="adfm", epochs=1, settings={"network.top_k": 1})
     before = model.predict(rows)
     adversary = [
-        p for name, p in model._parts.networks[0].named_parameters() if "adversary" in name
+        p for name, p in model._state.networks[0].named_parameters() if "adversary" in name
     ]
     assert all(parameter.grad is not None for parameter in adversary[-2:])
     for parameter in adversary:

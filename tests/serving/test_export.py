@@ -34,7 +34,7 @@ def ensemble():
 
 @pytest.fixture(scope="module")
 def traced(ensemble):
-    return graph.trace(ensemble._parts)
+    return graph.trace(ensemble._predictor)
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ def content(out):
 
 
 def test_the_example_scores_raw_rows_as_predict_does_with_no_pytorch(ensemble, exported, tmp_path):
-    assert any(each.hashed for each in ensemble._parts.pipeline.encoder.vocabularies.values())
-    assert ensemble._parts.calibration.slope != 1
+    assert any(each.hashed for each in ensemble._state.pipeline.encoder.vocabularies.values())
+    assert ensemble._state.calibration.slope != 1
     ROWS.drop("label", "slot").write_parquet(tmp_path / "rows.parquet")
     blocked = "import sys, runpy; sys.modules.update(torch=None, onnx=None); del sys.argv[0]"
     script = f"{blocked}; runpy.run_path(sys.argv[0])"
@@ -100,7 +100,7 @@ def test_rounded_tables_are_smaller_and_their_cost_is_reported(
     ROWS.write_parquet("rows.parquet")
     flags = "export", "model", "--out", "out", "--tables", precision, "--data", "rows.parquet"
     result = run(*flags, "--json").json
-    banks = [ensemble._parts.bank(at) for at in (0, 1)]
+    banks = [ensemble._state.bank(at) for at in (0, 1)]
     whole = sum(table.weights.nbytes for bank in banks for table in bank.tables.values())
     assert result["table_bytes"] == share * whole
     scores = reclick.load_export("out").predict(ROWS)

@@ -204,7 +204,7 @@ def test_it_switches_versions_without_a_failed_request_and_frees_the_old(updated
     with serving(folder) as client, ThreadPoolExecutor() as pool:
         senders = [pool.submit(send) for _ in range(2)]
         newest = reclick.load(folder)
-        parts = client.server.service.models["control"].served.scorer._parts
+        parts = client.server.service.models["control"].served.scorer._predictor
         held = [
             weakref.ref(each) for each in (parts.bank(0), parts.networks[0], parts.pipeline.log)
         ]
@@ -256,7 +256,7 @@ def test_a_damaged_version_leaves_the_old_one_serving(updated, saved, tmp_path, 
 
 def test_a_model_that_gives_no_numbers_is_not_served(saved, tmp_path, run):
     model = reclick.load(saved)
-    for weights in model._parts.networks[0].parameters():
+    for weights in model._state.networks[0].parameters():
         weights.data.fill_(float("nan"))
     model.save(tmp_path / "broken")
     with np.errstate(invalid="ignore"):

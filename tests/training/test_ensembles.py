@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import reclick
-from reclick.training.keeping import Keeper
+from reclick.training.selection import Selection
 
 OPTIONS = {"schedule": "meda", "batch_size": 200, "keep": "last"}
 
@@ -29,14 +29,14 @@ def test_it_averages_the_logits_of_its_passes(clicks, folder):
 def test_an_update_trains_every_pair(clicks, folder):
     before, model = reclick.load(folder), reclick.load(folder)
     assert [each["bank"] for each in model.update(clicks[3000:])["passes"]] == [1, 2]
-    assert model._parts.pairs == [(0, 0), (1, 1)]
-    for old, new in zip(before._parts.networks, model._parts.networks, strict=True):
+    assert model._state.pairs == [(0, 0), (1, 1)]
+    for old, new in zip(before._state.networks, model._state.networks, strict=True):
         assert not torch.equal(old.head[0].weight, new.head[0].weight)
     with pytest.raises(reclick.InputError, match="Drop select"):
         before.update(clicks[3000:], settings={"select": "odd"})
 
 
-def test_validation_is_that_of_the_whole_and_each_member_keeps_its_cure(clicks, run):
+def test_validation_is_that_of_the_whole_and_each_member_keeps_its_trial(clicks, run):
     clicks[:2500].write_csv("log.csv")
     clicks[2500:3000].write_csv("valid.csv")
     flags = ["--valid", "valid.csv", "--epochs", 7, "--ensemble", 3, "--history", 0]
@@ -58,12 +58,12 @@ def test_incremental_banks_share_one_network(clicks):
     options = {"schedule": "meda-incremental", "banks": 3, "batch_size": 200}
     model = reclick.train(clicks[:3000], ensemble=2, **options)
     model.update(clicks[3000:])
-    assert model._parts.pairs == [(0, 1), (0, 2)]
+    assert model._state.pairs == [(0, 1), (0, 2)]
 
 
 def test_a_member_that_errs_in_its_own_way_beats_a_near_copy():
-    keeper = Keeper(scores={1: np.array([1.0]), 2: np.array([1.1]), 3: np.array([-1.2])})
-    assert keeper.best_together(2, lambda mean: -abs(mean[0])) == [2, 3]
+    selection = Selection(scores={1: np.array([1.0]), 2: np.array([1.1]), 3: np.array([-1.2])})
+    assert selection.best_together(2, lambda mean: -abs(mean[0])) == [2, 3]
 
 
 def test_more_members_than_passes(clicks):

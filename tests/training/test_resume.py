@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from logs import events_with_taste
 
-from reclick.training import loop
+from reclick.training import trainer
 
 DROPOUT = ["--set", "network.dropout=0.2", "--batch-size", 100]
 COMMANDS = {
@@ -52,7 +52,7 @@ def signalled(run, clicks, monkeypatch):
     events_with_taste(600, users=20).write_csv("events.csv")
 
     def signalled(arguments, at_step, number=signal.SIGINT):
-        steps, step = iter(range(1, 10**6)), loop.take_step
+        steps, step = iter(range(1, 10**6)), trainer.take_step
 
         def counted(*given):
             if next(steps) == at_step:
@@ -60,7 +60,7 @@ def signalled(run, clicks, monkeypatch):
             return step(*given)
 
         with monkeypatch.context() as patched:
-            patched.setattr(loop, "take_step", counted)
+            patched.setattr(trainer, "take_step", counted)
             return run(*arguments)
 
     return signalled

@@ -16,13 +16,13 @@ class Weights(Progress):
     def __init__(self):
         self.seen = {"bank": [], "network": []}
 
-    def stage_started(self, parts, samples):
-        self.parts = parts
+    def stage_started(self, state, samples):
+        self.state = state
         self.pass_finished(None, False)
 
     def pass_finished(self, result, is_best):
-        self.seen["bank"].append(self.parts.bank(0).tables["main/item"].weights.clone())
-        self.seen["network"].append(self.parts.networks[0].head[0].weight.detach().clone())
+        self.seen["bank"].append(self.state.bank(0).tables["main/item"].weights.clone())
+        self.seen["network"].append(self.state.networks[0].head[0].weight.detach().clone())
 
     def story(self, part):
         """A letter for each of those moments, the same for the same weights."""

@@ -15,25 +15,26 @@ import reclick
 from reclick.data.batches.samples import Samples
 from reclick.embeddings.settings import Remedies
 from reclick.metrics import auc
-from reclick.training.measuring import noise_between
-from reclick.training.progress import PassResult
-from reclick.training.search import Search
+from reclick.model.calibration import Calibration
+from reclick.training.results import PassResult, Results
+from reclick.training.schedules.auto import Search
 from reclick.training.settings import TrainingSettings
-from reclick.training.stopping import Results
+from reclick.training.validation import Measured
 
 
 def race(value_of, stated=None, thin=(), **options):
-    """Runs the search with `value_of(cure, strength, muted, epoch)` in place of training."""
+    """Runs the search with `value_of(method, strength, muted, epoch)` in place of training."""
     chosen = TrainingSettings(**options)
     results, available = Results(chosen.metric), {0}
-    for plan in Search(results, chosen, Remedies(**stated or {}), thin).passes():
-        number, remedies = len(results) + 1, plan.remedies
+    search = Search(results, chosen, Remedies(**stated or {}), thin)
+    for plan in search.passes():
+        number = len(results) + 1
         assert plan.after in (None, number - 1, *available), "its weights were not kept"
         available = (available | {number - 1}) & plan.keeping
-        cure = plan.trial.name.split()[0]
-        value = value_of(
-            cure, remedies.get(cure, 0), bool({"muted", "strengths"} & remedies.keys()), plan.epoch
-        )
+        trial = search.trial_of(SimpleNamespace(trial=plan.trial.name))
+        strength = plan.overrides.get(trial.method, 0)
+        varies_a_column = bool({"muted", "strengths"} & plan.overrides.keys())
+        value = value_of(trial.method, strength, varies_a_column, plan.epoch)
         result = PassResult.model_construct(
             number=number, epoch=plan.epoch, trial=plan.trial.name, rate=plan.rate,
             after=plan.after, warm_up=False, elapsed=60 * number, valid={chosen.metric: value},
@@ -43,8 +44,8 @@ def race(value_of, stated=None, thin=(), **options):
 
 
 def peaking(winner, best_strength=30):
-    def value_of(cure, strength, muted, epoch):
-        if cure != winner:
+    def value_of(method, strength, muted, epoch):
+        if method != winner:
             return 0.70 - 0.01 * (epoch - 1)
         miss = abs(np.log(strength / best_strength)) if strength else 0
         return 0.75 - 0.004 * (epoch - 5) ** 2 - 0.005 * miss
@@ -52,8 +53,8 @@ def peaking(winner, best_strength=30):
     return value_of
 
 
-def passes_of(results, cure):
-    return [each for each in results.passes if each.trial.startswith(cure)]
+def passes_of(results, method):
+    return [each for each in results.passes if each.trial.startswith(method)]
 
 
 @pytest.mark.parametrize("winner", ["meda", "lazy_l2", "staleness"])
@@ -104,7 +105,7 @@ def test_a_stated_decay_is_not_searched():
     assert trials == {"meda", "direct"}
 
 
-def test_a_small_budget_goes_to_one_cure():
+def test_a_small_budget_goes_to_one_method():
     assert [each.trial for each in race(peaking("staleness"), epochs=5).passes] == [
         "meda",
         *["staleness 2"] * 4,
@@ -140,7 +141,7 @@ def test_an_ensemble_runs_more_passes_only_if_it_lacks_good_ones():
     assert len(race(scarce, ensemble=12)) > len(race(scarce))
 
 
-def test_by_default_it_cures_overfitting_and_says_how(run):
+def test_by_default_it_stops_overfitting_and_says_how(run):
     rows = easy_to_memorise()
     rows.head(10_000).write_csv("log.csv")
     rows.tail(2000).write_csv("valid.csv")
@@ -171,7 +172,7 @@ def test_by_default_it_cures_overfitting_and_says_how(run):
 
 @pytest.mark.parametrize(("noise", "keeps_the_first"), [(0.0, False), (1.0, True)])
 def test_one_epoch_is_kept_against_a_gain_within_noise(noise, keeps_the_first, monkeypatch):
-    monkeypatch.setattr("reclick.training.run.noise_between", lambda *_: noise)
+    monkeypatch.setattr(Measured, "noise_against", lambda *_: noise)
     model = reclick.train(easy_to_memorise().head(4000), settings={"max_epochs": 8})
     aucs, summary = [each["valid"]["auc"] for each in model.summary["passes"]], model.summary
     assert max(aucs) > aucs[0]
@@ -182,9 +183,6 @@ def test_one_epoch_is_kept_against_a_gain_within_noise(noise, keeps_the_first, m
 
 def test_the_noise_between_two_passes_is_their_differences_spread_over_new_samples():
     random, schema = np.random.default_rng(0), SimpleNamespace(real_labels=False)
-    parts = SimpleNamespace(
-        calibration=lambda raw: 1 / (1 + np.exp(-raw)), pipeline=SimpleNamespace(schema=schema)
-    )
 
     def drawn():
         labels = random.integers(2, size=(1000, 1)).astype(np.float32)
@@ -194,8 +192,9 @@ def test_the_noise_between_two_passes_is_their_differences_spread_over_new_sampl
 
     draws = [drawn() for _ in range(200)]
     spread = np.std([auc(s.labels[:, 0], a) - auc(s.labels[:, 0], b) for s, a, b in draws])
-    samples, *scores = draws[0]
-    assert noise_between(parts, samples, "auc", *scores) == pytest.approx(spread, rel=0.2)
+    samples, one, other = draws[0]
+    measured = Measured(SimpleNamespace(schema=schema), samples, one, Calibration())
+    assert measured.noise_against(other, "auc") == pytest.approx(spread, rel=0.2)
 
 
 def test_a_trial_is_the_run_that_its_settings_give(clicks):

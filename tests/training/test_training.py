@@ -172,7 +172,7 @@ def test_an_event_log_of_ids_alone_gets_wide_tables_and_more_negatives():
 
 def test_l2_shrinks_the_embeddings(clicks):
     tables = [
-        reclick.train(clicks, epochs=1, settings={"embeddings.l2": l2})._parts.bank(0).tables
+        reclick.train(clicks, epochs=1, settings={"embeddings.l2": l2})._state.bank(0).tables
         for l2 in (0, 1)
     ]
     assert tables[1]["main/item"].weights.norm() < tables[0]["main/item"].weights.norm() / 2

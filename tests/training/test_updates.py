@@ -14,7 +14,7 @@ import reclick
 from reclick import AlreadyTrainedError, InputError
 from reclick.data.store.periods import cut_periods
 from reclick.embeddings import Bank
-from reclick.training.schedules import incremental_passes
+from reclick.training.schedules.passes import incremental_passes
 
 INCREMENTAL = {"schedule": "meda-incremental", "banks": 3, **FEW_STEPS}
 
@@ -354,10 +354,10 @@ def test_eviction_leaves_a_joined_table_whole():
 def test_an_update_keeps_a_calibration_that_it_cannot_refit(weeks):
     events, blank = [week.filter(label=1) for week in weeks], weeks[3].filter(label=0).head(50)
     model = reclick.train(events[0], valid=weeks[3], epochs=1, **FEW_STEPS)
-    calibration = model._parts.calibration
+    calibration = model._state.calibration
     model.update(events[1])
     model.update(events[2], valid=blank)
-    assert model._parts.calibration == calibration
+    assert model._state.calibration == calibration
     assert model.score_kind == "probability"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from reclick.api.model import Model
-from reclick.api.running import check_engine, run_job, warn
+from reclick.api.runs import warn
 from reclick.data import TEST, DataSettings, Notices, Prepared, Source, prepare_with_cache
 from reclick.display.run import RunDisplay
 from reclick.inspection import describe
@@ -16,9 +16,10 @@ from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
 from reclick.ranks import current
 from reclick.settings import Settings, flat, resolve
-from reclick.training.defaults import defaults_for
+from reclick.training.plans.checks import check_torchrun
+from reclick.training.plans.defaults import defaults_for
+from reclick.training.plans.first import plan_training
 from reclick.training.progress import Progress
-from reclick.training.starting import first_training
 
 Layers = Sequence[Mapping[str, Any]]
 
@@ -35,9 +36,9 @@ class DataSet:
     _description: dict[str, Any] | None = field(default=None, init=False, repr=False)
 
     def prepare(self, layers: Layers) -> tuple[Prepared, Settings]:
-        """Settings are resolved twice: a mistake shows before the data is read, defaults after."""
+        """Settings are resolved before reading, to show mistakes, and after, for the defaults."""
         stated = resolve(*layers)
-        check_engine(stated)
+        check_torchrun(stated.by_name())
         resolve_device(stated.device)
         settings = DataSettings.part_of(stated)
         real = LOSSES.named(stated.loss.name).meaning == "value"
@@ -80,11 +81,12 @@ class DataSet:
                 for parts in (prepared.rows, prepared.samples)
             )
             prepared = replace(prepared, rows=rows, samples=samples)  # type: ignore[arg-type]
-        job = first_training(prepared, ModelSettings.part_of(chosen), chosen)
+        run = plan_training(prepared, ModelSettings.part_of(chosen), chosen)
         for key, found in vars(prepared.notices).items():
             description[key] = list(dict.fromkeys([*found, *description[key]]))
-        display.prepared(description, chosen, job.run.parts.loss.title)
+        display.prepared(description, chosen, run.state.loss.title)
         warn(description["warnings"], stacklevel=4)
-        summary = run_job(job, chosen, [display, *watchers], checkpoints, resume)
-        summary |= {"data": description, "settings": chosen.model_dump(mode="json")}
-        return Model(job.run.parts, summary, checkpoints=checkpoints)
+        summary = run.train(chosen.by_name(), [display, *watchers], checkpoints, resume)
+        warn(summary.drops, stacklevel=4)
+        given = {"data": description, "settings": chosen.model_dump(mode="json")}
+        return Model(run.state, summary.model_dump() | given, checkpoints=checkpoints)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, overload
 
@@ -10,23 +10,26 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.api import evaluating, scoring
+from reclick.api import evaluation, scoring
 from reclick.api.requests import Scorer, listed
-from reclick.api.running import StrPath, checkpoint_folder, layers, run_job, warn
-from reclick.data import ArrowStream, Pipeline, Source, load_update
+from reclick.api.runs import checkpoint_folder, warn
+from reclick.data import ArrowStream, Source, load_update
 from reclick.display.run import RunDisplay, display_for
 from reclick.errors import InputError
 from reclick.metrics import Metrics
 from reclick.model import folder, format
 from reclick.model.devices import resolve_device
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 from reclick.model.settings import ModelSettings
+from reclick.model.state import TrainingState
 from reclick.model.storage import Scratch
 from reclick.ranks import joined
-from reclick.settings import READING, flat, for_reading, resolve_update
-from reclick.training import jobs
+from reclick.settings import READING, StrPath, flat, for_reading, layers, resolve_update
 from reclick.training.checkpoints import clear_checkpoints
+from reclick.training.plans.checks import check_torchrun
+from reclick.training.plans.update import plan_update
 from reclick.training.progress import Callback, Reporter
+from reclick.training.summary import OF_THE_FIRST_RUN
 
 
 class Model:
@@ -34,39 +37,37 @@ class Model:
 
     def __init__(
         self,
-        parts: Parts,
+        state: TrainingState,
         summary: dict[str, Any],
         version: folder.Version | None = None,
         checkpoints: Path | None = None,
     ) -> None:
-        self._parts, self._checkpoints = parts, checkpoints
-        self._usual: Pipeline | None = None
-        self._scorer: Scorer | None = None
-        self._met: dict[Path, tuple[folder.Version, int]] = {}
-        """For each folder: its version, and this model's period, when they last agreed."""
+        self._state, self._checkpoints = state, checkpoints
+        self._synced: dict[Path, tuple[folder.Version, int]] = {}
+        """For each folder: its version and this model's period, as of the last load or save."""
         if version is not None:
-            self._met[version.path.parents[1]] = version, parts.pipeline.encoder.period
+            self._synced[version.path.parents[1]] = version, state.pipeline.encoder.period
         self.summary = summary
         """The last run's `passes`, `valid` and `test`, and the first's `data` and `settings`."""
 
     @property
     def periods(self) -> list[dict[str, Any]]:
         """For each period after the first: its `name`, and the `metrics` before training on it."""
-        return list(self._parts.lineage.periods)
+        return [each.model_dump() for each in self._state.lineage.periods]
 
     @property
     def score_kind(self) -> Literal["probability", "ranking", "value"]:
         """What `predict` gives. A `ranking` orders items, but is no click probability."""
-        return self._parts.calibration.meaning
+        return self._state.calibration.meaning
 
     @property
     def score_note(self) -> str:
         """How the scores were calibrated, or why they are only a ranking; else empty."""
-        return self._parts.calibration.note
+        return self._state.calibration.note
 
     def __repr__(self) -> str:
-        settings = self._parts.settings
-        return f"<reclick.Model: {settings.network.name}, trained with {self._parts.loss.title}>"
+        settings = self._state.settings
+        return f"<reclick.Model: {settings.network.name}, trained with {self._state.loss.title}>"
 
     @overload
     def predict(
@@ -127,7 +128,7 @@ class Model:
         """
         if k is not None and k < 1:
             raise InputError(f"k is {k}. Give 1 or more, or None for all the candidates.")
-        scorer = self._scorer = self._scorer or Scorer(self._parts)
+        scorer = self._scorer
         given = listed(candidates, "candidates")
         answer = scorer.rank(context, given, None if events is None else listed(events, "events"))
         return pl.DataFrame(scorer.top(given, answer, k), strict=False)
@@ -152,18 +153,25 @@ class Model:
         as for `predict`.
         """
         if against is not None and not isinstance(against, Model):
-            against = load(against, device=str(self._parts.device))
+            against = load(against, device=str(self._state.device))
         rival = None if against is None else against._reading(settings)
         columns = [by] if isinstance(by, str) else by
-        return evaluating.evaluate(self._reading(settings), data, events, join, rival, columns)
+        return evaluation.evaluate(self._reading(settings), data, events, join, rival, columns)
 
-    def _reading(self, settings: Mapping[str, Any] | None) -> Parts:
-        """Without settings the pipeline is the same each time, and keeps its encoded events."""
-        own = self._parts.pipeline
-        self._usual = self._usual or for_reading(own, {})
-        return replace(
-            self._parts, pipeline=for_reading(own, settings) if settings else self._usual
-        )
+    def _reading(self, settings: Mapping[str, Any] | None) -> Predictor:
+        """The model as it reads files with these settings."""
+        if not settings:
+            return self._predictor
+        return replace(self._predictor, pipeline=for_reading(self._state.pipeline, settings))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        """It is kept between calls, so that its pipeline encodes the stored events only once."""
+        return replace(self._state.predictor(), pipeline=for_reading(self._state.pipeline, {}))
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._state.predictor())
 
     def update(
         self,
@@ -190,28 +198,35 @@ class Model:
         """
         given = flat(*layers(config, settings, {"batch_size": batch_size, "seed": seed}))
         chosen = resolve_update(
-            self.summary["settings"], {"device": str(self._parts.device)}, given
+            self.summary["settings"], {"device": str(self._state.device)}, given
         )
-        own = self._parts.pipeline
+        own = self._state.pipeline
         reading = for_reading(own, {key: given[key] for key in given if key.startswith(READING)})
         with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
-            arrival = load_update(reading, data, valid=valid, test=test, join=join, events=events)
-            self._parts.shelf.scratch = Scratch(place)
-            parts = replace(
-                self._parts.branch(resolve_device(chosen.device)),
-                settings=ModelSettings.part_of(chosen),
-            )
-            job = jobs.update(parts, arrival, chosen, chosen.vocabulary, given, force)
-            display.updating(arrival.notices.notes, chosen, parts.loss.title)
-            warn(arrival.notices.warnings)
-            watchers = [display, Reporter(callback)] if callback else [display]
-            summary = run_job(job, chosen, watchers, place, resume, self.summary["valid"])
-        parts.settings = self._parts.settings
-        parts.pipeline = replace(parts.pipeline, schema=own.schema, settings=own.settings)
-        self._parts, self._checkpoints = parts, place or self._checkpoints
-        self._usual = self._scorer = None
-        self.summary = self.summary | summary
+            check_torchrun(chosen.by_name(), is_update=True)
+            loaded = load_update(reading, data, valid=valid, test=test, join=join, events=events)
+            # The caches hold the scoring banks in memory, where the update needs the room.
+            self._drop_caches()
+            self._state.banks.scratch = Scratch(place)
+            state = self._state.branch(resolve_device(chosen.device))
+            state.settings = ModelSettings.part_of(chosen)
+            run = plan_update(state, loaded, chosen, chosen.vocabulary, given, force)
+            display.updating(loaded.notices.notes, chosen, state.loss.title)
+            warn(loaded.notices.warnings)
+            watchers = [display, Reporter(callback)]
+            summary = run.train(chosen.by_name(), watchers, place, resume, self.summary["valid"])
+            warn(summary.drops)
+        state.settings = self._state.settings
+        state.pipeline = replace(state.pipeline, schema=own.schema, settings=own.settings)
+        self._state, self._checkpoints = state, place or self._checkpoints
+        # A callback may have scored with the old model in the meantime.
+        self._drop_caches()
+        self.summary = self.summary | summary.model_dump(exclude=OF_THE_FIRST_RUN)
         return self.summary
+
+    def _drop_caches(self) -> None:
+        for name in ("_predictor", "_scorer"):
+            vars(self).pop(name, None)
 
     def save(self, path: StrPath) -> None:
         """Publish the model as a new version of the folder. The old one stays whole throughout.
@@ -223,20 +238,20 @@ class Model:
     def _publish(self, path: StrPath) -> None:
         target = Path(path).expanduser().resolve()
         with folder.locked(Path(path).expanduser()):
-            self._check_nobody_came_between(target)
-            write = partial(format.write_version, self._parts, self.summary)
+            self._check_unchanged_since_loading(target)
+            write = partial(format.write_version, self._state, self.summary)
             version = folder.publish(target, write, self.summary["settings"]["keep_versions"])
-            self._met[target] = version, self._parts.pipeline.encoder.period
+            self._synced[target] = version, self._state.pipeline.encoder.period
             self._read_banks_from(version)
         if self._checkpoints is not None and self._checkpoints.exists():
             with folder.locked(self._checkpoints):
                 clear_checkpoints(self._checkpoints)
         self._checkpoints = None
 
-    def _check_nobody_came_between(self, target: Path) -> None:
-        if target in self._met:
-            version, period = self._met[target]
-            is_updated = self._parts.pipeline.encoder.period > period
+    def _check_unchanged_since_loading(self, target: Path) -> None:
+        if target in self._synced:
+            version, period = self._synced[target]
+            is_updated = self._state.pipeline.encoder.period > period
             if is_updated and folder.current_or_none(target) not in (None, version):
                 raise InputError(
                     f"{target} has changed since this model was loaded, and saving would undo "
@@ -244,18 +259,18 @@ class Model:
                 )
 
     def _read_banks_from(self, version: folder.Version) -> None:
-        """Older versions and checkpoints get removed, so no bank may wait in one."""
-        shelf = self._parts.shelf
-        saved = format.bank_files(version, tuple(file is not None for file in shelf.files))
-        for at, file in enumerate(shelf.files):
+        """Point the banks at the new version, since older ones and checkpoints get removed."""
+        banks = self._state.banks
+        saved = format.bank_files(version, tuple(file is not None for file in banks.files))
+        for at, file in enumerate(banks.files):
             is_at_risk = file is not None and (
                 file.scratch.parent is not None
                 if file.scratch
                 else file.path.is_relative_to(version.path.parent)
             )
             if is_at_risk:
-                shelf.files[at] = saved[at]
-        shelf.scratch = Scratch()
+                banks.files[at] = saved[at]
+        banks.scratch = Scratch()
 
 
 def load(path: StrPath, *, device: str = "cpu") -> Model:
@@ -265,13 +280,13 @@ def load(path: StrPath, *, device: str = "cpu") -> Model:
         version = folder.current_version(place)
         opened = folder.Version(version.path.resolve())
         try:
-            parts, summary = format.read_version(opened, chosen)
+            state, summary = format.read_version(opened, chosen)
         except InputError:
             # A writer may have removed the version while it was being read.
             if folder.current_version(place) == version:
                 raise
         else:
-            return Model(parts, summary, version=opened)
+            return Model(state, summary, version=opened)
 
 
 def rollback(path: StrPath) -> str:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from reclick.arrays.ragged import Slices
 from reclick.data import FieldError, Record, Records, RequestEncoder, Samples, as_polars
 from reclick.errors import InputError
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 
 _TOKENS_AT_ONCE = 1 << 18
 
@@ -26,12 +26,12 @@ class Answer:
 class Scorer:
     """A model that is made ready for requests. A list in one may hold `longest` values."""
 
-    def __init__(self, parts: Parts, longest: int | None = None) -> None:
-        self._parts = replace(parts, held_out=None, moments=[])
-        longest = longest or parts.pipeline.settings.read.max_list_length
-        self.encoder = RequestEncoder(parts.pipeline, longest)
-        self.score_kind = parts.calibration.meaning
-        self.needs_events = parts.pipeline.log is None and bool(parts.pipeline.schema.built)
+    def __init__(self, predictor: Predictor, longest: int | None = None) -> None:
+        self._predictor = predictor
+        longest = longest or predictor.pipeline.settings.read.max_list_length
+        self.encoder = RequestEncoder(predictor.pipeline, longest)
+        self.score_kind = predictor.calibration.meaning
+        self.needs_events = predictor.pipeline.log is None and bool(predictor.pipeline.schema.built)
 
     def predict(self, rows: Records, events: Sequence[Record] | None = None) -> Answer:
         if not rows:
@@ -89,7 +89,7 @@ class Scorer:
         tokens = sum(int((c.stops - c.starts).max()) for c in columns if isinstance(c, Slices))
         step = max(_TOKENS_AT_ONCE // max(tokens, 1), 1)
         pieces = (slice(start, start + step) for start in range(0, len(samples), step))
-        scores = [self._parts.scores(_piece(samples, piece)) for piece in pieces]
+        scores = [self._predictor.scores(_piece(samples, piece)) for piece in pieces]
         return Answer(np.concatenate(scores), self.encoder.unseen(samples))
 
 

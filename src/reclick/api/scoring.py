@@ -1,4 +1,4 @@
-"""Scoring a file or a frame with a model's parts."""
+"""Scoring a file or a frame with a model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.api.running import warn
+from reclick.api.runs import warn
 from reclick.data import Chunk, Notices, Samples, Source, blocks_to_score, labelled_rows, refreshed
 from reclick.errors import InputError
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Predictions(Iterator[pl.DataFrame]):
 
     def __init__(
         self,
-        parts: Parts,
+        predictor: Predictor,
         data: Source,
         events: Source | None,
         join: Source | None,
@@ -49,8 +49,8 @@ class Predictions(Iterator[pl.DataFrame]):
             raise InputError(
                 "A carried column cannot be called 'score', as the scores are. Drop it."
             )
-        self._parts, self._notices = parts, Notices()
-        self._pipeline = refreshed(parts.pipeline, events, join, self._notices)
+        self._predictor, self._notices = predictor, Notices()
+        self._pipeline = refreshed(predictor.pipeline, events, join, self._notices)
         self._blocks = blocks_to_score(self._pipeline, data, carry, self._notices)
         self._unseen: dict[str, tuple[int, int]] = {}
         self.rows = 0
@@ -66,7 +66,7 @@ class Predictions(Iterator[pl.DataFrame]):
         for name, (new, of) in self._pipeline.unseen_counts(rows).items():
             before = self._unseen.get(name, (0, 0))
             self._unseen[name] = before[0] + new, before[1] + of
-        scores = self._parts.scores(self._pipeline.held_out_samples(rows))
+        scores = self._predictor.scores(self._pipeline.held_out_samples(rows))
         return pl.DataFrame([*carried.get_columns(), pl.Series("score", scores)])
 
     @property
@@ -76,23 +76,23 @@ class Predictions(Iterator[pl.DataFrame]):
 
 
 def predict(
-    parts: Parts, data: Source, events: Source | None, join: Source | None
+    predictor: Predictor, data: Source, events: Source | None, join: Source | None
 ) -> tuple[NDArray[np.float64], dict[str, float]]:
     """The scores, and each column's share of new or missing IDs."""
-    frames = Predictions(parts, data, events, join)
+    frames = Predictions(predictor, data, events, join)
     return np.concatenate([frame["score"].to_numpy() for frame in frames]), frames.unseen
 
 
 def score_labelled(
-    parts: Parts,
+    predictor: Predictor,
     data: Source,
     events: Source | None,
     join: Source | None,
     columns: Sequence[str] = (),
 ) -> Scored:
     notices = Notices()
-    pipeline = refreshed(parts.pipeline, events, join, notices)
+    pipeline = refreshed(predictor.pipeline, events, join, notices)
     rows, wanted = labelled_rows(pipeline, data, columns, notices)
     warn(notices.warnings + notices.notes, stacklevel=4)
     samples, unseen = pipeline.held_out_samples(rows), pipeline.unseen_shares(rows)
-    return Scored(samples, parts.scores(samples), unseen, wanted)
+    return Scored(samples, predictor.scores(samples), unseen, wanted)

@@ -5,10 +5,11 @@ from typing import Any, TypedDict, Unpack
 
 from reclick.api.dataset import DataSet
 from reclick.api.model import Model
-from reclick.api.running import StrPath, checkpoint_folder, layers
+from reclick.api.runs import checkpoint_folder
 from reclick.data import Source
 from reclick.display.run import RunDisplay, display_for
 from reclick.inspection import describe
+from reclick.settings import StrPath, layers
 from reclick.training.progress import Callback, Reporter
 
 
@@ -75,8 +76,5 @@ def train(
     stopped can `resume`. `callback` gets each pass's entry of `summary["passes"]` as it ends.
     """
     with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
-        given, watchers = (
-            layers(config, settings, options),
-            [Reporter(callback)] if callback else [],
-        )
+        given, watchers = layers(config, settings, options), [Reporter(callback)]
         return DataSet(data, valid, test, join).train(given, display, watchers, place, resume)

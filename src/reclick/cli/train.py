@@ -34,11 +34,12 @@ def train(
 ) -> None:
     """Train a model and save it."""
     from reclick import api
-    from reclick.api.running import writing_to
+    from reclick.api.runs import writing_to
     from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
     from reclick.display.text import console
+    from reclick.training.summary import Summary
 
     load_plugins(plugin)
     screen = console(stderr=json)
@@ -55,6 +56,6 @@ def train(
         model.save(out)
     if is_quiet():
         return
-    show_closing(screen, model.summary, out)
+    show_closing(screen, Summary(**model.summary), out)
     if json:
         print_json(model.summary)

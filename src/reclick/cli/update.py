@@ -44,13 +44,14 @@ def update(
 ) -> None:
     """Score the next period, then train on it. All or nothing."""
     from reclick import api
-    from reclick.api.running import writing_to
+    from reclick.api.runs import writing_to
     from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_update
     from reclick.display.run import RunDisplay
     from reclick.display.text import console, say
     from reclick.model import folder
     from reclick.training.checkpoints import clear_checkpoints
+    from reclick.training.summary import Summary
 
     load_plugins(plugin)
     screen, place = console(stderr=json), model.expanduser()
@@ -81,6 +82,8 @@ def update(
             say(screen, "Nothing to resume: the model has been trained on all of this already.")
         else:
             loaded.save(place)
-            show_update(screen, loaded.summary, model, folder.current_version(place).path.name)
+            show_update(
+                screen, Summary(**loaded.summary), model, folder.current_version(place).path.name
+            )
     if json and not is_quiet():
         print_json(loaded.summary)

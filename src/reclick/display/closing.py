@@ -1,25 +1,27 @@
 """The summary at the end of training, and what to do next."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 
 from reclick.display.tables import show_metrics
 from reclick.display.text import say
+from reclick.settings import Settings, resolve
 from reclick.shell import quoted
+from reclick.training.results import Results
+from reclick.training.summary import Summary
 
 
-def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> None:
+def show_closing(console: Console, summary: Summary, out: Path) -> None:
+    settings = resolve(summary.settings)
     say(console)
-    say(console, _verdict(summary), "bold")
+    say(console, _verdict(summary, settings), "bold")
     for line in ensemble_and_refit(summary):
         say(console, line)
-    if measured := {name: summary[name] for name in ("valid", "test") if summary[name]}:
+    if measured := summary.held_out:
         show_metrics(console, measured)
     say(console)
-    for advice in _advice(summary):
+    for advice in _advice(summary, settings):
         say(console, advice)
     model = quoted(out)
     say(console, f"Saved to {out}. Next:", "bold")
@@ -29,11 +31,10 @@ def show_closing(console: Console, summary: Mapping[str, Any], out: Path) -> Non
     say(console, f"  reclick update {model} NEXT_PERIOD")
 
 
-def show_update(console: Console, summary: Mapping[str, Any], model: Path, version: str) -> None:
-    measured = {"before training": summary["periods"][-1]["metrics"]}
-    measured |= {
-        n: summary[n] for n in ("valid", "test") if summary[n] not in (None, *measured.values())
-    }
+def show_update(console: Console, summary: Summary, model: Path, version: str) -> None:
+    before = summary.periods[-1].metrics
+    after = {name: metrics for name, metrics in summary.held_out.items() if metrics != before}
+    measured = {"before training": before, **after}
     say(console)
     show_metrics(console, measured)
     say(console)
@@ -41,49 +42,49 @@ def show_update(console: Console, summary: Mapping[str, Any], model: Path, versi
     say(console, f"To undo it: reclick rollback {quoted(model)}")
 
 
-def _verdict(summary: Mapping[str, Any]) -> str:
-    passes, kept, metric = summary["passes"], summary["kept_pass"], summary["settings"]["metric"]
-    if summary["settings"]["schedule"] == "meda-incremental":
-        periods, bank = passes[-1]["period"], passes[-1]["bank"]
+def _verdict(summary: Summary, settings: Settings) -> str:
+    passes, kept, metric = summary.passes, summary.kept_pass, settings.metric
+    if settings.schedule == "meda-incremental":
+        periods, bank = passes[-1].period, passes[-1].bank
         return f"Trained on {periods} period{'s' * (periods > 1)}. Bank {bank} scores."
-    if summary["choice"]:
-        return str(summary["choice"]["reason"])
+    if summary.choice:
+        return summary.choice.reason
     verdict = f"Kept pass {kept} of {len(passes)}"
-    if "hybrid" in summary["loss"]:
-        verdict += f" with {summary['loss']}"
-    if kept == 1 or not summary["valid"]:
+    if summary.loss != settings.loss.name:
+        verdict += f" with {summary.loss}"
+    if kept == 1 or not summary.valid:
         return f"{verdict}."
-    value, first = passes[kept - 1]["valid"][metric], passes[0]["valid"][metric]
+    value, first = map(Results(metric).value, (passes[kept - 1], passes[0]))
     return f"{verdict}: valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
 
 
-def ensemble_and_refit(summary: Mapping[str, Any]) -> list[str]:
-    members, lines = summary["members"], []
+def ensemble_and_refit(summary: Summary) -> list[str]:
+    members, lines = summary.members, []
     if len(members) > 1:
         lines.append(
             f"The model averages passes {', '.join(map(str, members))}, so scoring and updating "
             f"take {len(members)} times the time and memory of one."
         )
-    if summary["settings"]["refit"] and summary["valid"] and not summary["periods"]:
+    if summary.settings["refit"] and summary.valid and not summary.periods:
         lines.append(
             "It was then refitted with the validation rows, whose metrics are from before."
         )
     return lines
 
 
-def _advice(summary: Mapping[str, Any]) -> list[str]:
-    settings, passes, advice = summary["settings"], summary["passes"], []
-    repeated = len(passes) > 1 and settings["schedule"] != "meda-incremental"
-    if summary["score_note"]:
-        advice.append(summary["score_note"])
-    if summary["valid"] and (summary["valid"]["auc"] or 1) < 0.52:
+def _advice(summary: Summary, settings: Settings) -> list[str]:
+    passes, advice = summary.passes, []
+    repeated = len(passes) > 1 and settings.schedule != "meda-incremental"
+    if summary.score_note:
+        advice.append(summary.score_note)
+    if summary.valid and (summary.valid["auc"] or 1) < 0.52:
         advice.append(
             "The model is hardly better than chance. Check the roles with `reclick inspect`."
         )
-    elif summary["valid"] and settings["keep"] == "best" and repeated:
-        if summary["kept_pass"] == len(passes):
-            more = "--epochs" if settings["epochs"] else "passes (--set max_epochs)"
+    elif summary.valid and settings.keep == "best" and repeated:
+        if summary.kept_pass == len(passes):
+            more = "--epochs" if settings.epochs else "passes (--set max_epochs)"
             advice.append(f"The last pass was the best, so more {more} may help.")
-        elif settings["schedule"] == "direct" and summary["kept_pass"] <= 3:
+        elif settings.schedule == "direct" and summary.kept_pass <= 3:
             advice.append("Later passes overfitted. --schedule auto may get more from them.")
     return advice

@@ -12,10 +12,12 @@ from rich.table import Table
 
 from reclick.display import text
 from reclick.display.tables import show_data
+from reclick.evaluation.drift import PeriodResult
 from reclick.losses import LOSSES
 from reclick.ranks import current, is_quiet
 from reclick.settings import Settings
-from reclick.training.progress import PassResult, Progress
+from reclick.training.progress import Progress
+from reclick.training.results import PassResult
 
 _SECONDS_BETWEEN_FRAMES = 0.2
 _SECONDS_BETWEEN_LINES = 30.0
@@ -73,9 +75,9 @@ class RunDisplay(Progress):
     def resumed(self, passes: int, steps: int) -> None:
         text.say(self._console, f"Resuming at step {steps + 1:,} of pass {passes + 1}.")
 
-    def period_scored(self, record: Mapping[str, Any]) -> None:
+    def period_scored(self, result: PeriodResult) -> None:
         self._clear()
-        metrics = record["metrics"]
+        metrics = result.metrics
         shown = [
             f"{n} {text.number(metrics[n])}" for n in dict.fromkeys([*self._metrics, "calibration"])
         ]
@@ -84,7 +86,7 @@ class RunDisplay(Progress):
             shown.append(f"new {column} {metrics['unseen'][column]:.1%}")
         text.say(
             self._console,
-            f"Period {record['period']}, {record['name']}, before training: {', '.join(shown)}",
+            f"Period {result.period}, {result.name}, before training: {', '.join(shown)}",
         )
 
     def pass_started(self, number: int, planned: int | None, rows: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from reclick.display.figures import as_text, difference_cells, duration, span
 from reclick.display.sheets import INTERVAL, Bar, Sheet, difference_bar
 from reclick.display.text import number
-from reclick.training.stopping import merit
+from reclick.training.results import objective
 
 Study = Mapping[str, Any]
 
@@ -96,7 +96,7 @@ def shares_sheet(study: Study) -> Sheet:
 
 def trials_sheet(study: Study, most: int) -> Sheet:
     metric = study["metric"]
-    cells = sorted(study["cells"], key=lambda c: -merit(metric, (c["valid"] or {}).get(metric)))
+    cells = sorted(study["cells"], key=lambda c: -objective(metric, (c["valid"] or {}).get(metric)))
     rows = [
         [
             cell["name"],

@@ -13,8 +13,8 @@ from reclick.errors import InputError
 from reclick.losses import LOSSES
 from reclick.model.calibration import Calibration
 from reclick.model.folder import Version
-from reclick.model.parts import Lineage, Parts
 from reclick.model.settings import ModelSettings
+from reclick.model.state import Lineage, TrainingState
 from reclick.model.storage import StoredFile, reading, write_tensors
 from reclick.networks import NETWORKS
 from reclick.ranks import is_launched
@@ -43,25 +43,25 @@ class Manifest(StoredPipeline):
     """The last run, and the `settings` that updates start from. Scoring does not read it."""
 
 
-def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[str, str]:
+def write_version(state: TrainingState, summary: dict[str, Any], folder: Path) -> dict[str, str]:
     """The same model gives the same bytes, so nothing here depends on a clock."""
-    pipeline, banks = parts.pipeline, parts.shelf.flushed()
+    pipeline, banks = state.pipeline, state.banks.flushed()
     untimed = [{k: v for k, v in each.items() if k not in _TIMINGS} for each in summary["passes"]]
     manifest = Manifest(
         format_version=FORMAT_VERSION,
-        **dict(write_pipeline(pipeline, folder, parts.held_out)),
+        **dict(write_pipeline(pipeline, folder, state.held_out)),
         labels=pipeline.schema.labels,
-        outputs=parts.loss.outputs,
-        model=parts.settings,
-        calibration=parts.calibration,
-        fitted_by_loss=parts.loss.fitted,
-        networks=len(parts.networks),
+        outputs=state.loss.outputs,
+        model=state.settings,
+        calibration=state.calibration,
+        fitted_by_loss=state.loss.fitted,
+        networks=len(state.networks),
         banks=tuple(file is not None for file in banks),
-        pairs=tuple(parts.pairs),
-        lineage=parts.lineage,
+        pairs=tuple(state.pairs),
+        lineage=state.lineage,
         summary=summary | {"passes": untimed},
     )
-    write_tensors(parts.dense_tensors(), folder / _NETWORKS)
+    write_tensors(state.dense_tensors(), folder / _NETWORKS)
     (folder / "model.json").write_bytes(manifest.model_dump_json(indent=1).encode())
     stored = {_bank_name(at): file for at, file in enumerate(banks) if file is not None}
     for name, file in stored.items():
@@ -73,26 +73,26 @@ def write_version(parts: Parts, summary: dict[str, Any], folder: Path) -> dict[s
     return {name: file.checksum for name, file in stored.items()}
 
 
-def read_version(version: Version, device: torch.device) -> tuple[Parts, dict[str, Any]]:
+def read_version(version: Version, device: torch.device) -> tuple[TrainingState, dict[str, Any]]:
     """Of the banks, only those that score are read."""
     manifest = _read_manifest(version)
 
     def frame(name: str) -> pl.DataFrame:
         return version.file(name).frame()
 
-    parts = Parts.blank(manifest.read_pipeline(frame), manifest.model, device)
-    parts.shelf.files = bank_files(version, manifest.banks)
-    parts.pairs, parts.lineage = list(manifest.pairs), manifest.lineage
-    parts.calibration, parts.loss.fitted = manifest.calibration, manifest.fitted_by_loss
-    parts.held_out = manifest.read_held_out(frame)
+    state = TrainingState.blank(manifest.read_pipeline(frame), manifest.model, device)
+    state.banks.files = bank_files(version, manifest.banks)
+    state.pairs, state.lineage = list(manifest.pairs), manifest.lineage
+    state.calibration, state.loss.fitted = manifest.calibration, manifest.fitted_by_loss
+    state.held_out = manifest.read_held_out(frame)
     for _ in range(manifest.networks):
-        parts.add_network()
+        state.add_network()
     with reading(version.path / _NETWORKS):
-        parts.load_dense_tensors(version.file(_NETWORKS).tensors())
+        state.load_dense_tensors(version.file(_NETWORKS).tensors())
     # A rank may not have room for a whole bank, and an update reads only its shard.
-    for _, bank in () if is_launched() else parts.pairs:
-        parts.bank(bank)
-    return parts, manifest.summary
+    if not is_launched():
+        state.load_scoring_banks()
+    return state, manifest.summary
 
 
 def bank_files(version: Version, trained: tuple[bool, ...]) -> list[StoredFile | None]:
@@ -113,7 +113,7 @@ def _read_manifest(version: Version) -> Manifest:
                 f"to {FORMAT_VERSION}. Upgrade reclick."
             )
         version.file(path.name).checked()
-        # Only names that this process has registered: nothing is imported on a folder's say-so.
+        # A folder may name only what this process has registered. It never causes an import.
         NETWORKS.named(content["model"]["network"]["name"])
         LOSSES.named(content["model"]["loss"]["name"])
         return Manifest.model_validate(content)

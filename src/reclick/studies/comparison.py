@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from reclick.api.dataset import DataSet
-from reclick.api.running import StrPath, layers
 from reclick.api.training import Options
 from reclick.data import DataSettings, Source
 from reclick.display.figures import listed, with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError, suggest
-from reclick.settings import Settings, flat, resolve
+from reclick.settings import Settings, StrPath, flat, layers, resolve
 from reclick.studies import folder
 from reclick.studies.grid import Cell, Layer, plan
 from reclick.studies.recipes import Recipe, ranked, recipes

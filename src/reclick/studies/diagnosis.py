@@ -4,15 +4,14 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from reclick.api.dataset import DataSet
-from reclick.api.running import StrPath, layers
-from reclick.api.slicing import main_id_columns
 from reclick.api.training import Options
 from reclick.data import TRAIN, Prepared, Source
 from reclick.display.figures import as_text
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.embeddings.settings import Remedies
 from reclick.errors import InputError, TrainingError
-from reclick.settings import Settings, flat
+from reclick.evaluation.slices import main_id_columns
+from reclick.settings import Settings, StrPath, flat, layers
 from reclick.studies import folder
 from reclick.studies.findings import DIRECT, FRESH_BANK, FRESH_NETWORK, FROZEN_NETWORK, findings
 from reclick.studies.grid import Cell

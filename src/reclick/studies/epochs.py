@@ -9,7 +9,7 @@ from reclick.metrics import Metric
 from reclick.metrics.bootstrap import RESAMPLES, Floats
 from reclick.metrics.differences import Difference, difference
 from reclick.studies.recipes import Recipe
-from reclick.training.stopping import merit
+from reclick.training.results import objective
 
 # The spread over seeds is itself a rough estimate, so its noise gets heavy tails.
 _DEGREES_OF_FREEDOM = 4
@@ -33,7 +33,7 @@ class Curve:
 
     @property
     def best(self) -> int:
-        return int(np.argmax([merit(self.metric, value) for value in self.values]))
+        return int(np.argmax([objective(self.metric, value) for value in self.values]))
 
     def moves(self, epoch: int) -> Floats | None:
         moves = [run["epoch_resamples"][epoch] for run in self.recipe.runs]

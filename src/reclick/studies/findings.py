@@ -8,7 +8,7 @@ from reclick.shell import quoted
 from reclick.studies.epochs import Curve, Judge
 from reclick.studies.recipes import recipes
 from reclick.studies.runs import Result
-from reclick.training.stopping import merit
+from reclick.training.results import objective
 
 DIRECT, FRESH_BANK, FRESH_NETWORK = "direct", "fresh embeddings (MEDA)", "fresh network"
 FROZEN_NETWORK = "network frozen after epoch 1"
@@ -26,7 +26,7 @@ def findings(results: list[Result], metric: Metric) -> dict[str, Any]:
 
     controls = entries("direct", "control")
     remedies = [e for e in controls if e["name"] == FRESH_BANK] + entries("remedy", "column")
-    remedies.sort(key=lambda entry: -merit(metric, entry["by_epoch"][entry["best_epoch"] - 1]))
+    remedies.sort(key=lambda entry: -objective(metric, entry["by_epoch"][entry["best_epoch"] - 1]))
     overfits, *whether = _whether(judge)
     where, where_words = None, list[str]()
     if overfits in ("yes", "later"):

@@ -9,9 +9,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from reclick.api.running import StrPath
 from reclick.errors import InputError, first_line
 from reclick.files import replacing
+from reclick.settings import StrPath
 
 RESULT, REPORT, CONFIG = "study.json", "report.html", "best.toml"
 RUNS = "cells"

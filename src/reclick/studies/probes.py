@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick.api.evidence import truth_of
 from reclick.data import VALID, Samples
+from reclick.evaluation.evidence import truth_of
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.summary import measure
-from reclick.model.parts import Parts
+from reclick.model.state import TrainingState
 from reclick.studies.runs import Probe
-from reclick.training.progress import PassResult
+from reclick.training.results import PassResult
 
 _SHARES_OF_AN_EPOCH = (0.05, 0.2, 0.4, 0.6, 0.8)
 _MOST_ROWS_WITHIN_EPOCHS = 20_000
@@ -31,12 +31,12 @@ class EpochProbe(Probe):
         self._metric = metric
         self._resamples: list[list[float] | None] = []
 
-    def stage_started(self, parts: Parts, samples: Mapping[int, Samples]) -> None:
-        self._parts, self._valid = parts, samples[VALID]
-        self._truth = truth_of(self._valid, parts.pipeline)
+    def stage_started(self, state: TrainingState, samples: Mapping[int, Samples]) -> None:
+        self._state, self._valid = state, samples[VALID]
+        self._truth = truth_of(self._valid, state.pipeline)
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
-        self._scores = self._parts.scores(self._valid)
+        self._scores = self._state.predictor().scores(self._valid)
         moves = deviations(self._truth, self._scores).get(self._metric)
         self._resamples.append(None if moves is None else moves.round(8).tolist())
 
@@ -66,15 +66,17 @@ class CloseProbe(EpochProbe):
             self._marks = [mark for mark in self._marks if mark > self._done]
             valid, at = self._valid, self._watched
             items = None if valid.items is None else valid.items[at]
-            self._record(self._parts.scores(replace(valid, rows=valid.rows[at], items=items)))
+            self._record(
+                self._state.predictor().scores(replace(valid, rows=valid.rows[at], items=items))
+            )
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         super().pass_finished(result, is_best)
         self._record(self._scores[self._watched])
-        tables = self._parts.bank(0).tables.values()
+        tables = self._state.bank(0).tables.values()
         now = {
             "bank": _copied([table.weights for table in tables]),
-            "network": _copied([w.reshape(-1, 1) for w in self._parts.networks[0].parameters()]),
+            "network": _copied([w.reshape(-1, 1) for w in self._state.networks[0].parameters()]),
         }
         if self._before:
             moved = {name: _distance(self._before[name][0], *now[name]) for name in now}

@@ -11,7 +11,7 @@ from reclick.metrics import METRICS, Metric
 from reclick.metrics.bootstrap import RESAMPLES, Floats, interval
 from reclick.metrics.differences import Difference, difference
 from reclick.studies.runs import Result
-from reclick.training.stopping import merit
+from reclick.training.results import objective
 
 PARTS = ("valid", "test")
 
@@ -85,4 +85,4 @@ def recipes(results: Iterable[Result]) -> dict[str, Recipe]:
 
 def ranked(found: Iterable[Recipe], metric: Metric) -> list[Recipe]:
     """Best on validation first. Ties keep their order, and those without the metric come last."""
-    return sorted(found, key=lambda recipe: -merit(metric, recipe.mean("valid", metric)))
+    return sorted(found, key=lambda recipe: -objective(metric, recipe.mean("valid", metric)))

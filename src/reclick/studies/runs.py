@@ -11,13 +11,12 @@ from importlib.metadata import version
 from typing import Any
 
 from reclick.api.dataset import DataSet
-from reclick.api.evidence import truth_of
-from reclick.data import VALID, DataSettings, Samples, fingerprint, rereadable, row_hashes
+from reclick.data import VALID, DataSettings, Pipeline, Samples, fingerprint, rereadable, row_hashes
 from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
+from reclick.evaluation.evidence import truth_of
 from reclick.inspection import describe
 from reclick.metrics.bootstrap import Floats, deviations
-from reclick.model.parts import Parts
 from reclick.settings import Settings, flat, resolve
 from reclick.studies.folder import StudyFolder
 from reclick.studies.grid import Cell
@@ -51,9 +50,11 @@ class _Resampler(Progress):
     def __init__(self) -> None:
         self.resamples: dict[str, Any] = {}
 
-    def held_out_scored(self, parts: Parts, scored: Mapping[str, tuple[Samples, Floats]]) -> None:
+    def held_out_scored(
+        self, pipeline: Pipeline, scored: Mapping[str, tuple[Samples, Floats]]
+    ) -> None:
         for name, (samples, scores) in scored.items():
-            truth = truth_of(samples, parts.pipeline)
+            truth = truth_of(samples, pipeline)
             moves = {m: each.round(8).tolist() for m, each in deviations(truth, scores).items()}
             self.resamples[name] = {"rows": truth.fingerprint, "unit": truth.unit, "moves": moves}
 

@@ -6,13 +6,12 @@ from typing import Any, Unpack
 
 from reclick import extras
 from reclick.api.dataset import DataSet
-from reclick.api.running import StrPath, layers
 from reclick.api.training import Options
 from reclick.data import Source
 from reclick.display.figures import with_interval
 from reclick.display.studies import StudyDisplay, study_display
 from reclick.errors import InputError, TrainingError
-from reclick.settings import flat, resolve
+from reclick.settings import StrPath, flat, layers, resolve
 from reclick.studies import folder
 from reclick.studies.grid import Cell, applicable
 from reclick.studies.recipes import ranked, recipes

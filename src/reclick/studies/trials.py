@@ -13,8 +13,7 @@ from reclick.settings import Settings, flat
 from reclick.studies.grid import Cell, Layer, applicable
 from reclick.studies.runs import AbandonedError, Probe, Result, Runner
 from reclick.studies.space import Space, suggested
-from reclick.training.progress import PassResult
-from reclick.training.stopping import merit
+from reclick.training.results import PassResult, objective
 
 _RANDOM_TRIALS, _TRIALS_BEFORE_PRUNING, _PASSES_BEFORE_PRUNING = 8, 3, 3
 
@@ -40,7 +39,7 @@ class _Pruner(Probe):
             raise self._abandoned("pruned", is_final=True)
 
     def report(self, result: Mapping[str, Any]) -> None:
-        self._trial.report(merit(self._metric, result["valid"][self._metric]), result["number"])
+        self._trial.report(objective(self._metric, result["valid"][self._metric]), result["number"])
 
     def catch_up(self, passes: list[dict[str, Any]]) -> None:
         """Report the passes of a trial that an earlier call ran."""
@@ -49,7 +48,9 @@ class _Pruner(Probe):
 
     def _abandoned(self, remark: str, is_final: bool) -> AbandonedError:
         valids = [result["valid"] for result in self._passes]
-        best = max(valids, key=lambda valid: merit(self._metric, valid[self._metric]), default=None)
+        best = max(
+            valids, key=lambda valid: objective(self._metric, valid[self._metric]), default=None
+        )
         result = {"passes": self._passes, "valid": best, "remark": remark}
         return AbandonedError(result | {"seconds": time.monotonic() - self._began}, is_final)
 
@@ -78,7 +79,7 @@ def run_trials(
         if result.get("remark") == "out of time":
             return
         if "resamples" in result:
-            search.tell(trial, merit(chosen.metric, result["valid"][chosen.metric]))
+            search.tell(trial, objective(chosen.metric, result["valid"][chosen.metric]))
         else:
             search.tell(trial, state=TrialState.FAIL if result["error"] else TrialState.PRUNED)
 

@@ -1,4 +1,4 @@
-"""Checkpoints, from which a run goes on to the very bytes that it would have reached unbroken."""
+"""Checkpoints, from which a run goes on to the same bytes as a run that was never stopped."""
 
 import shutil
 import signal
@@ -11,20 +11,23 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from reclick import arrays
 from reclick.config import Config
+from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, fingerprint, row_hashes
 from reclick.errors import InputError, Interrupted, ReclickError
+from reclick.evaluation.drift import PeriodResult
 from reclick.model import folder
 from reclick.model.calibration import Calibration
-from reclick.model.parts import Snapshot
+from reclick.model.state import Snapshot, TrainingState
 from reclick.model.storage import Scratch, Shards, StoredFile, reading, write_tensors
 from reclick.ranks import current
-from reclick.training.keeping import Keeper
-from reclick.training.progress import PassResult
+from reclick.training.results import PassResult
+from reclick.training.selection import Selection
 
-BASE_MODEL = "model to update"
-
+_BASE_MODEL = "model to update"
 _FOLDER = ".checkpoint"
 _SCORES = "scores.safetensors"
 
@@ -35,7 +38,7 @@ class Position(Config):
     step: int = 0
     rows: int = 0
     loss: float = 0.0
-    """Added up over those rows."""
+    """The sum over those rows."""
     seconds: float = 0.0
     fresh: bool = False
     elapsed: float = 0.0
@@ -43,11 +46,13 @@ class Position(Config):
 
 
 @dataclass
-class RunState:
+class RunRecord:
+    """All that a checkpoint holds beside the current weights."""
+
     results: list[PassResult] = field(default_factory=list)
-    periods: list[dict[str, Any]] = field(default_factory=list)
+    periods: list[PeriodResult] = field(default_factory=list)
     position: Position = field(default_factory=Position)
-    keeper: Keeper = field(default_factory=Keeper)
+    selection: Selection = field(default_factory=Selection)
 
 
 class _StoredSnapshot(Config):
@@ -60,7 +65,7 @@ class _StoredSnapshot(Config):
 class _StoredState(Config):
     identity: dict[str, Any]
     results: list[PassResult]
-    periods: list[dict[str, Any]]
+    periods: list[PeriodResult]
     position: Position
     members: list[int]
     snapshots: dict[str, _StoredSnapshot]
@@ -84,14 +89,15 @@ class Checkpoints:
         is_late = time.monotonic() - self._saved_at >= self._seconds
         return bool(self._ranks.most(is_late or self._signal is not None))
 
-    def save(self, state: RunState, now: Snapshot) -> None:
+    def save(self, record: RunRecord, state: TrainingState) -> None:
         """Write a checkpoint, and stop the run if a signal asked for that."""
-        write = partial(self._write, state, now)
+        write = partial(self._write, record, state.snapshot())
         self._ranks.by_first(partial(folder.publish, self._folder, write, keep=1))
         self._saved_at = time.monotonic()
         self._stop_if_asked()
 
-    def load(self) -> tuple[RunState, Snapshot] | None:
+    def restore(self, state: TrainingState) -> RunRecord | None:
+        """Give `state` the weights of the last checkpoint, if there is one."""
         if not self._ranks.by_first((self._folder / "CURRENT").exists):
             return None
         try:
@@ -108,13 +114,15 @@ class Checkpoints:
             raise InputError(
                 f"The checkpoint in {self._folder} is damaged. Drop --resume to start afresh."
             ) from error
-        if stored.identity.get(BASE_MODEL) != self._identity.get(BASE_MODEL):
+        if stored.identity.get(_BASE_MODEL) != self._identity.get(_BASE_MODEL):
             # The model has moved on since, as when a run was killed just after it had saved.
             return None
         self._check_identity(stored.identity)
-        now = snapshots.pop("now")
-        keeper = Keeper(stored.members, {int(n): each for n, each in snapshots.items()}, scores)
-        return RunState(stored.results, stored.periods, stored.position, keeper), now
+        state.restore(snapshots.pop("now"))
+        selection = Selection(
+            stored.members, {int(n): each for n, each in snapshots.items()}, scores
+        )
+        return RunRecord(stored.results, stored.periods, stored.position, selection)
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -143,9 +151,9 @@ class Checkpoints:
         if number := self._ranks.most(self._signal or 0):
             raise Interrupted(number)
 
-    def _write(self, state: RunState, now: Snapshot, draft: Path) -> dict[str, str]:
-        snapshots = {"now": now} | {str(n): each for n, each in state.keeper.snapshots.items()}
-        scores = {str(n): torch.from_numpy(each) for n, each in state.keeper.scores.items()}
+    def _write(self, record: RunRecord, now: Snapshot, draft: Path) -> dict[str, str]:
+        snapshots = {"now": now} | {str(n): each for n, each in record.selection.snapshots.items()}
+        scores = {str(n): torch.from_numpy(each) for n, each in record.selection.scores.items()}
         write_tensors(scores, draft / _SCORES)
         known, described = {}, {}
         for name, snapshot in snapshots.items():
@@ -160,10 +168,10 @@ class Checkpoints:
             )
         stored = _StoredState(
             identity=self._identity,
-            results=state.results,
-            periods=state.periods,
-            position=state.position,
-            members=state.keeper.members,
+            results=record.results,
+            periods=record.periods,
+            position=record.position,
+            members=record.selection.members,
             snapshots=described,
         )
         (draft / "state.json").write_bytes(stored.model_dump_json().encode())
@@ -206,12 +214,29 @@ class Checkpoints:
             )
 
 
+def fingerprints(
+    state: TrainingState, pipeline: Pipeline, rows: Mapping[int, Rows]
+) -> dict[str, Any]:
+    """The fingerprints of all that a run's result depends on, but for the settings."""
+    names = {TRAIN: "training data", VALID: "validation data", TEST: "test data"}
+    found = {names[part]: each.fingerprint for part, each in rows.items()}
+    for entity, table in pipeline.tables.items():
+        found[f"{entity} table"] = fingerprint([row_hashes(table)])
+    if state.is_trained:
+        weights = state.dense_tensors().values()
+        flat = np.concatenate([tensor.cpu().double().numpy().ravel() for tensor in weights])
+        found[_BASE_MODEL] = fingerprint([flat.view(np.uint64)])
+        if log := pipeline.log:
+            found["event log"] = fingerprint(map(row_hashes, log.stored(arrays.BLOCK)))
+    return found
+
+
 def _bank_name(snapshot: str, bank: int, shard: int) -> str:
     return f"{snapshot}-bank-{bank}-{shard}.safetensors"
 
 
 def clear_checkpoints(model_folder: Path) -> None:
-    """Once the model is saved. Also what killed runs have left."""
+    """Remove the checkpoints of a model that has been saved, and what killed runs have left."""
     (model_folder / _FOLDER / "CURRENT").unlink(missing_ok=True)
     shutil.rmtree(model_folder / _FOLDER, ignore_errors=True)
     Scratch.sweep(model_folder)

@@ -1,156 +1,175 @@
-"""A whole run: its stages and passes, validation, early stopping and checkpoints."""
+"""A whole run: its stages and passes, validation, checkpoints and summary."""
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from math import inf
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from reclick.data import TEST, TRAIN, VALID, Samples
-from reclick.model.parts import Parts
-from reclick.training.calibrating import with_negatives_restored
-from reclick.training.checkpoints import Checkpoints, Position, RunState
-from reclick.training.loop import Trainer, diverged
-from reclick.training.measuring import Measured, Scores, measured, merit_of, noise_between
-from reclick.training.progress import PassResult, Progress
-from reclick.training.refitting import replay
-from reclick.training.schedules import Pass
+from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
+from reclick.evaluation.drift import PeriodResult, drop_warnings
+from reclick.evaluation.evidence import digests, measure
+from reclick.metrics import Metrics
+from reclick.model.state import TrainingState
+from reclick.ranks import current
+from reclick.training.checkpoints import Checkpoints, Position, RunRecord, fingerprints
+from reclick.training.progress import Progress
+from reclick.training.results import PassResult, Results
+from reclick.training.schedules.auto import Search
+from reclick.training.schedules.choice import explain
+from reclick.training.schedules.passes import Pass, replay
+from reclick.training.selection import Keep
 from reclick.training.settings import TrainingSettings
 from reclick.training.stages import Preview, Stage
-from reclick.training.stopping import Results
+from reclick.training.summary import Summary
+from reclick.training.trainer import Trainer
+from reclick.training.validation import Measured, Scores, recalibrated, with_negatives_restored
 
 _ROWS_CHECKED = 256
 
 
-@dataclass(frozen=True)
-class Outcome:
-    passes: list[PassResult]
-    plans: list[Pass]
-    kept: PassResult
-    """The pass that was chosen, or the best of an ensemble."""
-    members: list[int]
-    """The numbers of the passes whose models score."""
-    periods: list[dict[str, Any]]
-    held_out: dict[int, Measured]
-
-
 @dataclass
 class Run:
-    parts: Parts
+    """A first training or an update, as `plans` sets it up."""
+
+    state: TrainingState
     settings: TrainingSettings
+    pipeline: Pipeline
+    """The pipeline that read `rows`."""
+    rows: dict[int, Rows]
     stages: Iterable[Stage]
     results: Results
     """What the stages' schedules read."""
     planned: int | None
     """The number of passes, if that is fixed."""
-    keep: Literal["best", "last", "banks"]
-    """What is returned: passes by merit or by lateness, or the banks that were trained last."""
+    keep: Keep
     recalibrate: bool
+    search: Search | None = None
     refit: Callable[[list[Pass]], Stage] | None = None
     """Makes the stage in which the chosen passes run again."""
-    progress: Progress = field(default_factory=Progress)
-    checkpoints: Checkpoints | None = None
-    state: RunState = field(default_factory=RunState)
+    trim: Callable[[Pipeline], Pipeline] | None = None
+    """Drops from the final pipeline what the model no longer needs."""
+    _watchers: Sequence[Progress] = ()
+    _checkpoints: Checkpoints | None = None
+    _record: RunRecord = field(default_factory=RunRecord)
     _plans: list[Pass] = field(default_factory=list)
     _began: float = 0.0
 
-    def resume(self) -> None:
-        if self.checkpoints and (found := self.checkpoints.load()):
-            self.state, now = found
-            self.parts.restore(now)
-            self.progress.resumed(len(self.state.results), self.state.position.step)
+    def train(
+        self,
+        all_settings: Mapping[str, Any],
+        watchers: Sequence[Progress],
+        folder: Path | None,
+        resume: bool,
+        baseline: Metrics | None = None,
+    ) -> Summary:
+        """Train `state` in place, with checkpoints in `folder`.
 
-    def finish(self) -> Outcome:
-        """Train `parts` in place. The passes that `state` has are skipped."""
-        parts, state = self.parts, self.state
-        gpus = [parts.device] if parts.device.type == "cuda" else []
-        signals = self.checkpoints.catching_signals() if self.checkpoints else nullcontext()
-        self._began = time.perf_counter() - state.position.elapsed
-        # The caller's random state and gradient mode stay as they were.
-        with torch.random.fork_rng(gpus), torch.enable_grad(), signals:
-            for stage in self.stages:
-                self._run_stage(stage)
-            kept, members, valid = self._conclude(stage)
-            calibration = parts.calibration
-            if self.refit is not None:
-                passes, members = replay(self._plans, state.results, members)
-                self._run_stage(stage := self.refit(passes))
-        if self.keep != "banks":
-            state.keeper.hand_over(parts, members, last=len(state.results))
-        parts.calibration = calibration
-        for _, bank in parts.pairs:
-            parts.bank(bank)
-        found = {VALID: valid, TEST: self._measure(stage, TEST)}
-        held_out = {part: each for part, each in found.items() if each is not None}
-        return Outcome(state.results, self._plans, kept, members, state.periods, held_out)
+        `all_settings` go by their full names. A first new period is compared with `baseline`.
+        """
+        state, self._watchers = self.state, () if current().rank else watchers
+        with self._started(all_settings, folder, resume):
+            with self._checkpoints.catching_signals() if self._checkpoints else nullcontext():
+                for stage in self.stages:
+                    self._train_stage(stage)
+                kept, members = self._chosen()
+                valid = self._measure(stage, VALID, self._record.selection.mean_scores(members))
+                calibration = state.calibration
+                if self.refit is not None:
+                    passes, members = replay(self._plans, self.results, members)
+                    self._train_stage(stage := self.refit(passes))
+            if self.keep != "banks":
+                self._record.selection.assemble(state, members, last=len(self.results))
+            state.calibration = calibration
+            state.load_scoring_banks()
+            test = self._measure(stage, TEST)
+        if self.trim is not None:
+            state.pipeline = self.trim(state.pipeline)
+        summary = self._summary(kept, members, valid, test, baseline)
+        trials = [trial for number in members if (trial := self._plans[number - 1].trial)]
+        epochs = max(result.epoch for result in summary.passes)
+        state.lineage = state.lineage.after_run(summary.periods, trials, epochs)
+        return summary
 
-    def _run_stage(self, stage: Stage) -> None:
-        parts, state, stated = self.parts, self.state, self.parts.settings
-        scored = [period["period"] for period in state.periods]
+    @contextmanager
+    def _started(
+        self, all_settings: Mapping[str, Any], folder: Path | None, resume: bool
+    ) -> Iterator[None]:
+        """Open the checkpoints, shard the banks under torchrun, and resume if that was asked."""
+        state, ranks = self.state, current()
+        identity = {key: each for key, each in all_settings.items() if key != "checkpoint_seconds"}
+        if folder is not None or ranks.is_job:
+            identity = fingerprints(state, self.pipeline, self.rows) | identity
+        if folder is not None:
+            self._checkpoints = Checkpoints(folder, identity, self.settings.checkpoint_seconds)
+            state.banks.scratch = self._checkpoints.scratch
+        with ExitStack() as stack:
+            if ranks.is_job:
+                from reclick.training.distributed import sharded
+
+                stack.enter_context(sharded(state, identity | {"resume": resume}, ranks))
+            if resume and self._checkpoints and (record := self._checkpoints.restore(state)):
+                self._record = record
+                for watcher in self._watchers:
+                    watcher.resumed(len(record.results), record.position.step)
+            self._began = time.perf_counter() - self._record.position.elapsed
+            # The caller's random state and gradient mode stay as they were.
+            gpus = [state.device] if state.device.type == "cuda" else []
+            with torch.random.fork_rng(gpus), torch.enable_grad():
+                yield
+
+    def _train_stage(self, stage: Stage) -> None:
+        """The passes that a checkpoint has are not trained again, but the schedule sees them."""
+        state, record, stated = self.state, self._record, self.state.settings
+        scored = [each.period for each in record.periods]
         if stage.preview and stage.pipeline.encoder.period not in scored:
             self._score_period(stage.preview)
-        parts.pipeline, ran = stage.pipeline, len(state.results)
+        state.pipeline = stage.pipeline
         for plan in stage.passes:
             self._plans.append(plan)
-            if len(self._plans) > len(state.results):
-                embeddings = stated.embeddings.model_copy(update=plan.remedies)
-                parts.settings = stated.model_copy(update={"embeddings": embeddings})
-                self._run_pass(plan, stage)
-                parts.settings = stated
-            self.results.passes.append(state.results[len(self._plans) - 1])
-        if self.keep == "banks" and len(self._plans) >= ran:
-            parts.pairs = [parts.pair_of(each.bank - 1) for each in self._last_of_each_bank()]
+            if len(self._plans) <= len(record.results):
+                self.results.passes.append(record.results[len(self.results)])
+                continue
+            embeddings = stated.embeddings.model_copy(update=plan.overrides)
+            state.settings = stated.model_copy(update={"embeddings": embeddings})
+            self._finish_pass(*self._train_pass(plan, stage))
+            state.settings = stated
+        if self.keep == "banks" and len(self.results) == len(record.results):
+            state.pairs = [state.pair_of(each.bank - 1) for each in self._last_of_each_bank()]
 
-    def _conclude(self, stage: Stage) -> tuple[PassResult, list[int], Measured | None]:
-        """The pass that was chosen, all the members, and how they do together. It calibrates."""
-        keeper = self.state.keeper
-        if self.keep == "banks":
-            members = self._last_of_each_bank()
-        else:
-            members = [self.results.passes[number - 1] for number in keeper.members]
-        kept = self.results.best(members) if self.keep == "best" else members[-1]
-        numbers, raw = [member.number for member in members], None
-        if keeper.scores.keys() == set(numbers):
-            raw = np.stack([keeper.scores[number] for number in numbers]).mean(axis=0)
-        return kept, numbers, self._measure(stage, VALID, raw)
-
-    def _last_of_each_bank(self) -> list[PassResult]:
-        last = sorted({r.bank: r for r in self.results.passes}.values(), key=lambda r: r.number)
-        return last[-self.settings.ensemble :]
-
-    def _run_pass(self, plan: Pass, stage: Stage) -> None:
-        state, parts, events = self.state, self.parts, stage.samples[TRAIN]
-        trainer = Trainer(parts, self.settings)
-        number, at = len(state.results) + 1, state.position
+    def _train_pass(self, plan: Pass, stage: Stage) -> tuple[PassResult, Measured | None]:
+        state, record, samples = self.state, self._record, stage.samples[TRAIN]
+        trainer = Trainer(state, self.settings)
+        number, at = len(self.results) + 1, record.position
         if not at.step:
-            state.keeper.set_up(parts, plan, number - 1, keep_untrained=self.refit is not None)
+            record.selection.set_up(state, plan, number - 1, keep_untrained=self.refit is not None)
         began = time.perf_counter() - at.seconds
-        feed = trainer.feed(plan, events)
+        feed = trainer.feed(plan, samples)
         fresh = at.fresh if at.step else trainer.start(plan, feed)
-        self.progress.stage_started(parts, stage.samples)
-        self.progress.pass_started(number, self.planned, feed.rows - at.rows)
+        for watcher in self._watchers:
+            watcher.stage_started(state, stage.samples)
+            watcher.pass_started(number, self.planned, feed.rows - at.rows)
         step, rows, tally = at.step, at.rows, trainer.tally(plan, at.loss)
         for size in trainer.steps(plan, feed, at.step, tally):
             step, rows = step + 1, rows + size
-            self.progress.rows_trained(size)
-            if self.checkpoints and self.checkpoints.is_due():
+            for watcher in self._watchers:
+                watcher.rows_trained(size)
+            if self._checkpoints and self._checkpoints.is_due():
                 now = time.perf_counter()
-                state.position = Position(
+                record.position = Position(
                     step=step, rows=rows, loss=tally.read(), fresh=fresh,
                     seconds=now - began, elapsed=now - self._began,
                 )  # fmt: skip
-                self.checkpoints.save(state, parts.snapshot())
+                self._checkpoints.save(record, state)
         seconds = time.perf_counter() - began
         # The last step can break the weights after the last loss was seen.
-        if not np.isfinite(parts.raw_scores(events.head(_ROWS_CHECKED))).all():
-            raise diverged(
-                parts, self.settings, f"The scores stopped being finite in epoch {plan.epoch}"
-            )
+        if not np.isfinite(state.predictor().raw_scores(samples.head(_ROWS_CHECKED))).all():
+            raise trainer.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
         valid = self._measure(stage, VALID)
         result = PassResult(
             number=number,
@@ -161,75 +180,109 @@ class Run:
             rate=plan.rate,
             bank=plan.bank + 1,
             fresh=fresh,
-            warm_up=plan.warm_up or parts.loss.is_warming_up(plan.epoch),
+            warm_up=plan.warm_up or state.loss.is_warming_up(plan.epoch),
             rows=rows,
             seconds=seconds,
             rows_per_second=rows / seconds,
-            elapsed=time.perf_counter() - self._began,
             train_loss=tally.read() / rows,
             valid=valid.metrics if valid else None,
+            elapsed=time.perf_counter() - self._began,
         )
-        # Schedules read the results, times too, and all ranks must be given the same passes.
-        result = parts.ranks.by_first(lambda: result)
-        state.results.append(result)
-        state.position = Position(elapsed=result.elapsed)
-        self._choose_members(result, valid)
-        is_best = self.results.best(state.results) is result and self.results.merit(result) > -inf
-        self.progress.pass_finished(result, is_best)
-        if self.checkpoints:
-            self.checkpoints.save(state, parts.snapshot())
+        # Schedules read the times too, and all ranks must be given the same passes.
+        return state.ranks.by_first(lambda: result), valid
 
-    def _choose_members(self, result: PassResult, valid: Measured | None) -> None:
-        keeper, size, metric = self.state.keeper, self.settings.ensemble, self.settings.metric
-        if result.warm_up or (valid is None and self.refit is not None):
-            return
-        if valid is not None:
-            keeper.scores[result.number] = valid.raw
-        if self.keep != "best" or valid is None:
-            members = [*keeper.members, result.number][-1 if self.keep == "banks" else -size :]
-        elif size == 1:
-            members = [result.number] if self._displaces(result, valid) else keeper.members
+    def _finish_pass(self, result: PassResult, valid: Measured | None) -> None:
+        record, results = self._record, self.results
+        record.results.append(result)
+        results.passes.append(result)
+        record.position = Position(elapsed=result.elapsed)
+        is_refit = valid is None and self.refit is not None
+        if not (result.warm_up or is_refit):
+            members = record.selection.consider(results, valid, self.keep, self.settings)
+            members = self.state.ranks.by_first(lambda: members)
+            record.selection.choose(members, with_weights=self.keep != "banks")
+        is_best = results.best() is result and results.objective(result) > -inf
+        for watcher in self._watchers:
+            watcher.pass_finished(result, is_best)
+        if self._checkpoints:
+            self._checkpoints.save(record, self.state)
+
+    def _chosen(self) -> tuple[PassResult, list[int]]:
+        """The pass that is kept, and the numbers of all the members."""
+        if self.keep == "banks":
+            members = self._last_of_each_bank()
         else:
-            members = keeper.best_together(
-                size, partial(merit_of, self.parts, valid.samples, metric)
-            )
-        keeper.choose(self.parts.ranks.by_first(lambda: members), with_weights=self.keep != "banks")
+            members = [self.results.passes[n - 1] for n in self._record.selection.members]
+        kept = self.results.best(members) if self.keep == "best" else members[-1]
+        return kept, [member.number for member in members]
 
-    def _displaces(self, result: PassResult, valid: Measured) -> bool:
-        """Whether it beats the pass that is kept. Of a search's many, some do so by chance."""
-        keeper, merit = self.state.keeper, self.results.merit
-        if not keeper.members or merit(kept := self.state.results[keeper.members[0] - 1]) == -inf:
-            return True
-        gain = merit(result) - merit(kept)
-        is_open_search = result.trial is not None and self.settings.epochs is None
-        if gain <= 0 or not is_open_search or kept.number > 1:
-            return gain > 0
-        scores = valid.raw, keeper.scores[kept.number]
-        return gain > noise_between(self.parts, valid.samples, self.settings.metric, *scores)
+    def _last_of_each_bank(self) -> list[PassResult]:
+        last = sorted({r.bank: r for r in self.results.passes}.values(), key=lambda r: r.number)
+        return last[-self.settings.ensemble :]
 
     def _measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
-        """How the model does on a part, or how the `raw` scores that it gave before do."""
+        """Score a part, unless its `raw` scores are known. The validation rows also calibrate."""
         if part not in stage.samples:
             return None
-        parts, samples = self.parts, self._restored(stage.samples[part], stage.samples[TRAIN])
-        raw = parts.raw_scores(samples) if raw is None else raw
+        state, rate = self.state, self.settings.calibration.negative_rate
+        samples = with_negatives_restored(stage.samples[part], stage.samples[TRAIN], rate)
+        raw = state.predictor().raw_scores(samples) if raw is None else raw
         if not np.isfinite(raw).all():
-            raise diverged(parts, self.settings, "The scores are no longer finite")
-        return measured(parts, samples, raw, recalibrate=part == VALID and self.recalibrate)
-
-    def _restored(self, samples: Samples, train: Samples) -> Samples:
-        return with_negatives_restored(samples, train, self.settings.calibration.negative_rate)
+            raise Trainer(state, self.settings).diverged("The scores are no longer finite")
+        if part == VALID and self.recalibrate:
+            state.calibration = recalibrated(state.calibration, samples, raw)
+        return Measured(stage.pipeline, samples, raw, state.calibration)
 
     def _score_period(self, preview: Preview) -> None:
         pipeline, rows = preview.pipeline, preview.period.rows
         samples = pipeline.held_out_samples(rows)
-        samples = self._restored(samples, samples)
-        metrics = self.parts.measure(samples, self.parts.scores(samples))
-        record = {
-            "period": pipeline.encoder.period + 1,
-            "name": preview.period.name,
-            "positives": int(rows.positive.sum()),
-            "metrics": metrics | {"unseen": pipeline.unseen_shares(rows)},
-        }
-        self.state.periods.append(record)
-        self.progress.period_scored(record)
+        samples = with_negatives_restored(samples, samples, self.settings.calibration.negative_rate)
+        metrics = measure(pipeline, samples, self.state.predictor().scores(samples))
+        result = PeriodResult(
+            period=pipeline.encoder.period + 1,
+            name=preview.period.name,
+            positives=int(rows.positive.sum()),
+            metrics=metrics | {"unseen": pipeline.unseen_shares(rows)},
+        )
+        self._record.periods.append(result)
+        for watcher in self._watchers:
+            watcher.period_scored(result)
+
+    def _summary(
+        self,
+        kept: PassResult,
+        members: list[int],
+        valid: Measured | None,
+        test: Measured | None,
+        baseline: Metrics | None,
+    ) -> Summary:
+        state, periods = self.state, self._record.periods
+        # A refit has new vocabularies, which the validation rows were not measured with.
+        encoders = {VALID: self.pipeline if self.refit else state.pipeline, TEST: state.pipeline}
+        scored, metrics = {}, {}
+        for name, part, found in (("valid", VALID, valid), ("test", TEST, test)):
+            if found is not None:
+                scored[name] = found.samples, state.calibration(found.raw)
+            if found is not None and part in self.rows:
+                unseen = encoders[part].unseen_shares(self.rows[part])
+                metrics[name] = found.metrics | {"unseen": unseen}
+        for watcher in self._watchers:
+            watcher.held_out_scored(state.pipeline, scored)
+        if state.is_trained:
+            metrics.setdefault("valid", periods[-1].metrics)
+        earlier = [each.metrics for each in state.lineage.periods] or [*filter(None, [baseline])]
+        return Summary(
+            passes=self.results.passes,
+            kept_pass=kept.number,
+            members=members,
+            valid=metrics.get("valid"),
+            test=metrics.get("test"),
+            choice=self.search and explain(self.search, kept, members, metrics["valid"]),
+            evidence=digests(encoders[TEST if test else VALID], scored),
+            periods=periods,
+            drops=drop_warnings(periods, earlier),
+            score_kind=state.calibration.meaning,
+            score_note=state.calibration.note,
+            loss=state.loss.title,
+            ranks=current().count,
+        )

@@ -9,7 +9,7 @@ from reclick.data import PeriodRule
 from reclick.embeddings.settings import ResetSettings
 from reclick.metrics import Metric
 from reclick.model.calibration import CalibrationSettings
-from reclick.training.schedules import Schedule, pretrains, selected_banks
+from reclick.training.schedules.passes import Schedule, pretrains, selected_banks
 
 
 def _as_text(value: Any) -> str:

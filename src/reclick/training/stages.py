@@ -18,7 +18,7 @@ from reclick.data import (
     with_events,
     with_period,
 )
-from reclick.training.schedules import Pass
+from reclick.training.schedules.passes import Pass
 
 
 @dataclass(frozen=True)

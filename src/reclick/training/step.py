@@ -5,13 +5,12 @@ from typing import Any
 import torch
 
 from reclick.data import Batch
-from reclick.embeddings.transfer import sent_whole
 from reclick.losses import Targets
-from reclick.model.parts import Parts
+from reclick.model.state import TrainingState
 from reclick.networks import Inputs, Network
 from reclick.networks.precision import mixed_precision
 from reclick.training.optimizer import Adam
-from reclick.training.schedules import Pass
+from reclick.training.schedules.passes import Pass
 
 
 def seed_pytorch(seed: int, device: torch.device) -> None:
@@ -22,26 +21,19 @@ def seed_pytorch(seed: int, device: torch.device) -> None:
 
 
 def take_step(
-    parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
+    state: TrainingState, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
 ) -> torch.Tensor:
-    """Gives the loss. Nothing in a step waits for the device."""
-    with sent_whole(batch, parts.device):
-        return _step(parts, plan, batch, network, optimizer)
-
-
-def _step(
-    parts: Parts, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
-) -> torch.Tensor:
-    lookups, device = network.lookups, parts.device
-    bank, trains_bank = parts.bank(plan.bank, to_change=True), plan.frozen != "bank"
+    """Gives the loss. With the batch already on the device, nothing in a step waits for it."""
+    lookups, device = network.lookups, state.device
+    bank, trains_bank = state.bank(plan.bank, to_change=True), plan.frozen != "bank"
     if network.training != (trains_network := plan.frozen != "network"):
         network.train(trains_network)
     if trains_bank:
         bank.catch_up(lookups, batch)
     embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
-    with mixed_precision(parts.settings.precision, device):
+    with mixed_precision(state.settings.precision, device):
         output = network(Inputs(embeddings, batch, device))
-    loss = parts.loss(output.values.float(), Targets.of(batch, plan.epoch, device))
+    loss = state.loss(output.values.float(), Targets.of(batch, plan.epoch, device))
     optimizer.zero_grad()
     sum(output.auxiliary_losses.values(), loss).backward()
     if trains_network:

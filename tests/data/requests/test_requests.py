@@ -72,7 +72,7 @@ def of_events():
 
 
 def scores(model, rows, events=None):
-    return Scorer(model._parts, 50).predict(Records.of("rows", rows), events).scores
+    return Scorer(model._predictor, 50).predict(Records.of("rows", rows), events).scores
 
 
 def assert_same(found, expected):
@@ -141,14 +141,14 @@ def test_a_date_is_joined_to_its_time_of_day():
         purchases().head(200).select("user", "item", date=moments.dt.date(), time=moments.dt.time())
     )
     model, rows = trained(log.cast(str)), log.gather_every(20)
-    assert model._parts.pipeline.schema["date"].clock == "time"
+    assert model._state.pipeline.schema["date"].clock == "time"
     assert_same(scores(model, rows.to_dicts()), model.predict(rows))
 
 
 def test_labelled_rows_score_as_in_a_file(of_rows):
     frame = impressions(60)
     expected, unseen = of_rows.predict(frame, return_unseen=True)
-    answer = Scorer(of_rows._parts).predict(Records.of("rows", frame.to_dicts()))
+    answer = Scorer(of_rows._predictor).predict(Records.of("rows", frame.to_dicts()))
     assert_same(answer.scores, expected)
     assert answer.unseen.keys() == unseen.keys()
     lists = pl.col("look", "item_history", "shelf_history").cast(pl.List(pl.String)).list.join("|")
@@ -165,7 +165,7 @@ def test_a_row_scores_the_same_whatever_shares_its_request(of_rows):
     }
     base = impressions(60).to_dicts()[1] | {"item_history": [1, "2", 3.0], "shelf_history": "1|x|7"}
     rows = [base | {name: value} for name, values in odd.items() for value in values]
-    scorer = Scorer(of_rows._parts)
+    scorer = Scorer(of_rows._predictor)
     alone = [scorer.predict(Records.of("rows", [row])).scores[0] for row in rows]
     assert_same(scorer.predict(Records.of("rows", rows)).scores, alone)
     assert alone[0] == alone[1] == alone[2] != alone[3]
@@ -185,7 +185,7 @@ def test_stored_histories_and_tables_score_as_in_a_file(of_events):
         }
     )
     expected, unseen = of_events.predict(frame, return_unseen=True)
-    answer = Scorer(of_events._parts).predict(Records.of("rows", frame.to_dicts()))
+    answer = Scorer(of_events._predictor).predict(Records.of("rows", frame.to_dicts()))
     assert_same(answer.scores, expected)
     assert {name: new / of for name, (new, of) in answer.unseen.items()} == unseen
     sparse = [
@@ -257,7 +257,7 @@ def test_other_models_rank_as_they_predict(options):
 
 
 def test_a_history_is_encoded_once_for_all_the_candidates(of_events):
-    encoder, items = Scorer(of_events._parts).encoder, [{"item": at} for at in range(40)]
+    encoder, items = Scorer(of_events._predictor).encoder, [{"item": at} for at in range(40)]
     samples = encoder.ranking(Records.one("", {"user": 1}), Records.of("", items), None)
     history = next(samples.in_order(64, share_lists=True)).ids["item_history"]
     assert len(history.offsets) == 2
@@ -281,7 +281,7 @@ def test_a_model_that_carries_nothing_takes_it_all_from_the_request(tmp_path):
     items = ITEMS["item", "category"]
     trained(purchases().head(200), join=items, settings={"carry": False}).save(tmp_path)
     model, some = reclick.load(tmp_path), items.head(4).to_dicts()
-    Scorer(model._parts).warm_up()
+    Scorer(model._predictor).warm_up()
     assert_ranks_as_it_predicts(model, {"user": 1}, some, [{"item": 9, "category": "c9"}])
     for events, field in ((None, "events"), ([{"item": 9}], "events[0].category")):
         with pytest.raises(FieldError) as caught:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from reclick.arrays.ragged import Encoded, Slices
 from reclick.data import UNKNOWN, Samples, table_of
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 
 _IDS_A_TABLE = 64
 _USUAL_LONGEST, _LONGEST = 100, 300
@@ -16,15 +16,15 @@ _OLDEST_MINUTES = 1e6
 
 
 class Dummies:
-    def __init__(self, parts: Parts) -> None:
-        self._pipeline, self._random = parts.pipeline, np.random.default_rng(0)
-        self.longest = min(parts.pipeline.settings.history.length or _USUAL_LONGEST, _LONGEST)
+    def __init__(self, predictor: Predictor) -> None:
+        self._pipeline, self._random = predictor.pipeline, np.random.default_rng(0)
+        self.longest = min(predictor.pipeline.settings.history.length or _USUAL_LONGEST, _LONGEST)
         self.ids = {
             name: np.append([UNKNOWN, size - 1], self._random.integers(size, size=_IDS_A_TABLE))
-            for name, size in parts.pipeline.encoder.sizes.items()
+            for name, size in predictor.pipeline.encoder.sizes.items()
         }
         """The rows of each table that are drawn from."""
-        features, network = parts.pipeline.schema.features, parts.networks[0]
+        features, network = predictor.pipeline.schema.features, predictor.networks[0]
         self.lists = {column.name: column.name for column in features if column.role == "list"}
         """For each list, one that stands for all those which must be as long as it is."""
         by_token = [lookup for lookup in network.lookups.values() if lookup.pooling is None]

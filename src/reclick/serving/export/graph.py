@@ -9,7 +9,7 @@ from onnx_ir import DataType
 from onnx_ir.passes import common as passes
 from torch import Tensor
 
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 from reclick.networks import Network
 from reclick.serving.export.builder import Builder
 from reclick.serving.export.lookups import Columns, GraphBank
@@ -23,17 +23,17 @@ _ALIGNMENT = 1 << 16
 """So that the runtime can map a table, on Windows too, and need not read it."""
 
 
-def write_graph(parts: Parts, banks: Banks, folder: Path) -> tuple[GraphInput, ...]:
-    traced, op = trace(parts), Builder()
-    columns = Columns(op, parts)
+def write_graph(predictor: Predictor, banks: Banks, folder: Path) -> tuple[GraphInput, ...]:
+    traced, op = trace(predictor), Builder()
+    columns = Columns(op, predictor)
     readers = {at: GraphBank(op, columns, banks, at) for at in banks}
     members = [
-        _member(op, traced, f"member{at}", parts.networks[network], columns, readers[bank])
-        for at, (network, bank) in enumerate(parts.pairs)
+        _member(op, traced, f"member{at}", predictor.networks[network], columns, readers[bank])
+        for at, (network, bank) in enumerate(predictor.pairs)
     ]
     total = op("Sum", *(op("Cast", raw, to=DataType.DOUBLE) for raw in members))
     score = op("Div", op("Slice", total, [1], columns.rows), float(len(members)))
-    if (line := parts.calibration).meaning != "value":
+    if (line := predictor.calibration).meaning != "value":
         score = op("Sigmoid", op("Add", op("Mul", score, line.slope), line.intercept))
     score.name, score.dtype, score.shape = OUTPUT, DataType.DOUBLE, ir.Shape(["rows"])
     op.graph.outputs.append(score)

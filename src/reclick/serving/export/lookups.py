@@ -13,7 +13,7 @@ from onnx_ir import DataType
 
 from reclick.embeddings import Field, Lookup
 from reclick.embeddings.lookup import LENGTH_EXPONENTS
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 from reclick.serving.export.builder import Builder
 from reclick.serving.export.manifest import GraphInput, Kind
 from reclick.serving.export.tables import Banks
@@ -24,13 +24,13 @@ _MADE_UP_IDS = 2
 class Columns:
     """Each input is added to the graph when it is first asked for."""
 
-    def __init__(self, op: Builder, parts: Parts) -> None:
-        self._op, self._dense = op, parts.networks[0].layout.dense
-        self.lists = {c.name for c in parts.pipeline.schema.features if c.role == "list"}
+    def __init__(self, op: Builder, predictor: Predictor) -> None:
+        self._op, self._dense = op, predictor.networks[0].layout.dense
+        self.lists = {c.name for c in predictor.pipeline.schema.features if c.role == "list"}
         self.inputs: dict[str, GraphInput] = {}
         self.given, self.stops = cache(self._given), cache(self._stops)
-        first = parts.pipeline.schema.features[0].name
-        if first in parts.pipeline.encoder.transforms.scalers:
+        first = predictor.pipeline.schema.features[0].name
+        if first in predictor.pipeline.encoder.transforms.scalers:
             by_row = self.given("dense", None)
         else:
             by_row = self.given("lengths" if first in self.lists else "ids", first)

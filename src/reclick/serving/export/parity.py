@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,8 @@ from reclick.api.scoring import Scored
 from reclick.data import Notices, Source, labelled_rows, refreshed
 from reclick.embeddings import Bank
 from reclick.errors import ExportError, first_line
-from reclick.model.parts import Parts
-from reclick.model.shelf import Shelf
+from reclick.evaluation.evidence import measure
+from reclick.model.predictor import Predictor
 from reclick.serving.export.dummies import Dummies
 from reclick.serving.export.runtime import ExportedModel
 from reclick.serving.export.tables import Banks, StoredTable
@@ -26,25 +25,25 @@ _SHARE_OF_NEAR_TIES = 1e-3
 Floats = NDArray[np.float64]
 
 
-def check_parity(parts: Parts, banks: Banks, exported: ExportedModel) -> dict[str, Any]:
+def check_parity(predictor: Predictor, banks: Banks, exported: ExportedModel) -> dict[str, Any]:
     """Rounded tables are rounded in the model too, so that they cannot hide a fault."""
-    dummies = Dummies(parts)
+    dummies = Dummies(predictor)
     if exported.manifest.tables != "float32":
-        parts = _with_rounded_rows(parts, banks, dummies)
+        predictor = _with_rounded_rows(predictor, banks, dummies)
     longest = dummies.longest if dummies.lists else 0
     lengths = sorted({min(length, longest) for length in (0, 1, 5, longest)})
     cases = [(rows, length) for length in lengths for rows in BATCH_SIZES]
     expected, found = [], []
     for case in cases:
         samples = dummies.samples(*case)
-        expected.append(parts.scores(samples))
+        expected.append(predictor.scores(samples))
         try:
             found.append(exported.scores(samples))
         except Exception as error:  # ONNX Runtime's errors share no base of their own.
             raise _mismatch(f"it fails {_describe(*case)} ({first_line(error)})") from error
         if found[-1].shape != expected[-1].shape:
             raise _mismatch(f"it gives {found[-1].size} scores {_describe(*case)}")
-    gaps = _differences(parts, np.concatenate(expected), np.concatenate(found))
+    gaps = _differences(predictor, np.concatenate(expected), np.concatenate(found))
     if not gaps.max() <= TOLERANCE:
         case = np.repeat(cases, [rows for rows, _ in cases], axis=0)[gaps.argmax()]
         raise _mismatch(f"a score is off by {gaps.max():.2g} {_describe(*case)}")
@@ -58,7 +57,7 @@ def check_parity(parts: Parts, banks: Banks, exported: ExportedModel) -> dict[st
 
 
 def compare_on(
-    parts: Parts,
+    predictor: Predictor,
     exported: ExportedModel,
     own: Scored,
     data: Source,
@@ -69,12 +68,12 @@ def compare_on(
     pipeline = refreshed(exported.pipeline, events, join, Notices())
     rows, _ = labelled_rows(pipeline, data, (), Notices())
     scores = exported.scores(pipeline.held_out_samples(rows))
-    gaps = _differences(parts, own.scores, scores)
+    gaps = _differences(predictor, own.scores, scores)
     off = int((~(gaps <= TOLERANCE)).sum())
     # Where a network takes the largest of two all but equal numbers, a last digit decides.
     if exported.manifest.tables == "float32" and off > _SHARE_OF_NEAR_TIES * len(gaps):
         raise _mismatch(f"{off:,} of {len(gaps):,} rows are off, by up to {gaps.max():.2g}")
-    before, after = (parts.measure(own.samples, each) for each in (own.scores, scores))
+    before, after = (measure(pipeline, own.samples, each) for each in (own.scores, scores))
     names = ("auc", "user_auc", *(("rmse",) if pipeline.schema.real_labels else ("logloss",)))
     return {
         "rows": len(gaps),
@@ -85,24 +84,21 @@ def compare_on(
     }
 
 
-def _differences(parts: Parts, expected: Floats, found: Floats) -> Floats:
+def _differences(predictor: Predictor, expected: Floats, found: Floats) -> Floats:
     """Values have any unit, so theirs are shares: of each value, or of the usual one if larger."""
     gaps = np.abs(found - expected)
-    if parts.calibration.meaning != "value":
+    if predictor.calibration.meaning != "value":
         return gaps
     sizes = np.abs(expected)
     return np.asarray(gaps / np.maximum(sizes, float(np.median(sizes)) or 1.0))
 
 
-def _with_rounded_rows(parts: Parts, banks: Banks, dummies: Dummies) -> Parts:
-    shelf = Shelf([None] * len(parts.shelf), parts.shelf.scratch)
-    for at, tables in banks.items():
-        load = partial(_rounded, parts.bank(at), tables, dummies)
-        shelf.get(at, parts.pipeline.encoder.period, load, False, beside=banks)
-    return replace(parts, shelf=shelf)
+def _with_rounded_rows(predictor: Predictor, banks: Banks, dummies: Dummies) -> Predictor:
+    rounded = {at: _rounded(predictor.banks[at], tables, dummies) for at, tables in banks.items()}
+    return replace(predictor, banks=rounded)
 
 
-def _rounded(bank: Bank, tables: dict[str, StoredTable], dummies: Dummies, _file: object) -> Bank:
+def _rounded(bank: Bank, tables: dict[str, StoredTable], dummies: Dummies) -> Bank:
     """Only the rows that the dummy samples read are filled, so that the others take no memory."""
     rounded = copy.copy(bank)
     rounded.tables = {}

@@ -20,7 +20,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from reclick.errors import ExportError, first_line
 from reclick.losses import Loss
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 from reclick.networks import Inputs, Network
 from reclick.serving.export import loops
 from reclick.serving.export.dummies import Dummies
@@ -51,10 +51,10 @@ class _Scorer(nn.Module):
             return self._loss.scores(self.network(TracedInputs(slots)).values)
 
 
-def trace(parts: Parts) -> Traced:
+def trace(predictor: Predictor) -> Traced:
     """The members of an ensemble differ in their weights alone, so one trace serves them all."""
-    slots, network = _examples(parts), copy.deepcopy(parts.networks[0]).cpu()
-    scorer, tensors = _Scorer(network, parts.loss, list(slots)).eval(), list(slots.values())
+    slots, network = _examples(predictor), copy.deepcopy(predictor.networks[0]).cpu()
+    scorer, tensors = _Scorer(network, predictor.loss, list(slots)).eval(), list(slots.values())
     sizes = [{0: torch.export.Dim.DYNAMIC}] * len(tensors)
     try:
         with _quiet(), torch.no_grad():
@@ -68,9 +68,9 @@ def trace(parts: Parts) -> Traced:
         is_old = torch.__version__ < _TORCH_FOR_EVERY_NETWORK
         upgrade = f"Some networks need a newer PyTorch: {_TORCH_FOR_EVERY_NETWORK} takes all ten. "
         raise ExportError(
-            f"{parts.settings.network.name} cannot be written as ONNX: {_reason(error)}. Nothing "
-            f"was written. {upgrade * is_old}docs/export.md says what a network of your own may "
-            "do. `reclick serve` needs no export."
+            f"{predictor.settings.network.name} cannot be written as ONNX: {_reason(error)}. "
+            f"Nothing was written. {upgrade * is_old}docs/export.md says what a network of your "
+            "own may do. `reclick serve` needs no export."
         ) from error
     assert written is not None
     ir.passes.common.InlinePass()(written.model)
@@ -78,10 +78,10 @@ def trace(parts: Parts) -> Traced:
     return Traced(written.model.graph, slots)
 
 
-def _examples(parts: Parts) -> dict[Slot, Tensor]:
-    dummies, network = Dummies(parts), parts.networks[0]
+def _examples(predictor: Predictor) -> dict[Slot, Tensor]:
+    dummies, network = Dummies(predictor), predictor.networks[0]
     batch = dummies.samples(_EXAMPLE_ROWS, _EXAMPLE_LONGEST).batch(np.arange(_EXAMPLE_ROWS))
-    answers = parts.bank(parts.pairs[0][1]).lookup(network.lookups, batch)
+    answers = predictor.banks[predictor.pairs[0][1]].lookup(network.lookups, batch)
     inputs = Inputs({}, batch, torch.device("cpu"))
     slots = {Slot("dense"): inputs.dense, Slot("labels"): inputs.labels}
     slots |= {Slot("lookup", name): answer.cpu() for name, answer in answers.items()}

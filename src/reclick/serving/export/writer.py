@@ -7,18 +7,18 @@ from typing import Any, get_args
 
 from reclick import extras
 from reclick.api import Model, load
-from reclick.api.running import StrPath
 from reclick.api.scoring import score_labelled
 from reclick.data import Source, rereadable, write_pipeline
 from reclick.errors import ExportError, InputError, ReclickError, first_line, suggest
 from reclick.files import digest
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 from reclick.serving.export import manifest
 from reclick.serving.export.folder import drafting
 from reclick.serving.export.manifest import Manifest, Precision
 from reclick.serving.export.parity import check_parity, compare_on
 from reclick.serving.export.runtime import ExportedModel, load_export
 from reclick.serving.export.tables import Banks, stored
+from reclick.settings import StrPath
 
 
 def export(
@@ -44,19 +44,19 @@ def export(
         raise InputError(f"Tables cannot be stored as {tables!r}. {hint}")
     if data is None and (events is not None or join is not None):
         raise InputError("--events and --join are for the rows of --data. Add it, or drop them.")
-    parts = (model if isinstance(model, Model) else load(model))._reading(settings)
+    predictor = (model if isinstance(model, Model) else load(model))._reading(settings)
     with drafting(Path(out).expanduser()) as draft:
         # First, so that a file which cannot be read costs no export.
         sources = None if data is None else (rereadable(data), _twice(events), _twice(join))
-        scored = score_labelled(parts, *sources) if sources else None
+        scored = score_labelled(predictor, *sources) if sources else None
         banks = {
-            at: {name: stored(table, tables) for name, table in parts.bank(at).tables.items()}
-            for _, at in parts.pairs
+            at: {name: stored(table, tables) for name, table in predictor.banks[at].tables.items()}
+            for _, at in predictor.pairs
         }
-        written = _write(parts, banks, tables, draft)
+        written = _write(predictor, banks, tables, draft)
         exported = _opened(draft)
-        parity = check_parity(parts, banks, exported)
-        compared = compare_on(parts, exported, scored, *sources) if scored and sources else None
+        parity = check_parity(predictor, banks, exported)
+        compared = compare_on(predictor, exported, scored, *sources) if scored and sources else None
         # Windows cannot move a file that ONNX Runtime has mapped.
         del exported
         size = sum(path.stat().st_size for path in draft.iterdir())
@@ -64,7 +64,7 @@ def export(
     return {
         "out": str(out),
         "network": written.network,
-        "members": len(parts.pairs),
+        "members": len(predictor.pairs),
         "score_kind": written.score_kind,
         "tables": tables,
         "bytes": size,
@@ -79,17 +79,17 @@ def _twice(source: Source | None) -> Source | None:
     return None if source is None else rereadable(source)
 
 
-def _write(parts: Parts, banks: Banks, precision: Precision, folder: Path) -> Manifest:
+def _write(predictor: Predictor, banks: Banks, precision: Precision, folder: Path) -> Manifest:
     from reclick.serving.export.graph import write_graph
 
-    inputs = write_graph(parts, banks, folder)
-    pipeline = write_pipeline(parts.pipeline, folder)
+    inputs = write_graph(predictor, banks, folder)
+    pipeline = write_pipeline(predictor.pipeline, folder)
     (folder / manifest.REQUIREMENTS).write_bytes(_requirements().encode())
     written = Manifest(
         format_version=manifest.FORMAT_VERSION,
         reclick_version=metadata.version("reclick"),
-        network=parts.settings.network.name,
-        score_kind=parts.calibration.meaning,
+        network=predictor.settings.network.name,
+        score_kind=predictor.calibration.meaning,
         tables=precision,
         inputs=inputs,
         pipeline=pipeline,

@@ -89,12 +89,12 @@ class LiveModel:
 
     def _load(self, place: Path) -> Served:
         settings, notices = self._settings, Notices()
-        parts, _ = format.read_version(folder.Version(place), resolve_device(settings.device))
-        pipeline = for_reading(parts.pipeline, settings.reading)
+        state, _ = format.read_version(folder.Version(place), resolve_device(settings.device))
+        pipeline = for_reading(state.pipeline, settings.reading)
         pipeline = with_newer(pipeline, settings.events, settings.join, notices)
         for notice in notices.warnings:
             log.warning("%s", notice)
-        scorer = Scorer(replace(parts, pipeline=pipeline), settings.max_list)
+        scorer = Scorer(replace(state.predictor(), pipeline=pipeline), settings.max_list)
         scorer.warm_up()
         self._check(scorer)
         return Served(place.name, scorer)

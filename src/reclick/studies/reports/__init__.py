@@ -8,9 +8,9 @@ from typing import Any
 
 from reclick import extras
 from reclick.api import Model, load
-from reclick.api.running import StrPath
 from reclick.data import Source
 from reclick.errors import InputError, ReclickWarning, first_line
+from reclick.settings import StrPath
 from reclick.studies import folder
 
 

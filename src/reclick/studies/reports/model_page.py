@@ -9,21 +9,22 @@ from reclick.metrics import Metrics
 from reclick.studies.reports.charts import calibration_chart, curve_chart
 from reclick.studies.reports.page import Page, Section, Tile, data_section, settings_section
 from reclick.studies.reports.passes import period_sections, training_section
+from reclick.training.summary import Summary
 
 _ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
 
 
 def model_page(model: Model, name: str, measured: Metrics | None, rival: str) -> Page:
-    summary, evidence = model.summary, model.summary["evidence"]
-    metric, held_out = summary["settings"]["metric"], filter(summary.get, ("valid", "test"))
-    parts = {part: summary[part] | evidence.get(part, {}) for part in held_out}
+    summary = Summary(**model.summary)
+    metric = summary.settings["metric"]
+    parts = {part: each | summary.evidence.get(part, {}) for part, each in summary.held_out.items()}
     parts = parts if measured is None else {"given": measured}
     verdict = [
-        *_training_words(model),
+        *_training_words(model, summary),
         *ensemble_and_refit(summary),
         *[model.score_note] * bool(model.score_note),
     ]
-    tiles, sections = [], [training_section(summary), *period_sections(model.periods, metric)]
+    tiles, sections = [], [training_section(model.summary), *period_sections(model.periods, metric)]
     if parts:
         part, metrics = list(parts.items())[-1]
         rows = _ROWS[part]
@@ -47,8 +48,8 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
     if not any("curves" in metrics for metrics in parts.values()):
         verdict.append("For plots and slices, give labelled rows: reclick report MODEL DATA.")
     when = " at the first training" if model.periods else ""
-    sections += [data_section(summary["data"], when), settings_section(summary["settings"])]
-    warnings = [*summary["data"]["warnings"], *summary["drops"]]
+    sections += [data_section(summary.data, when), settings_section(summary.settings)]
+    warnings = [*summary.data["warnings"], *summary.drops]
     return Page("model report", name, verdict, tiles, sections, warnings)
 
 
@@ -69,21 +70,20 @@ def _quality(metrics: Metrics, metric: str, rows: str) -> list[str]:
     return words
 
 
-def _training_words(model: Model) -> list[str]:
-    summary = model.summary
-    passes, kept, settings = summary["passes"], summary["kept_pass"], summary["settings"]
-    metric, members = settings["metric"], len(summary["members"])
-    words = f"It is {settings['network']['name']}, trained with {summary['loss']}"
+def _training_words(model: Model, summary: Summary) -> list[str]:
+    passes, kept, settings = summary.passes, summary.kept_pass, summary.settings
+    metric, members = settings["metric"], len(summary.members)
+    words = f"It is {settings['network']['name']}, trained with {summary.loss}"
     if model.periods:
         return [f"{words} on {model.periods[-1]['period']} periods, one after another."]
     words += f" and the schedule {settings['schedule']}. "
-    if summary["choice"]:
-        return [words + summary["choice"]["reason"]]
+    if summary.choice:
+        return [words + summary.choice.reason]
     if members > 1:
         words += f"It is an ensemble from {len(passes)} passes"
     else:
         words += f"It is pass {kept} of {len(passes)}"
-    first, now = ((each or {}).get(metric) for each in (passes[0]["valid"], summary["valid"]))
+    first, now = ((each or {}).get(metric) for each in (passes[0].valid, summary.valid))
     if first is not None and now is not None and (kept > 1 or members > 1):
         words += f", with validation {metric} {now - first:+.4f} against the first"
     return [f"{words}."]

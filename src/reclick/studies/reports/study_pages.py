@@ -9,7 +9,7 @@ from reclick.studies.reports.charts import COLOURS, Line, lines_chart
 from reclick.studies.reports.diagnosis_page import diagnosis_content
 from reclick.studies.reports.page import Page, Section, Tile, data_section, settings_section
 from reclick.studies.reports.passes import recipe_line
-from reclick.training.stopping import merit
+from reclick.training.results import objective
 
 _MOST_TRIALS_LISTED = 15
 _TRIALS_COLOURED = 3
@@ -71,7 +71,7 @@ def _tuning(study: Study) -> tuple[list[Tile], list[Section], str]:
     scored = [(at, cell) for at, cell in enumerate(trials, 1) if cell["valid"]]
     points: list[Line] = []
     curves: list[Line] = []
-    for at, cell in sorted(scored, key=lambda pair: -merit(metric, pair[1]["valid"][metric])):
+    for at, cell in sorted(scored, key=lambda pair: -objective(metric, pair[1]["valid"][metric])):
         is_cut = "remark" in cell
         name = "stopped early" if is_cut else "finished"
         rings = [at] * (cell is best)

@@ -1,38 +1,33 @@
-"""The parts of a model, and how they score rows."""
+"""A model with all that training it further needs."""
 
 import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from reclick import arrays
 from reclick.config import Config
-from reclick.data import Pipeline, Rows, Samples
+from reclick.data import Pipeline, Rows
 from reclick.embeddings import Bank, create_bank
+from reclick.evaluation.drift import PeriodResult
 from reclick.losses import LOSSES, Loss
-from reclick.metrics import Metrics, summarize
+from reclick.model.banks import BankStore
 from reclick.model.calibration import Calibration
+from reclick.model.predictor import Predictor
 from reclick.model.settings import ModelSettings
-from reclick.model.shelf import Shelf
 from reclick.model.storage import Scratch, StoredFile
-from reclick.networks import NETWORKS, Inputs, Layout, Network
+from reclick.networks import NETWORKS, Layout, Network
 from reclick.ranks import Ranks
-from reclick.ranks.shares import to_score
-
-_SCORING_BATCH = 2048
 
 
-class Trial(Config):
-    """A cure that `auto` tries."""
+class StoredTrial(Config):
+    """A trial of `auto`, as updates need it."""
 
     name: str
     remedies: dict[str, Any] = {}  # noqa: RUF012
-    """The settings of the embeddings that it changes."""
+    """The settings of the embeddings that it overrides."""
 
 
 class Lineage(Config):
@@ -40,13 +35,23 @@ class Lineage(Config):
 
     ledger: dict[str, str] = {}  # noqa: RUF012
     """The name of each period and file, by the fingerprint of its content."""
-    periods: tuple[dict[str, Any], ...] = ()
-    """How the model did on each period, before it was trained on it."""
+    periods: tuple[PeriodResult, ...] = ()
     epochs: int = 0
-    trials: tuple[Trial, ...] = ()
-    """For each bank, the cure that `auto` chose. Updates go on with it."""
+    trials: tuple[StoredTrial, ...] = ()
+    """For each bank, the trial that `auto` chose. Updates go on with it."""
     latest: int | None = None
     """The newest time in that data, in microseconds."""
+
+    def with_data(self, ledger: dict[str, str], rows: Rows) -> Self:
+        times = [self.latest, rows.latest if rows.schema.name_of("time") else None]
+        latest = max((time for time in times if time is not None), default=None)
+        return self.model_copy(update={"ledger": self.ledger | ledger, "latest": latest})
+
+    def after_run(
+        self, periods: list[PeriodResult], trials: list[StoredTrial], epochs: int
+    ) -> Self:
+        added = {"periods": (*self.periods, *periods), "trials": self.trials or tuple(trials)}
+        return self.model_copy(update=added | {"epochs": epochs})
 
 
 @dataclass(frozen=True)
@@ -61,12 +66,14 @@ class Snapshot:
 
 
 @dataclass
-class Parts:
+class TrainingState:
+    """Training changes it in place. Rows are scored by its `predictor`."""
+
     pipeline: Pipeline
     settings: ModelSettings
     device: torch.device
     loss: Loss[Any]
-    shelf: Shelf
+    banks: BankStore
     networks: list[Network[Any]] = field(default_factory=list)
     moments: list[dict[str, Tensor]] = field(default_factory=list)
     """For each network, Adam's state by `parameter/key`."""
@@ -80,13 +87,18 @@ class Parts:
     @classmethod
     def blank(
         cls, pipeline: Pipeline, settings: ModelSettings, device: torch.device, banks: int = 1
-    ) -> "Parts":
+    ) -> "TrainingState":
         loss = LOSSES.named(settings.loss.name)(settings.loss)
-        return cls(pipeline, settings, device, loss, Shelf([None] * banks, Scratch()))
+        return cls(pipeline, settings, device, loss, BankStore([None] * banks, Scratch()))
 
     @property
     def ranks(self) -> Ranks:
-        return self.shelf.ranks
+        return self.banks.ranks
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether a run has ended, which makes the next run an update."""
+        return self.lineage.epochs > 0
 
     def _new_network(self, seed: int) -> Network[Any]:
         pipeline, settings = self.pipeline, self.settings
@@ -96,7 +108,7 @@ class Parts:
             torch.default_generator.manual_seed(seed)
             return NETWORKS.named(settings.network.name)(layout, settings.network).to(self.device)
 
-    def add_network(self, seed: int = 0) -> Network[Any]:
+    def add_network(self, seed: int = 0) -> None:
         network = self._new_network(seed)
         self.networks.append(network)
         self.moments.append(
@@ -106,7 +118,6 @@ class Parts:
                 for key in ("step", "exp_avg", "exp_avg_sq")
             }
         )
-        return network
 
     def redraw_network(self, seed: int) -> None:
         self.networks[0].load_state_dict(self._new_network(seed).state_dict())
@@ -120,7 +131,7 @@ class Parts:
     def bank(self, at: int, to_change: bool = False) -> Bank:
         scoring = [bank for _, bank in self.pairs]
         period, load = self.pipeline.encoder.period, partial(self._load_bank, at)
-        return self.shelf.get(at, period, load, to_change, beside=scoring)
+        return self.banks.get(at, period, load, to_change, beside=scoring)
 
     def _load_bank(self, at: int, file: StoredFile | None) -> Bank:
         """A bank catches up with the vocabularies here, however many periods it has missed."""
@@ -129,7 +140,7 @@ class Parts:
             lookups, encoder.sizes, self.settings.embeddings, self.device, self.ranks
         )
         if file is not None:
-            self.shelf.fill(bank, file)
+            self.banks.fill(bank, file)
             newer = {
                 name: v.rows_newer_than(bank.period) for name, v in encoder.vocabularies.items()
             }
@@ -137,39 +148,16 @@ class Parts:
         bank.period = encoder.period
         return bank
 
-    def scores(self, samples: Samples) -> NDArray[np.float64]:
-        return self.calibration(self.raw_scores(samples))
+    def load_scoring_banks(self) -> dict[int, Bank]:
+        return {at: self.bank(at) for _, at in self.pairs}
 
-    def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
-        """Logits before calibration, or values."""
-        if not self.ranks.is_job:
-            return self._own_scores(samples).numpy()
-        own = self._own_scores(to_score(samples, self.ranks))
-        return self.ranks.concatenated(own)[: len(samples)].numpy()
-
-    @torch.no_grad()
-    def _own_scores(self, samples: Samples) -> Tensor:
-        total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
-        for network_at, bank_at in self.pairs:
-            network, bank, done = self.networks[network_at], self.bank(bank_at), 0
-            if network.training:
-                network.eval()
-            for batch in samples.in_order(_SCORING_BATCH, network.shares_lists):
-                output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
-                # In float32 the sigmoid would turn large outputs into ties.
-                total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
-                done += batch.size
-        return total.div_(len(self.pairs))
-
-    def measure(self, samples: Samples, scores: NDArray[np.float64]) -> Metrics:
-        return summarize(
-            samples.labels[:, 0],
-            scores,
-            weights=samples.weights,
-            users=samples.users,
-            groups=samples.groups,
-            real=self.pipeline.schema.real_labels,
-        )
+    def predictor(self) -> Predictor:
+        """It shares the weights, so it is good until the next step of training."""
+        return Predictor(
+            self.pipeline, self.settings, self.device, self.loss,
+            tuple(network.eval() for network in self.networks), self.load_scoring_banks(),
+            tuple(self.pairs), self.calibration, self.ranks,
+        )  # fmt: skip
 
     def dense_tensors(self) -> dict[str, Tensor]:
         """The networks' own tensors and their optimisers', not copies."""
@@ -187,7 +175,7 @@ class Parts:
 
     def snapshot(self) -> Snapshot:
         tensors = {name: t.to("cpu", copy=True) for name, t in self.dense_tensors().items()}
-        return Snapshot(tensors, self.shelf.flushed(), list(self.pairs), self.calibration)
+        return Snapshot(tensors, self.banks.flushed(), list(self.pairs), self.calibration)
 
     def restore(self, snapshot: Snapshot) -> None:
         self.load_dense_tensors(snapshot.tensors)
@@ -195,7 +183,7 @@ class Parts:
         self.pairs, self.calibration = list(snapshot.pairs), snapshot.calibration
 
     def restore_banks(self, snapshot: Snapshot) -> None:
-        self.shelf = Shelf(snapshot.banks, self.shelf.scratch, self.ranks)
+        self.banks = BankStore(snapshot.banks, self.banks.scratch, self.ranks)
 
     def assemble(self, members: list[Snapshot]) -> None:
         """Become the ensemble of these snapshots, each of one network and one bank."""
@@ -209,12 +197,12 @@ class Parts:
         banks, pairs = [m.banks[0] for m in members], [(at, at) for at in range(len(members))]
         self.restore(Snapshot(tensors, banks, pairs, members[0].calibration))
 
-    def branch(self, device: torch.device) -> "Parts":
-        """A copy to train, which leaves these parts as they are whatever happens to it."""
+    def branch(self, device: torch.device) -> "TrainingState":
+        """A copy to train, which leaves this state as it is whatever happens to it."""
         return replace(
             self,
             device=device,
-            shelf=Shelf(self.shelf.release(), Scratch()),
+            banks=BankStore(self.banks.release(), Scratch()),
             networks=[copy.deepcopy(network).to(device) for network in self.networks],
             moments=[
                 {name: t.to(device, copy=True) for name, t in m.items()} for m in self.moments

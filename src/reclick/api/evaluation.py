@@ -5,30 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from reclick.api import evidence, scoring, slicing
+from reclick.api import scoring
 from reclick.api.scoring import Scored
 from reclick.data import Pipeline, Source, as_ids, attach, sources
 from reclick.errors import InputError, suggest
+from reclick.evaluation import evidence, slices
 from reclick.metrics import Metrics
 from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import Floats
-from reclick.model.parts import Parts
+from reclick.model.predictor import Predictor
 
 _BY_FREQUENCY = "frequency:"
 
 
 def evaluate(
-    parts: Parts,
+    predictor: Predictor,
     data: Source,
     events: Source | None,
     join: Source | None,
-    rival: Parts | None,
+    rival: Predictor | None,
     by: Sequence[str],
 ) -> Metrics:
-    pipeline = parts.pipeline
+    pipeline = predictor.pipeline
     counted = [name.removeprefix(_BY_FREQUENCY) for name in by if name.startswith(_BY_FREQUENCY)]
     for name in counted:
-        if name not in (choices := slicing.id_columns(pipeline)):
+        if name not in (choices := slices.id_columns(pipeline)):
             raise InputError(f"The model counts no IDs in {name!r}. {suggest(name, choices)}")
     by_value = [name for name in by if not name.startswith(_BY_FREQUENCY)]
     columns, rival_scores = by_value, None
@@ -39,16 +40,16 @@ def evaluate(
         )
         columns = [*by_value, pipeline.keys["item"]] if pipeline.schema.events else by_value
 
-    scored = scoring.score_labelled(parts, data, events, join, list(dict.fromkeys(columns)))
+    scored = scoring.score_labelled(predictor, data, events, join, list(dict.fromkeys(columns)))
     if rival is not None:
-        rival_scores = _rival_scores(rival, parts, scored, data, events, join)
+        rival_scores = _rival_scores(rival, predictor, scored, data, events, join)
     truth, scores = evidence.truth_of(scored.samples, pipeline), scored.scores
     roles = {column.name: column.role for column in pipeline.schema.columns}
-    asked = [slicing.by_values(c, roles.get(c.name)) for c in map(scored.column, by_value)]
+    asked = [slices.by_values(c, roles.get(c.name)) for c in map(scored.column, by_value)]
     asked += [evidence.frequencies(pipeline, scored.samples, name) for name in counted]
     usual = [
         evidence.frequencies(pipeline, scored.samples, name)
-        for name in slicing.main_id_columns(pipeline)
+        for name in slices.main_id_columns(pipeline)
         if name not in counted
     ]
     return assess(truth, scores, rival_scores) | {
@@ -61,8 +62,8 @@ def evaluate(
 
 
 def _rival_scores(
-    rival: Parts,
-    parts: Parts,
+    rival: Predictor,
+    predictor: Predictor,
     scored: Scored,
     data: Source,
     events: Source | None,
@@ -70,11 +71,11 @@ def _rival_scores(
 ) -> Floats:
     """The rival's scores for the very same samples. It gets the events and tables it can use."""
     schema = rival.pipeline.schema
-    if schema.real_labels != parts.pipeline.schema.real_labels:
+    if schema.real_labels != predictor.pipeline.schema.real_labels:
         raise InputError("One model predicts clicks and the other values. Compare two of a kind.")
     events, join = events if schema.built else None, join if rival.pipeline.tables else None
     if scored.samples.items is not None:
-        rows = _with_the_same_negatives(rival, parts.pipeline, scored, data)
+        rows = _with_the_same_negatives(rival, predictor.pipeline, scored, data)
         return scoring.predict(rival, rows, events, join)[0]
     theirs = scoring.score_labelled(rival, data, events, join)
     if not np.array_equal(theirs.samples.labels, scored.samples.labels):
@@ -86,7 +87,7 @@ def _rival_scores(
 
 
 def _with_the_same_negatives(
-    rival: Parts, first: Pipeline, scored: Scored, data: Source
+    rival: Predictor, first: Pipeline, scored: Scored, data: Source
 ) -> pl.DataFrame:
     """Each model would draw from its own catalogue, so the first one's samples are written out."""
     table, item = sources.read(data, first.settings.read, schema=first.schema), first.keys["item"]

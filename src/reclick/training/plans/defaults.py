@@ -21,7 +21,8 @@ def defaults_for(
     rows = len(prepared.rows[TRAIN]) * (1 + negatives.count * schema.events)
     defaults: dict[str, Any] = {}
     if schema.events and not schema.sequences and negatives.redraw:
-        # All that is learnt of a user is in its embedding, and no pass repeats a negative.
+        # With IDs alone, a reset would erase all that is known of a user. New negatives in each
+        # pass make overfitting slow.
         if "negatives.count" not in given and given.get("preset") is None:
             rows = len(prepared.rows[TRAIN]) * (1 + _NEGATIVES_FOR_IDS)
             defaults["negatives.count"] = _NEGATIVES_FOR_IDS

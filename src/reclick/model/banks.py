@@ -7,15 +7,15 @@ from reclick.model.storage import Scratch, StoredFile, reading
 from reclick.ranks import ALONE, Ranks
 
 
-class Shelf:
+class BankStore:
     def __init__(
         self, files: list[StoredFile | None], scratch: Scratch, ranks: Ranks = ALONE
     ) -> None:
         self.files = list(files)
-        """None for a bank that was never trained. That of a bank in memory may be out of date."""
+        """None for a bank that was never trained. A bank in memory may be newer than its file."""
         self.scratch = scratch
         self.ranks = ranks
-        """Those that its banks are sharded over."""
+        """The ranks that the banks are sharded over."""
         self._held: dict[int, Bank] = {}
         self._changed: set[int] = set()
 
@@ -30,7 +30,7 @@ class Shelf:
         to_change: bool,
         beside: Collection[int] = (),
     ) -> Bank:
-        """Bank `at` with the rows of `period`. Those not `beside` it leave memory first."""
+        """Bank `at` with the rows of `period`. Others leave memory, unless they are `beside` it."""
         if at not in self._held or self._held[at].period != period:
             self.release(staying={*beside} - {at})
             self._held[at] = load(self.files[at])

@@ -7,10 +7,17 @@ import numpy as np
 import polars as pl
 
 from reclick import arrays
-from reclick.api import slicing
-from reclick.api.slicing import Slicing
 from reclick.arrays import Indices
 from reclick.data import Pipeline, Samples
+from reclick.evaluation.slices import (
+    MOST_VALUES,
+    Slicing,
+    by_frequency,
+    by_table_row,
+    id_columns,
+    main_id_columns,
+)
+from reclick.metrics import Metrics, summarize
 from reclick.metrics.assessment import assess, assess_slice
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.curves import curves
@@ -25,6 +32,17 @@ def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
     return Truth(samples.labels[:, 0], samples.weights, *lists, pipeline.schema.real_labels)
 
 
+def measure(pipeline: Pipeline, samples: Samples, scores: Floats) -> Metrics:
+    return summarize(
+        samples.labels[:, 0],
+        scores,
+        weights=samples.weights,
+        users=samples.users,
+        groups=samples.groups,
+        real=pipeline.schema.real_labels,
+    )
+
+
 def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) -> dict[str, Any]:
     """What a report needs of the held-out rows, small enough to be saved with the model.
 
@@ -37,7 +55,7 @@ def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) 
         if name == "test" or "test" not in held_out:
             rows = truth.at_most(_MOST_ROWS_PLOTTED)
             slicings = [
-                *(frequencies(pipeline, samples, c) for c in slicing.main_id_columns(pipeline)),
+                *(frequencies(pipeline, samples, c) for c in main_id_columns(pipeline)),
                 *_by_small_columns(pipeline, samples),
             ]
             found[name] |= plots(truth, scores)
@@ -78,16 +96,16 @@ def slices(
 
 def frequencies(pipeline: Pipeline, samples: Samples, column: str) -> Slicing:
     counts = np.append(0, pipeline.encoder.vocabularies[column].frame["count"].to_numpy())
-    return slicing.by_frequency(samples, column, counts)
+    return by_frequency(samples, column, counts)
 
 
 def _by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
     found: list[Slicing] = []
-    for column in slicing.id_columns(pipeline):
+    for column in id_columns(pipeline):
         vocabulary = pipeline.encoder.vocabularies[column]
-        is_small = 1 < vocabulary.frame.height <= slicing.MOST_VALUES and not vocabulary.hashed
+        is_small = 1 < vocabulary.frame.height <= MOST_VALUES and not vocabulary.hashed
         if is_small and len(found) < _SMALL_COLUMNS_SLICED:
             ids = vocabulary.frame["id"].cast(pl.String)
-            codes = slicing.by_table_row(samples, column, np.roll(np.arange(len(ids) + 1), 1))
+            codes = by_table_row(samples, column, np.roll(np.arange(len(ids) + 1), 1))
             found.append(Slicing(column, "value", [*ids, "(new or missing)"], codes))
     return found

@@ -1,13 +1,14 @@
-"""Schedules: which passes run, and what is reset before each. Plain data, with no tensors."""
+"""What a pass is, and the schedules that are fixed before a run starts."""
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from reclick.errors import InputError
-from reclick.model.parts import Trial
+from reclick.model.state import StoredTrial
+from reclick.training.results import Results
 
 Schedule = Literal[
     "auto", "meda", "direct", "meda-incremental",
@@ -33,14 +34,15 @@ class Pass:
     """A factor on the learning rates."""
     warm_up: bool = False
     """Whether it only prepares for later passes, and so is never the one returned."""
-    trial: Trial | None = None
+    trial: StoredTrial | None = None
     after: int | None = None
     """The pass whose weights it starts from, if not the one before. 0 for untrained ones."""
     keeping: frozenset[int] = frozenset()
     """The earlier passes whose weights later ones may start from."""
 
     @property
-    def remedies(self) -> Mapping[str, Any]:
+    def overrides(self) -> Mapping[str, Any]:
+        """The settings of the embeddings that differ in this pass."""
         return self.trial.remedies if self.trial else {}
 
 
@@ -111,3 +113,18 @@ def selected_banks(rule: str, banks: int, period: int) -> list[int]:
             f"budget:N, or a list of different banks from 1 to {banks}"
         )
     return chosen
+
+
+def replay(
+    plans: Sequence[Pass], results: Results, members: Sequence[int]
+) -> tuple[list[Pass], list[int]]:
+    """For a refit: the passes that led to `members` once more, and the members' new numbers."""
+    needed = sorted({number for member in members for number in results.ancestry(member)})
+    anew = {0: 0} | {old: new for new, old in enumerate(needed, start=len(plans) + 1)}
+    starts = [anew[results.passes[old - 1].after] for old in needed]
+    ends = [anew[number] for number in members]
+    passes = [
+        replace(plans[old - 1], after=starts[at], keeping=frozenset(starts[at + 1 :] + ends))
+        for at, old in enumerate(needed)
+    ]
+    return passes, ends

@@ -1,0 +1,1 @@
+"""What scored samples show about a model: metrics, intervals, slices and drift."""

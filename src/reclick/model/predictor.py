@@ -1,0 +1,60 @@
+"""The model as it scores rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from reclick import arrays
+from reclick.data import Pipeline, Samples
+from reclick.embeddings import Bank
+from reclick.losses import Loss
+from reclick.model.calibration import Calibration
+from reclick.model.settings import ModelSettings
+from reclick.networks import Inputs, Network
+from reclick.ranks import Ranks
+from reclick.ranks.shares import to_score
+
+_SCORING_BATCH = 2048
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """All that scoring reads. Its banks are in memory, and scoring changes nothing in it."""
+
+    pipeline: Pipeline
+    settings: ModelSettings
+    device: torch.device
+    loss: Loss[Any]
+    networks: tuple[Network[Any], ...]
+    banks: Mapping[int, Bank]
+    pairs: tuple[tuple[int, int], ...]
+    """The (network, bank) pairs that score. Their raw scores are averaged."""
+    calibration: Calibration
+    ranks: Ranks
+
+    def scores(self, samples: Samples) -> NDArray[np.float64]:
+        return self.calibration(self.raw_scores(samples))
+
+    def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
+        """Logits before calibration, or values."""
+        if not self.ranks.is_job:
+            return self._own_scores(samples).numpy()
+        own = self._own_scores(to_score(samples, self.ranks))
+        return self.ranks.concatenated(own)[: len(samples)].numpy()
+
+    @torch.no_grad()
+    def _own_scores(self, samples: Samples) -> Tensor:
+        total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
+        for network_at, bank_at in self.pairs:
+            network, bank, done = self.networks[network_at], self.banks[bank_at], 0
+            for batch in samples.in_order(_SCORING_BATCH, network.shares_lists):
+                output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
+                # In float32 the sigmoid would turn large outputs into ties.
+                total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
+                done += batch.size
+        return total.div_(len(self.pairs))

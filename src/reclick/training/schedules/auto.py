@@ -1,0 +1,240 @@
+"""`--schedule auto`: a race between regularisers, judged on the validation rows.
+
+Each trial is one method at one strength, trained from the start. The next pass always goes to the
+trial that could end highest, and one that cannot catch up gets no more.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any, Literal
+
+from reclick.data import Pipeline
+from reclick.embeddings.settings import Remedies
+from reclick.model.state import StoredTrial
+from reclick.training.results import PassResult, Results
+from reclick.training.schedules.early_stop import ensemble_extras, is_out_of_time
+from reclick.training.schedules.passes import Pass
+from reclick.training.settings import TrainingSettings
+
+Method = Literal["meda", "direct", "lazy_l2", "staleness"]
+METHODS: dict[Method, str] = {
+    "meda": "MEDA",
+    "direct": "direct training",
+    "lazy_l2": "lazy L2",
+    "staleness": "staleness decay",
+}
+
+_FEWEST_PASSES = 2
+_BUDGET_FOR_ALL = 8
+_GAINS_TO_COME = 3
+"""A trial's gains shrink from pass to pass. Those to come may add up to so many of its last."""
+_STEP = 3
+"""The factor between the strengths that are tried."""
+_MOST_STEPS = 3
+_RATE_CUT = 0.3
+_FEW_ROWS_AN_ID = 20
+_THIN_STRENGTH = 10
+# These two are shares of the metric.
+_NEGLIGIBLE = 2e-4
+_NOISE = 1e-3
+
+
+@dataclass
+class Trial:
+    """One way to train, and how it has done so far."""
+
+    method: Method
+    strength: float = 0.0
+    """Set where the method is a setting that decays the tables."""
+    thin: tuple[str, ...] = ()
+    """The columns whose decay is stronger, or which are left out where there is no decay."""
+    passes: list[PassResult] = field(default_factory=list)
+    gain: float = 0.0
+    """How much its last pass improved on its best before."""
+    failures: int = 0
+    waits: bool = False
+    is_owed_a_cut: bool = False
+    """Whether it gets its rate cut even when it lags, as a method that starts worst may need."""
+
+    @property
+    def name(self) -> str:
+        return self.method + self._details
+
+    @property
+    def title(self) -> str:
+        return METHODS[self.method] + self._details
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The settings of the embeddings that it changes."""
+        if not self.strength:
+            return {"muted": list(self.thin)} if self.thin else {}
+        stronger = {"strengths": dict.fromkeys(self.thin, _THIN_STRENGTH)} if self.thin else {}
+        return {self.method: self.strength, **stronger}
+
+    @property
+    def _details(self) -> str:
+        columns = self.thin[0] if len(self.thin) == 1 else f"{len(self.thin)} columns"
+        if not self.strength:
+            return f" without {columns}" if self.thin else ""
+        return f" {self.strength:.3g}" + (f", {columns} x{_THIN_STRENGTH}" if self.thin else "")
+
+
+@dataclass
+class Search:
+    results: Results
+    settings: TrainingSettings
+    stated: Remedies
+    thin: tuple[str, ...]
+    """The columns with so few rows for each ID that they may do harm, the thinnest first."""
+    trials: list[Trial] = field(default_factory=list)
+
+    def passes(self) -> Iterator[Pass]:
+        """The first is one ordinary epoch, so the best of them is never worse than that."""
+        meda, settings = Trial("meda"), self.settings
+        # If nearly every pass must join the ensemble, use MEDA alone: its passes do not overfit.
+        if settings.epochs is not None and settings.epochs < 2 * settings.ensemble:
+            self.trials.append(meda)
+        else:
+            yield from self._race_the_methods(meda)
+            yield from self._try_thin_columns()
+            yield from self._tune_strength()
+        # Any passes that are still wanted go to MEDA, which more passes do not harm.
+        if settings.epochs is None:
+            for _ in ensemble_extras(self.results, settings):
+                yield from self._advance(meda)
+        while len(self.results) < (settings.epochs or 0):
+            yield from self._advance(meda)
+
+    def trial_of(self, result: PassResult) -> Trial:
+        return next(trial for trial in self.trials if trial.name == result.trial)
+
+    def _race_the_methods(self, meda: Trial) -> Iterator[Pass]:
+        *slower, fastest = self._rivals()
+        if not _FEWEST_PASSES < self._passes_left() < _BUDGET_FOR_ALL:
+            yield from self._race(meda, *slower, fastest)
+            return
+        # Too few passes to start everything, so the method that starts fastest goes first.
+        self.trials.append(meda)
+        yield from self._advance(meda)
+        meda.waits = True
+        yield from self._race(fastest)
+        meda.waits = False
+        yield from self._race()
+        yield from self._race(*slower)
+
+    def _try_thin_columns(self) -> Iterator[Pass]:
+        """Vary the leading trial for the thinnest column alone, and then for all thin ones."""
+        if self.thin and not (self.stated.muted or self.stated.strengths):
+            leader = self._leader()
+            for columns in dict.fromkeys([self.thin[:1], self.thin]):
+                yield from self._race(Trial(leader.method, leader.strength, columns))
+
+    def _rivals(self) -> list[Trial]:
+        if self.stated.lazy_l2 or self.stated.staleness:
+            return [Trial("direct")]
+        first = self.settings.auto
+        return [
+            Trial("lazy_l2", first.lazy_l2, is_owed_a_cut=True),
+            Trial("staleness", first.staleness),
+        ]
+
+    def _race(self, *entering: Trial) -> Iterator[Pass]:
+        if entering and self.trials and self._passes_left() < _FEWEST_PASSES:
+            return
+        self.trials += entering
+        while not self.results.passes or self._passes_left() > 0:
+            trial = max(self.trials, key=self._upper_bound)
+            if self._upper_bound(trial) <= self._level_to_beat():
+                return
+            yield from self._advance(trial)
+
+    def _tune_strength(self) -> Iterator[Pass]:
+        """Walk the best decay's strength up or down for as long as that helps."""
+        decays = [each for each in self.trials if each.strength and each.passes]
+        if not decays:
+            return
+        start = best = max(decays, key=self._best_of)
+        # A trial that fell soon after its peak needs a stronger decay.
+        peak = self.results.best(start.passes).epoch
+        for factor in (_STEP, 1 / _STEP) if peak <= 4 else (1 / _STEP, _STEP):
+            for _ in range(_MOST_STEPS):
+                rival = Trial(best.method, best.strength * factor, best.thin)
+                yield from self._race(rival)
+                if self._best_of(rival) <= self._best_of(best):
+                    break
+                best = rival
+            if best is not start:
+                return
+
+    def _advance(self, trial: Trial) -> Iterator[Pass]:
+        """One more pass. A trial is done at its second failure to improve."""
+        before = self._best_of(trial)
+        live = (each for each in self.trials if each.method == "meda" or each.failures < 2)
+        start, epoch = self._start(trial)
+        yield Pass(
+            epoch,
+            bank_start="fresh" if trial.method == "meda" else "kept",
+            rate=_RATE_CUT if trial.failures and trial.method != "meda" else 1.0,
+            trial=StoredTrial(name=trial.name, remedies=trial.overrides),
+            after=start,
+            keeping=frozenset({0, *(number for each in live for number in self._needs(each))}),
+        )
+        trial.passes.append(last := self.results.last)
+        trial.gain = self.results.objective(last) - before
+        trial.failures += before > -inf and trial.gain <= _NEGLIGIBLE * abs(before)
+
+    def _start(self, trial: Trial) -> tuple[int, int]:
+        """The pass that a trial goes on from, and its next epoch. A rate cut starts at the peak."""
+        if not trial.passes:
+            return 0, 1
+        start = trial.passes[-1]
+        if trial.method != "meda" and trial.failures == 1 and start.rate == 1:
+            start = self.results.best(trial.passes)
+        return start.number, len(trial.passes) + 1
+
+    def _needs(self, trial: Trial) -> set[int]:
+        best = [self.results.best(trial.passes)] if trial.passes else []
+        return {each.number for each in (*best, *trial.passes[-1:])}
+
+    def _upper_bound(self, trial: Trial) -> float:
+        if trial.failures >= 2 or trial.waits:
+            return -inf
+        if len(trial.passes) < _FEWEST_PASSES:
+            return inf
+        if trial.is_owed_a_cut and trial.failures and trial.passes[-1].rate == 1:
+            return inf
+        return self._best_of(trial) + _GAINS_TO_COME * max(trial.gain, 0)
+
+    def _best_of(self, trial: Trial) -> float:
+        return max(map(self.results.objective, trial.passes), default=-inf)
+
+    def _leader(self) -> Trial:
+        return max(self.trials, key=self._best_of)
+
+    def _level_to_beat(self) -> float:
+        best = self._best_of(self._leader())
+        return best - _NOISE * abs(best)
+
+    def _passes_left(self) -> int:
+        if self.settings.epochs is not None:
+            return self.settings.epochs - len(self.results)
+        if is_out_of_time(self.results, self.settings):
+            return 0
+        return self.settings.max_epochs - len(self.results)
+
+
+def thin_columns(pipeline: Pipeline) -> tuple[str, ...]:
+    """The columns of IDs with few rows each, but for those that a model cannot do without."""
+    schema, vocabularies = pipeline.schema, pipeline.encoder.vocabularies
+    needed = {schema.name_of("item"), *(column.history_of for column in schema.features)}
+    if not schema.sequences and schema.events:
+        needed.add(schema.name_of("user"))
+    rows_an_id = {
+        name: vocabulary.frame["count"].sum() / max(vocabulary.frame.height, 1)
+        for name, vocabulary in vocabularies.items()
+        if name not in needed
+    }
+    thin = sorted((rows, name) for name, rows in rows_an_id.items() if rows < _FEW_ROWS_AN_ID)
+    return tuple(name for _, name in thin) if len(thin) < len(pipeline.encoder.sizes) else ()
