@@ -31,7 +31,7 @@ from serving_load import Client, Running, fuzz, load_run
 
 import reclick
 from reclick.api.requests import Scorer
-from reclick.data.requests import Records
+from reclick.data import Records
 
 CANDIDATES, HISTORY, CONNECTIONS, UPDATES = 500, 100, 64, 10
 MOST_MILLISECONDS, LEAST_RATIO, MOST_GROWTH = 25.0, 3.0, 1.05

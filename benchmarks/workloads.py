@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from reclick.arrays.ragged import Slices
 from reclick.data.batches.samples import Samples
-from reclick.data.features.encoder import Encoder, Transforms
-from reclick.data.features.vocabulary import Vocabulary
-from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.roles import Column, Schema
+from reclick.data.state.encoder import Encoder, Transforms
+from reclick.data.state.settings import DataSettings
+from reclick.data.state.vocabulary import Vocabulary
 
 SIZES = {"user": 1_000_000, "item": 4_000_000, "category": 9_407}
 LONGEST_HISTORY = 100

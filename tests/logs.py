@@ -8,8 +8,8 @@ import polars as pl
 from reclick.data.io.settings import ReadSettings
 from reclick.data.io.sources import TrainingSource
 from reclick.data.load.training_data import prepare
-from reclick.data.pipeline.pipeline import DataSettings
 from reclick.data.schema.notices import Notices
+from reclick.data.state.settings import DataSettings
 from reclick.settings import resolve
 
 NO_SPLIT = {"split.valid": 0, "split.test": 0}

@@ -16,7 +16,6 @@ from reclick.data import (
     lists,
     names,
     table_of,
-    with_attributes,
 )
 from reclick.metrics import auc
 
@@ -69,12 +68,13 @@ def describe(prepared: Prepared) -> dict[str, Any]:
 def leak_warnings(prepared: Prepared) -> list[str]:
     random = np.random.default_rng(0)
     rows = prepared.rows[TRAIN].balanced(_ROWS_EXAMINED, random)
-    labels, frame = rows.positive, with_attributes(rows, prepared.pipeline.tables)
+    labels, values = rows.positive, prepared.pipeline.values(rows)
+    frame = {name: each.series() for name, each in values.items()}
     warnings = [
         f"Column {column.name!r} holds the row's own item in nearly every positive row. A history "
         f"must end before its row: cut it there, or pass --ignore {column.name}."
         for column in rows.schema.features
-        if column.history_of == rows.schema.name_of("item") is not None and not column.built
+        if column.history_of == rows.schema.name_of("item") is not None and column.name in frame
         if _holds_its_own_item(frame[column.name], rows["item"], labels)
     ]
     if min(labels.sum(), (~labels).sum()) < _FEWEST_OF_A_CLASS:
@@ -83,7 +83,7 @@ def leak_warnings(prepared: Prepared) -> list[str]:
     strengths = {
         column.name: _auc_alone(column, frame[column.name], labels, folds)
         for column in prepared.pipeline.schema.features
-        if not column.built and column.role != "vector"
+        if column.name in frame and column.role != "vector"
     }
     for name, strength in strengths.items():
         finding = None

@@ -73,7 +73,7 @@ def _rival_scores(
     schema = rival.pipeline.schema
     if schema.real_labels != predictor.pipeline.schema.real_labels:
         raise InputError("One model predicts clicks and the other values. Compare two of a kind.")
-    events, join = events if schema.built else None, join if rival.pipeline.tables else None
+    events, join = events if schema.reads_events else None, join if rival.pipeline.tables else None
     if scored.samples.items is not None:
         rows = _with_the_same_negatives(rival, predictor.pipeline, scored, data)
         return scoring.predict(rival, rows, events, join)[0]

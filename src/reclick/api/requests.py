@@ -9,7 +9,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.arrays.ragged import Slices
-from reclick.data import FieldError, Record, Records, RequestEncoder, Samples, as_polars
+from reclick.data import (
+    FieldError,
+    Record,
+    Records,
+    RequestEncoder,
+    Samples,
+    UnseenCounts,
+    as_polars,
+)
 from reclick.errors import InputError
 from reclick.model.predictor import Predictor
 
@@ -31,7 +39,7 @@ class Scorer:
         longest = longest or predictor.pipeline.settings.read.max_list_length
         self.encoder = RequestEncoder(predictor.pipeline, longest)
         self.score_kind = predictor.calibration.meaning
-        self.needs_events = predictor.pipeline.log is None and bool(predictor.pipeline.schema.built)
+        self.needs_events = predictor.pipeline.needs_events
 
     def predict(self, rows: Records, events: Sequence[Record] | None = None) -> Answer:
         if not rows:
@@ -74,10 +82,9 @@ class Scorer:
         }
         item = schema.name_of("item")
         context = {name: value for name, value in row.items() if name != item}
-        held = {column.history_of: 1 for column in schema.built}
-        event = row | {str(name): value for name, value in held.items()}
+        event = row | dict.fromkeys(self.encoder.pipeline.lacking, 1)
         scores = []
-        for events in [[], [event]] if schema.built else [None]:
+        for events in [[], [event]] if schema.reads_events else [None]:
             scores.append(self.predict(Records.of("rows", [row, row]), events).scores)
             scores.append(self.rank(context, [1, "2"] if item else [{}, {}], events).scores)
         if not np.isfinite(scores).all():
@@ -85,12 +92,13 @@ class Scorer:
 
     def _answer(self, samples: Samples) -> Answer:
         """Long lists go in smaller batches, which bounds the memory that a request takes."""
-        columns = (samples.by_row | samples.by_item).values()
-        tokens = sum(int((c.stops - c.starts).max()) for c in columns if isinstance(c, Slices))
+        columns = samples.by_row | samples.by_item
+        lists = (each for each in columns.values() if isinstance(each, Slices))
+        tokens = sum(int((each.stops - each.starts).max()) for each in lists)
         step = max(_TOKENS_AT_ONCE // max(tokens, 1), 1)
         pieces = (slice(start, start + step) for start in range(0, len(samples), step))
         scores = [self._predictor.scores(_piece(samples, piece)) for piece in pieces]
-        return Answer(np.concatenate(scores), self.encoder.unseen(samples))
+        return Answer(np.concatenate(scores), UnseenCounts().add(self.encoder.schema, columns))
 
 
 def listed(given: Any, name: str) -> list[Any]:

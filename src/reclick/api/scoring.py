@@ -8,7 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.api.runs import warn
-from reclick.data import Chunk, Notices, Samples, Source, blocks_to_score, labelled_rows, refreshed
+from reclick.data import (
+    Chunk,
+    Notices,
+    Samples,
+    Source,
+    UnseenCounts,
+    blocks_to_score,
+    labelled_rows,
+    refreshed,
+)
 from reclick.errors import InputError
 from reclick.model.predictor import Predictor
 
@@ -52,7 +61,7 @@ class Predictions(Iterator[pl.DataFrame]):
         self._predictor, self._notices = predictor, Notices()
         self._pipeline = refreshed(predictor.pipeline, events, join, self._notices)
         self._blocks = blocks_to_score(self._pipeline, data, carry, self._notices)
-        self._unseen: dict[str, tuple[int, int]] = {}
+        self._unseen = UnseenCounts()
         self.rows = 0
         """How many have been scored so far."""
 
@@ -63,16 +72,15 @@ class Predictions(Iterator[pl.DataFrame]):
             raise StopIteration
         rows, carried = block
         self.rows += len(rows)
-        for name, (new, of) in self._pipeline.unseen_counts(rows).items():
-            before = self._unseen.get(name, (0, 0))
-            self._unseen[name] = before[0] + new, before[1] + of
-        scores = self._predictor.scores(self._pipeline.held_out_samples(rows))
+        samples = self._pipeline.held_out_samples(rows)
+        self._unseen.add(self._pipeline.schema, samples.by_row)
+        scores = self._predictor.scores(samples)
         return pl.DataFrame([*carried.get_columns(), pl.Series("score", scores)])
 
     @property
     def unseen(self) -> dict[str, float]:
         """So far, each column's share of IDs that are new or missing."""
-        return {name: new / max(of, 1) for name, (new, of) in self._unseen.items()}
+        return self._unseen.shares
 
 
 def predict(

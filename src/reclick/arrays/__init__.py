@@ -23,6 +23,8 @@ Places: TypeAlias = Indices | slice
 
 BLOCK = 1 << 20
 MOST_BYTES_IN_MEMORY = 1 << 23
+VALUES_A_FILE = 1 << 24
+"""Longer rows and logs are saved in several files, each of which fits in memory."""
 
 
 def blocks(count: int, width: int = 1) -> Iterator[slice]:

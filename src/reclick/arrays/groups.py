@@ -21,7 +21,7 @@ def by_group(codes: Indices, count: int, keys: Array | None = None) -> Groups:
     np.cumsum(arrays.tally(codes, count), out=offsets[1:])
     order, free = arrays.zeros(len(codes), np.int32), offsets[:-1].copy()
     for block in arrays.blocks(len(codes)):
-        _deal(codes[block].astype(np.int32), block.start, free, order)
+        _scatter(codes[block].astype(np.int32), block.start, free, order)
     if keys is not None and not _is_sorted(keys):
         for groups, rows in arrays.spans(offsets):
             own, owner = keys[order[rows]], arrays.owners(offsets, groups)
@@ -69,7 +69,7 @@ def _is_sorted(values: Array) -> bool:
 
 
 @kernel
-def _deal(codes: Array, first: int, free: Array, order: Array) -> None:
+def _scatter(codes: Array, first: int, free: Array, order: Array) -> None:
     for row in range(len(codes)):
         order[free[codes[row]]] = first + row
         free[codes[row]] += 1

@@ -9,10 +9,6 @@ from reclick.data.batches.order import (
     count_users,
 )
 from reclick.data.batches.samples import Batch, Samples
-from reclick.data.features.encoder import UNKNOWN, Encoder, table_of
-from reclick.data.features.tables import with_attributes
-from reclick.data.features.vocabulary import VocabularySettings
-from reclick.data.infer.joins import attach
 from reclick.data.io import output, sources
 from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
@@ -25,16 +21,20 @@ from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.times import CALENDAR_TIMES_FROM
 from reclick.data.parse.values import as_ids, codes
 from reclick.data.pipeline.files import StoredPipeline, write_pipeline
-from reclick.data.pipeline.growth import with_events, with_period, without_the_past
 from reclick.data.pipeline.id_dropout import IdDropout
-from reclick.data.pipeline.pipeline import DataSettings, Pipeline
-from reclick.data.requests import FieldError, Record, Records, RequestEncoder
-from reclick.data.requests.encoder import OF_THE_CONTEXT
-from reclick.data.requests.histories import event_columns
+from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.pipeline.unseen import UnseenCounts
+from reclick.data.requests.encoder import OF_THE_CONTEXT, RequestEncoder
+from reclick.data.requests.events import event_columns
+from reclick.data.requests.records import FieldError, Record, Records
 from reclick.data.schema import names
 from reclick.data.schema.names import in_name_order, name_order
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, Role, Schema
+from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
+from reclick.data.state.settings import DataSettings
+from reclick.data.state.tables import attach
+from reclick.data.state.vocabulary import VocabularySettings
 from reclick.data.store.fingerprint import fingerprint, row_hashes
 from reclick.data.store.periods import Period, PeriodRule, cut_periods, ledger_entries
 from reclick.data.store.rows import Rows
@@ -75,6 +75,7 @@ __all__ = [
     "Schema",
     "Source",
     "StoredPipeline",
+    "UnseenCounts",
     "UpdateData",
     "VocabularySettings",
     "as_ids",
@@ -102,10 +103,6 @@ __all__ = [
     "sources",
     "split",
     "table_of",
-    "with_attributes",
-    "with_events",
     "with_newer",
-    "with_period",
-    "without_the_past",
     "write_pipeline",
 ]

@@ -103,7 +103,9 @@ class TrainingState:
     def _new_network(self, seed: int) -> Network[Any]:
         pipeline, settings = self.pipeline, self.settings
         dim, outputs = settings.embeddings.dim, len(self.loss.outputs)
-        layout = Layout.of(pipeline.schema, pipeline.encoder, dim, outputs)
+        layout = Layout.of(
+            pipeline.schema, pipeline.encoder, dim, outputs, sum(pipeline.own_widths.values())
+        )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return NETWORKS.named(settings.network.name)(layout, settings.network).to(self.device)

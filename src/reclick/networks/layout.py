@@ -28,7 +28,10 @@ class Layout:
     item: Field | None = None
 
     @classmethod
-    def of(cls, schema: Schema, encoder: Encoder, dim: int, outputs: int) -> "Layout":
+    def of(
+        cls, schema: Schema, encoder: Encoder, dim: int, outputs: int, numbers: int = 0
+    ) -> "Layout":
+        """`numbers` is the width of the dense inputs that are no columns."""
         scalers = encoder.transforms.scalers
         columns = sorted(
             (c for c in schema.features if c.name not in scalers), key=lambda c: name_order(c.name)
@@ -45,7 +48,7 @@ class Layout:
         return cls(
             fields=tuple(fields[column.name] for column in columns if not column.history_of),
             histories=histories,
-            dense=sum(scaler.width for scaler in scalers.values()),
+            dense=numbers + sum(scaler.width for scaler in scalers.values()),
             dim=dim,
             outputs=outputs,
             user=fields.get(schema.name_of("user") or ""),

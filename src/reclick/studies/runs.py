@@ -127,7 +127,7 @@ class Runner:
     def _key(self, settings: Mapping[str, Any], purpose: str) -> str:
         """It changes with the data's content, any setting, and the release."""
         prepared, chosen = self.data.prepare([settings])
-        tables = prepared.pipeline.tables.values()
+        tables = [table.frame for table in prepared.pipeline.tables.values()]
         facts = [
             [rows.fingerprint for rows in prepared.rows.values()],
             [fingerprint([row_hashes(table)]) for table in tables],

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from reclick import arrays
 from reclick.config import Config
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, fingerprint, row_hashes
 from reclick.errors import InputError, Interrupted, ReclickError
@@ -221,13 +220,13 @@ def fingerprints(
     names = {TRAIN: "training data", VALID: "validation data", TEST: "test data"}
     found = {names[part]: each.fingerprint for part, each in rows.items()}
     for entity, table in pipeline.tables.items():
-        found[f"{entity} table"] = fingerprint([row_hashes(table)])
+        found[f"{entity} table"] = fingerprint([row_hashes(table.frame)])
     if state.is_trained:
         weights = state.dense_tensors().values()
         flat = np.concatenate([tensor.cpu().double().numpy().ravel() for tensor in weights])
         found[_BASE_MODEL] = fingerprint([flat.view(np.uint64)])
         if log := pipeline.log:
-            found["event log"] = fingerprint(map(row_hashes, log.stored(arrays.BLOCK)))
+            found["event log"] = fingerprint(map(row_hashes, log.stored()))
     return found
 
 

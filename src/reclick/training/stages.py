@@ -15,8 +15,6 @@ from reclick.data import (
     Rows,
     Samples,
     VocabularySettings,
-    with_events,
-    with_period,
 )
 from reclick.training.schedules.passes import Pass
 
@@ -53,7 +51,7 @@ def period_stages(
 ) -> Iterator[Stage]:
     """`left_over` rows join the first period. `calibrate_on` marks rows to hold out of the last."""
     for at, (period, plans) in enumerate(zip(periods, passes, strict=True)):
-        pipeline = with_events(pipeline, period.rows, VALID)
+        pipeline = pipeline.with_events(period.rows, VALID)
         preview = Preview(period, pipeline) if pipeline.encoder.period else None
         rows = period.rows
         if calibrate_on is not None and at == len(periods) - 1:
@@ -62,7 +60,7 @@ def period_stages(
                 held_out | {VALID: rows.filter(calibrate_on)},
             )
         rows = Rows.concat([left_over, rows]) if left_over is not None and at == 0 else rows
-        pipeline = with_period(pipeline, rows, settings)
+        pipeline = pipeline.with_period(rows, settings)
         yield Stage(
             pipeline, plans, partial(pipeline.samples_by_part, {TRAIN: rows, **held_out}), preview
         )

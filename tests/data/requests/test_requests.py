@@ -11,13 +11,12 @@ from logs import events_with_taste
 
 import reclick
 from reclick.api.requests import Scorer
-from reclick.data.parse.values import index_of
-from reclick.data.requests import FieldError, Records
-from reclick.data.requests.index import KeyIndex
+from reclick.data import FieldError, Records
 from reclick.data.requests.shortcuts import read_usual
 from reclick.data.requests.values import read_single
 from reclick.data.schema.roles import Column
 from reclick.data.store.builders import stored
+from reclick.data.store.index import KeyIndex
 
 START = 1_700_000_000
 
@@ -94,9 +93,10 @@ def assert_ranks_as_it_predicts(model, context, candidates, events=None):
 
 @pytest.mark.parametrize("keys", [[5, None, -1, 7], ["7", None, "007", "x", "-1"], []])
 @pytest.mark.parametrize("ids", [[7, None, 0, -1], ["7", "007", "+7", None, "x", "y", "-1"], []])
-def test_an_index_finds_what_a_join_finds(keys, ids):
+def test_an_index_finds_the_ids_that_are_written_alike(keys, ids):
     keys, ids = (pl.Series(each, dtype=None if each else pl.Int64) for each in (keys, ids))
-    assert KeyIndex(keys).find(ids).tolist() == index_of(ids, keys).tolist()
+    places = {str(key): at for at, key in enumerate(keys) if key is not None}
+    assert KeyIndex(keys).find(ids).tolist() == [places.get(str(each), -1) for each in ids]
 
 
 USUAL = {

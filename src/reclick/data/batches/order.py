@@ -65,7 +65,7 @@ class ByRows:
 class ByUsers:
     """Batches of whole users in random order, with about `size` rows each.
 
-    A user with more than `most_rows` is dealt into equal hands, each with its share of the
+    A user with more than `most_rows` is split into equal shards, each with its share of the
     positives, which bounds a step's memory. A row of no user, coded -1, stands alone.
     """
 
@@ -85,23 +85,23 @@ class ByUsers:
         starts = np.concatenate([offsets[present], alone])
         rows = np.diff(starts, append=len(users))
         negatives = rows - np.pad(arrays.tally(users, count, positive)[present], (0, len(alone)))
-        hands = -(-rows // most_rows)
-        for user in np.flatnonzero(hands > 1):
+        shards = -(-rows // most_rows)
+        for user in np.flatnonzero(shards > 1):
             for part in np.split(self._order[starts[user] :][: rows[user]], [negatives[user]]):
                 random.shuffle(part)
 
-        shuffled = random.permutation(hands.sum())
-        user_of = np.repeat(np.arange(len(hands)), hands)[shuffled]
-        nth, self._strides = shuffled - (np.cumsum(hands) - hands)[user_of], hands[user_of]
+        shuffled = random.permutation(shards.sum())
+        user_of = np.repeat(np.arange(len(shards)), shards)[shuffled]
+        nth, self._strides = shuffled - (np.cumsum(shards) - shards)[user_of], shards[user_of]
         self._starts, self._sizes = starts[user_of] + nth, -((nth - rows[user_of]) // self._strides)
-        dealt = -((nth - negatives[user_of]) // self._strides)
-        mixed = (dealt < self._sizes) & ((dealt > 0) | brings_negatives)
-        mixed_hands = np.bincount(user_of, mixed)
+        own_negatives = -((nth - negatives[user_of]) // self._strides)
+        mixed = (own_negatives < self._sizes) & ((own_negatives > 0) | brings_negatives)
+        mixed_shards = np.bincount(user_of, mixed)
         batch_of = (np.cumsum(self._sizes) - self._sizes) * -(-len(users) // size) // len(users)
         self._firsts = np.append(np.flatnonzero(np.diff(batch_of, prepend=-1)), len(user_of))
-        # By the pass's mean number of users in a batch, so that a user's company does not matter.
-        users_a_batch = max(int(np.count_nonzero(mixed_hands)), 1) / len(self)
-        weights = mixed / np.maximum(mixed_hands[user_of], 1) / users_a_batch
+        # The divisor is the pass's mean, so a user's weight does not depend on its batch.
+        users_a_batch = max(int(np.count_nonzero(mixed_shards)), 1) / len(self)
+        weights = mixed / np.maximum(mixed_shards[user_of], 1) / users_a_batch
         self._weights = weights.astype(np.float32)
 
     def __len__(self) -> int:
@@ -109,12 +109,12 @@ class ByUsers:
 
     def starting_at(self, first: int) -> Iterator[BatchRows]:
         for step in range(first, len(self)):
-            hands = slice(*self._firsts[step : step + 2])
-            sizes = self._sizes[hands]
-            hand = np.repeat(np.arange(len(sizes)), sizes)
-            nth = np.arange(len(hand)) - (np.cumsum(sizes) - sizes)[hand]
-            places = self._starts[hands][hand] + nth * self._strides[hands][hand]
-            yield BatchRows(self._order[places], BatchUsers(hand, self._weights[hands]))
+            shards = slice(*self._firsts[step : step + 2])
+            sizes = self._sizes[shards]
+            shard = np.repeat(np.arange(len(sizes)), sizes)
+            nth = np.arange(len(shard)) - (np.cumsum(sizes) - sizes)[shard]
+            places = self._starts[shards][shard] + nth * self._strides[shards][shard]
+            yield BatchRows(self._order[places], BatchUsers(shard, self._weights[shards]))
 
 
 def by_users(

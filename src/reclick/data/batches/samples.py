@@ -17,6 +17,13 @@ from reclick.data.batches.negatives import Sampler
 from reclick.data.batches.order import BatchUsers
 from reclick.data.schema.names import in_name_order
 
+PairInput = Callable[[Indices, Indices], NDArray[np.float32]]
+"""Numbers that depend on both the user and the candidate, and so are made for each batch.
+
+It takes each sample's row and item, and gives (samples, width). Where rows hold their own items,
+the two are the same.
+"""
+
 _BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items")
 
 
@@ -48,6 +55,7 @@ class Samples:
     users: Indices | None = None
     groups: Indices | None = None
     by_item: dict[str, Encoded] = field(default_factory=dict)
+    by_pair: dict[str, PairInput] = field(default_factory=dict)
     items: Indices | None = None
     catalogue: pl.DataFrame | None = None
     """The items, and their attributes before they were encoded."""
@@ -92,6 +100,14 @@ class Samples:
         whole: dict[str, Any] = {name: each.finish() for name, each in growing.items()}
         return replace(self, sampler=None, **whole)
 
+    def paired(self, rows: Indices, items: Indices) -> "Samples":
+        """Unlabelled samples for any pairs of a row and an item."""
+        labels = arrays.constant((len(rows), 1), 0, np.float32)
+        weights = arrays.constant(len(rows), 1, np.float32)
+        return replace(
+            self, rows=rows, items=items, labels=labels, weights=weights, users=None, groups=None
+        )
+
     def head(self, count: int) -> "Samples":
         """The first samples, to score or to measure."""
         first: dict[str, Any] = {name: each[:count] for name, each in self._by_sample().items()}
@@ -106,10 +122,12 @@ class Samples:
     ) -> Batch:
         """With `share_lists`, neighbours that are the same row get one copy of its lists."""
         rows = self.rows[positions].astype(np.intp)
-        sources = [(self.by_row, rows, share_lists and self.items is not None)]
-        if self.items is not None:
-            sources.append((self.by_item, self.items[positions].astype(np.intp), False))
-        ids, dense = {}, {}
+        items = rows if self.items is None else self.items[positions].astype(np.intp)
+        sources = [
+            (self.by_row, rows, share_lists and self.items is not None),
+            (self.by_item, items, False),
+        ]
+        ids, dense = {}, {name: make(rows, items) for name, make in self.by_pair.items()}
         ages: dict[str, Callable[[], NDArray[np.float32]]] = {}
         for columns, at, shared in sources:
             listed, owners = at, None

@@ -14,7 +14,7 @@ from reclick.data.parse.numbers import usual_comma
 from reclick.data.parse.typed import conform, locating
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
-from reclick.data.schema.roles import KINDS, Column, ColumnSettings, Entity, Role
+from reclick.data.schema.roles import KINDS, Column, ColumnSettings, Entity, Role, entity_keys
 from reclick.errors import InputError
 
 
@@ -42,7 +42,7 @@ class Draft:
 
     @property
     def keys(self) -> dict[Entity, str]:
-        return attributes.entity_keys(self.name_of("user"), self.name_of("item"))
+        return entity_keys(self.name_of("user"), self.name_of("item"))
 
     @property
     def tables(self) -> list[Chunk]:

@@ -1,4 +1,4 @@
-"""Tables of user and item attributes: joined to the log, or found in it."""
+"""Matching joined tables to the log, and finding the columns that follow from a key."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from reclick.data.parse.chunk import Chunk, stack
+from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import locating
-from reclick.data.parse.values import as_ids, codes, distinct, index_of
+from reclick.data.parse.values import as_ids, codes
 from reclick.data.schema import names
-from reclick.data.schema.roles import ENTITIES, Entity, Schema
+from reclick.data.schema.roles import Entity, Schema
 from reclick.errors import InputError
 
 _LEAST_REPEATS = 10
@@ -99,31 +99,3 @@ def follows_from(keys: pl.Series, values: pl.Series, tolerance: float = 0.02) ->
     changes = (np.diff(value_codes[order]) != 0)[repeats].mean()
     changes_by_chance = 1 - ((np.bincount(value_codes) / len(value_codes)) ** 2).sum()
     return bool(changes <= tolerance * changes_by_chance)
-
-
-def merge(tables: list[pl.DataFrame], key: str) -> pl.DataFrame:
-    """One row for each key, with every column. The last row that has a key's value gives it."""
-    merged = distinct(*(table[key] for table in tables)).to_frame(key)
-    for table in reversed(tables):
-        merged = attach(merged, table.filter(table[key].is_last_distinct()), key)
-    return merged
-
-
-def attach(frame: pl.DataFrame, table: pl.DataFrame, key: str) -> pl.DataFrame:
-    """Add the columns of `table` to `frame`. Values that `frame` already has stay."""
-    at = pl.Series(index_of(frame[key], table[key]))
-    at = at.set(at < 0, None)
-    columns = []
-    for looked_up in table.get_columns():
-        if looked_up.name not in frame.columns:
-            columns.append(looked_up.gather(at))
-        elif looked_up.name != key and (own := frame[looked_up.name]).has_nulls():
-            rows = pl.int_range(len(own), eager=True)
-            columns.append(
-                stack([own, looked_up]).gather(rows.zip_with(own.is_not_null(), at + len(own)))
-            )
-    return frame.with_columns(columns)
-
-
-def entity_keys(user: str | None, item: str | None) -> dict[Entity, str]:
-    return {entity: key for entity, key in zip(ENTITIES, (user, item), strict=True) if key}

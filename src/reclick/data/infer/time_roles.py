@@ -17,9 +17,9 @@ def derived_columns(moments: pl.Series, taken: Collection[str]) -> list[Column]:
     """Those that vary: whole days have no hour, and one day's log no weekday."""
     columns = []
     for part, name in _NAMES.items():
-        values = times.time_part(moments.drop_nulls(), part)
+        values = times.time_part(moments.drop_nulls().to_numpy(), part)
         # A few stray times do not make it vary.
-        if len(values) and values.unique_counts().to_numpy().max() < 0.99 * len(values):
+        if len(values) and np.bincount(values).max() < 0.99 * len(values):
             while name in taken:
                 name = f"{moments.name}_{name}"
             reason = f"from {moments.name}, in UTC"

@@ -24,7 +24,7 @@ from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.load.cache_entries import read_entry, write_entry
 from reclick.data.load.training_data import Prepared, prepare
-from reclick.data.pipeline.pipeline import DataSettings
+from reclick.data.state.settings import DataSettings
 from reclick.data.store.periods import ledger_entries
 from reclick.digest import source_digest
 from reclick.errors import InputError, ReclickWarning, first_line

@@ -1,24 +1,19 @@
 """Reading rows for a trained model, with whatever newer events and tables come along."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
-from reclick import arrays
-from reclick.data.features.tables import look_up
-from reclick.data.infer import joins as attributes
+from reclick.data.infer.joins import as_trained, plan_join
 from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.load.loader import Loader
 from reclick.data.parse.chunk import Chunk, stack
 from reclick.data.parse.typed import TypedChunk, read_events, read_rows
-from reclick.data.pipeline.growth import with_events, with_tables
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
-from reclick.data.store.columns import NO_TIME
+from reclick.data.state.tables import look_up
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import TEST
 from reclick.errors import InputError
@@ -41,7 +36,7 @@ def refreshed(
     part: int = TEST,
 ) -> Pipeline:
     """As `with_newer`, for rows that bring no events of their own."""
-    if events is None and pipeline.schema.built and pipeline.log is None:
+    if events is None and pipeline.needs_events:
         raise InputError(
             "This model reads histories, but was saved without its events (carry=false). "
             "Pass them with --events."
@@ -57,44 +52,32 @@ def with_newer(
     part: int = TEST,
 ) -> Pipeline:
     """`pipeline` with more events in its histories, and with newer rows in its tables."""
-    schema, loader, found = pipeline.schema, loader_for(pipeline, notices), []
+    schema, loader = pipeline.schema, loader_for(pipeline, notices)
     if events is not None:
-        if not schema.built:
+        if not schema.reads_events:
             raise InputError(
                 "This model builds no histories, so it has no use for --events. Drop it."
             )
         rows, _ = loader.load(events, lambda table: read_events(table, schema))
-        rows = all_timed(rows, pipeline.log.latest if pipeline.log else 0)
-        pipeline, found = with_events(pipeline, rows, part), [rows]
+        pipeline = pipeline.with_newer_events(rows, part)
     tables = sources.tables(join, loader.settings, notices)
-    joins = [attributes.as_trained(attributes.plan_join(t, pipeline.keys), schema) for t in tables]
-    return with_tables(pipeline, found, joins) if found or joins else pipeline
+    joins = [as_trained(plan_join(t, pipeline.keys), schema) for t in tables]
+    return pipeline.with_tables([], joins) if joins else pipeline
 
 
-def all_timed(rows: Rows, latest: int) -> Rows:
-    """Events without a time come after all the others, in the order given."""
-    given, times = rows.times, arrays.Growing()
-    for at in arrays.blocks(len(rows)):
-        untimed = given[at] == NO_TIME
-        times.add(np.where(untimed, latest + np.cumsum(untimed), given[at]))
-        latest += int(untimed.sum())
-    return Rows(replace(rows.store, times=times.finish()), rows.places)
-
-
-def check_history_attributes(pipeline: Pipeline) -> None:
-    for column in pipeline.schema.built:
-        if column.history_of not in (*pipeline.looked_up, pipeline.keys["item"]):
-            raise InputError(
-                f"This model's histories hold each item's {column.history_of!r}, but it was saved "
-                "without its tables (carry=false). Pass the item table with --join."
-            )
+def check_event_attributes(pipeline: Pipeline) -> None:
+    for name in pipeline.lacking:
+        raise InputError(
+            f"This model's histories hold each item's {name!r}, but it was saved without its "
+            "tables (carry=false). Pass the item table with --join."
+        )
 
 
 def labelled_rows(
     pipeline: Pipeline, data: Source, wanted: Sequence[str], notices: Notices
 ) -> tuple[Rows, pl.DataFrame]:
     """Also gives the `wanted` columns: typed if the model reads them, else as they were read."""
-    check_history_attributes(pipeline)
+    check_event_attributes(pipeline)
     raw: dict[str, list[pl.Series]] = {}
 
     def typed(table: Chunk) -> TypedChunk:
@@ -105,7 +88,7 @@ def labelled_rows(
         return rows
 
     rows, source = loader_for(pipeline, notices).load(data, typed)
-    if pipeline.schema.built:
+    if pipeline.schema.reads_events:
         _check_histories(pipeline, rows, source, notices)
     columns = {
         name: stack(raw[name]) if name in raw else look_up(rows, pipeline.tables, name).series()
@@ -136,7 +119,7 @@ def blocks_to_score(
 
     Where a block ends follows from the rows, so the size of chunks cannot change a last digit.
     """
-    check_history_attributes(pipeline)
+    check_event_attributes(pipeline)
 
     def piece(table: Chunk) -> _Piece:
         carried = {n: table.as_read[table.require(n, "it is to be carried along")] for n in carry}

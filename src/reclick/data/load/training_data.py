@@ -7,9 +7,6 @@ import numpy as np
 
 from reclick import arrays
 from reclick.data.batches.samples import Samples
-from reclick.data.features.encoder import Encoder
-from reclick.data.features.events import EventLog
-from reclick.data.features.tables import look_up
 from reclick.data.infer.joins import Join
 from reclick.data.infer.schema import infer_schema
 from reclick.data.io import sources
@@ -17,11 +14,12 @@ from reclick.data.io.sources import Source
 from reclick.data.load.loader import Loader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import TypedChunk, read_rows
-from reclick.data.parse.values import index_of
-from reclick.data.pipeline.growth import attribute_tables
-from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
+from reclick.data.state.settings import DataSettings
+from reclick.data.state.tables import with_newer
+from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import TEST, TRAIN, VALID, split, training_share
 from reclick.errors import InputError
@@ -69,17 +67,13 @@ def prepare(
         if source is not None:
             rows[part], own = loader.load(source, lambda t: read_rows(t, schema, True, described))
             _check_overlap(whole, rows[part], own, notices)
-    tables = attribute_tables(schema, list(rows.values()), joins)
+    tables = with_newer({}, schema, list(rows.values()), joins)
     rows, split_off, how = _hold_out(rows, settings, notices)
     if VALID in rows:
         _note_few(rows[VALID], notices)
     rows[TRAIN] = training_share(rows[TRAIN], settings.split)
 
-    read = partial(look_up, rows[TRAIN], tables)
-    encoder = Encoder.start(read, schema, settings.encoding)
-    encoder = encoder.grown(read, schema, settings.vocabulary)
-    log = EventLog.of(rows) if schema.events or schema.built else None
-    pipeline = Pipeline(schema, settings, encoder, tables, log)
+    pipeline = Pipeline.fit(schema, settings, tables, rows)
     samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], name)
     return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
@@ -119,7 +113,7 @@ def _note_few(valid: Rows, notices: Notices) -> None:
 def _check_match(join: Join, rows: Rows, notices: Notices) -> None:
     ids, counts = rows.ids(join.entity).counted()
     keys = join.table.frame[join.key].drop_nulls().unique()
-    matched = index_of(ids, keys) >= 0
+    matched = KeyIndex(keys).find(ids) >= 0
     if not matched.any():
         raise InputError(
             f"No {join.key} of the log is in {join.table.name}: the log has "

@@ -6,15 +6,14 @@ from functools import partial
 import polars as pl
 
 from reclick.data.io.sources import Source
-from reclick.data.load.scoring_data import check_history_attributes, loader_for, refreshed
+from reclick.data.load.scoring_data import check_event_attributes, loader_for, refreshed
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import TypedChunk, read_rows
-from reclick.data.parse.values import index_of
-from reclick.data.pipeline.growth import with_events, with_tables
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Column
 from reclick.data.store.columns import ids_of
+from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import TEST, TRAIN, VALID
 from reclick.errors import InputError
@@ -51,10 +50,10 @@ def load_update(
     for part, source in ((VALID, valid), (TEST, test)):
         if source is not None:
             rows[part], _ = loader.load(source, typed)
-    pipeline = with_tables(pipeline, list(rows.values()), [])
-    check_history_attributes(pipeline)
+    pipeline = pipeline.with_tables(list(rows.values()))
+    check_event_attributes(pipeline)
     for part in sorted(rows.keys() - {TRAIN}):
-        pipeline = with_events(pipeline, rows[part], part)
+        pipeline = pipeline.with_events(rows[part], part)
     return UpdateData(pipeline, rows, notices)
 
 
@@ -81,7 +80,7 @@ def _check_values(name: str, rows: Rows, pipeline: Pipeline) -> None:
             continue
         new = ids_of(rows.column(column.name)).counted().ids
         old = vocabulary.known
-        if len(new) and len(old) and (index_of(new, old) >= 0).mean() < 0.5:
+        if len(new) and len(old) and (KeyIndex(old).find(new) >= 0).mean() < 0.5:
             was, now = _share_of_whole_numbers(old), _share_of_whole_numbers(new)
             if abs(was - now) > 0.9:
                 raise _retyped(

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from reclick.data.parse.cells import MISSING_NUMBER, as_text, reject
 from reclick.data.parse.numbers import parse_numbers
@@ -100,7 +101,7 @@ def are_packed_days(values: pl.Series) -> bool:
     return _are_mostly(_packed(text, 8, _PACKED[8]).is_not_null())
 
 
-def time_part(times: pl.Series, part: TimePart) -> pl.Series:
+def time_part(times: NDArray[np.int64], part: TimePart) -> NDArray[np.int64]:
     """The hour from 0 to 23, or the weekday from 1 for Monday, in UTC."""
     return times // _HOUR % 24 if part == "hour" else (times // DAY + 3) % 7 + 1
 

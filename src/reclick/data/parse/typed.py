@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from reclick.data.parse import clocks, lists, times, values
 from reclick.data.parse.cells import BadValueError, reject
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.times import time_part
 from reclick.data.schema import names
 from reclick.data.schema.history_settings import HistorySettings
 from reclick.data.schema.roles import ENTITIES, Column, Role, Schema
@@ -124,9 +123,8 @@ def read_rows(
     chunk: Chunk, schema: Schema, labelled: bool, looked_up: Collection[str] = ()
 ) -> TypedChunk:
     """Type the columns of `table`. Those in `looked_up` may be absent: a stored table has them."""
-    for column in schema.features:
-        is_made = column.built or column.derived
-        if not (is_made or column.role == "position" or column.name in looked_up):
+    for column in schema.given:
+        if column.name not in looked_up:
             chunk.require(column.name, "the model was trained on it")
     columns = [column for column in _used(schema, labelled) if column.role != "label"]
     frame = conform(chunk, columns, schema.time_format)
@@ -136,9 +134,6 @@ def read_rows(
         frame[time]
         if time in frame.columns
         else pl.repeat(None, frame.height, dtype=pl.Int64, eager=True)
-    )
-    frame = frame.with_columns(
-        time_part(times, column.derived).alias(column.name) for column in columns if column.derived
     )
     labels = _labels(chunk, schema) if labelled else None
     rows = TypedChunk(
@@ -189,9 +184,8 @@ def read_events(chunk: Chunk, schema: Schema) -> TypedChunk:
 
 
 def _used(schema: Schema, labelled: bool) -> list[Column]:
-    unused = set() if labelled else {"label", "position", "weight"}
-    if not (labelled or schema.built):
-        unused |= {"group"} if any(c.derived for c in schema.columns) else {"group", "time"}
+    unused = set() if labelled else {"label", "position", "weight", "time", "group"}
+    unused -= {*schema.timing}
     return [column for column in schema.columns if column.role not in unused]
 
 

@@ -75,22 +75,6 @@ def words_for_missing(values: pl.Series) -> tuple[str, ...]:
     return tuple(found.unique().sort())
 
 
-def index_of(ids: pl.Series, keys: pl.Series) -> NDArray[np.int64]:
-    """Where each ID stands among the distinct `keys`, or -1."""
-    if ids.dtype != keys.dtype:
-        ids, keys = ids.cast(pl.String), keys.cast(pl.String)
-    if ids.dtype == pl.Int64 and len(keys) and all(map(_is_ascending, (ids, keys))):
-        at = keys.to_numpy().searchsorted(ids.to_numpy()).clip(max=len(keys) - 1)
-        return np.where(keys.to_numpy()[at] == ids.to_numpy(), at, -1)
-    places = keys.to_frame("id").with_row_index("at")
-    found = ids.to_frame("id").join(places, on="id", how="left", maintain_order="left")["at"]
-    return found.cast(pl.Int64).fill_null(-1).to_numpy()
-
-
-def _is_ascending(ids: pl.Series) -> bool:
-    return not ids.has_nulls() and ids.is_sorted()
-
-
 def distinct(*parts: pl.Series) -> pl.Series:
     """The IDs that occur in any part, sorted."""
     return as_ids(stack([part.drop_nulls().unique() for part in parts])).unique().sort()

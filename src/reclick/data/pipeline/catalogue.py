@@ -7,23 +7,19 @@ from reclick import arrays
 from reclick.arrays import Indices
 from reclick.arrays.groups import Groups, by_group, by_pair, group_of_each
 from reclick.data.batches.negatives import NegativeSettings, Pool, Sampler
-from reclick.data.features.events import EventLog
-from reclick.data.features.tables import Tables, last_of_each
-from reclick.data.infer.joins import attach
-from reclick.data.parse.values import distinct, index_of
+from reclick.data.parse.values import distinct
+from reclick.data.state.events import EventLog
+from reclick.data.state.tables import Tables, attach, last_of_each
+from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
-
-
-def described(items: pl.Series, key: str, tables: Tables) -> pl.DataFrame:
-    frame = items.to_frame(key)
-    return attach(frame, tables["item"], key) if "item" in tables else frame
 
 
 def catalogue_for(rows: Rows, log: EventLog, tables: Tables) -> pl.DataFrame:
     """The items of training and of `rows`, each with its attributes."""
-    own = last_of_each(rows, "item", [column.name for column in rows.schema.attributes("item")])
+    own = last_of_each(rows, "item")
     key = own.columns[0]
-    return attach(described(distinct(log.trained_items, own[key]), key, tables), own, key)
+    items = distinct(log.trained_items, own[key]).to_frame(key)
+    return attach(attach(items, tables["item"].frame, key) if "item" in tables else items, own, key)
 
 
 def sampler_for(
@@ -35,7 +31,7 @@ def sampler_for(
     settings: NegativeSettings,
 ) -> Sampler:
     """`items` has each row's place in `catalogue`."""
-    pool = Pool.of(items, index_of(catalogue, log.trained_items) < 0, settings.sampling)
+    pool = Pool.of(items, KeyIndex(log.trained_items).find(catalogue) < 0, settings.sampling)
     if log.repeats_in_training:
         moments = _same_moment(rows)
         return Sampler.barring(pool, group_of_each(moments), moments, items)

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from pydantic import PositiveInt
 
 from reclick.config import Config
-from reclick.data.features.encoder import Encoder, Transforms
-from reclick.data.features.events import EventLog
-from reclick.data.features.vocabulary import Vocabulary
-from reclick.data.pipeline.pipeline import DataSettings, Pipeline
+from reclick.data.features import FEATURES
+from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.roles import Entity, Schema
+from reclick.data.state.encoder import Encoder, Transforms
+from reclick.data.state.events import EventLog
+from reclick.data.state.settings import DataSettings
+from reclick.data.state.tables import AttributeTable
+from reclick.data.state.vocabulary import Vocabulary
 from reclick.data.store.rows import Rows
-
-VALUES_A_FILE = 1 << 24
 
 FrameReader = Callable[[str], pl.DataFrame]
 """Gives the content of a Parquet file by its name."""
@@ -33,7 +35,9 @@ class StoredPipeline(Config):
     has_events: bool
     has_held_out: bool
     pieces: dict[str, PositiveInt] = {}  # noqa: RUF012
-    """Into how many files the events and the held-out rows are cut, if more than one."""
+    """Into how many files the events, held-out rows and features are cut, if more than one."""
+    features: dict[str, dict[str, Any]] = {}  # noqa: RUF012
+    """What each feature with state of its own has saved."""
 
     def read_pipeline(self, frame: FrameReader) -> Pipeline:
         vocabularies = {
@@ -44,8 +48,17 @@ class StoredPipeline(Config):
             self.columns,
             self.data,
             Encoder(vocabularies, self.transforms, self.period),
-            tables={entity: frame(f"{entity}s.parquet") for entity in self.tables},
+            tables={e: AttributeTable.of(frame(f"{e}s.parquet")) for e in self.tables},
             log=EventLog.from_stored(self._read("events", frame)) if self.has_events else None,
+            features={
+                name: feature
+                for name, kind in FEATURES.items()
+                if (
+                    feature := kind.load(
+                        self.features.get(name), self._read(name, frame), self.columns
+                    )
+                )
+            },
         )
 
     def read_held_out(self, frame: FrameReader) -> Rows | None:
@@ -61,14 +74,16 @@ def write_pipeline(
     pipeline: Pipeline, folder: Path, held_out: Rows | None = None
 ) -> StoredPipeline:
     carry, encoder = pipeline.settings.carry, pipeline.encoder
-    pieces = {
-        name: _write_pieces(rows.stored(VALUES_A_FILE), folder, name)
+    saved = {name: feature.save() for name, feature in pipeline.features.items()}
+    frames = {name: each.frames for name, each in saved.items() if each} | {
+        name: rows.stored()
         for name, rows in {"events": pipeline.log, "held-out": held_out}.items()
         if carry and rows is not None
     }
+    pieces = {name: _write_pieces(each, folder, name) for name, each in frames.items()}
     tables = pipeline.tables if carry else {}
     for entity, table in tables.items():
-        _write_pieces([table], folder, f"{entity}s")
+        _write_pieces([table.frame], folder, f"{entity}s")
     for at, vocabulary in enumerate(encoder.vocabularies.values()):
         _write_pieces([vocabulary.stored], folder, f"vocabulary-{at}")
     return StoredPipeline(
@@ -81,10 +96,12 @@ def write_pipeline(
         has_events="events" in pieces,
         has_held_out="held-out" in pieces,
         pieces={name: count for name, count in pieces.items() if count > 1},
+        features={name: each.facts for name, each in saved.items() if each},
     )
 
 
 def _write_pieces(frames: Iterable[pl.DataFrame], folder: Path, name: str) -> int:
+    at = -1
     for at, frame in enumerate(frames):
         frame.rechunk().write_parquet(folder / _piece_name(name, at))
     return at + 1

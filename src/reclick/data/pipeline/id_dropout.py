@@ -1,4 +1,4 @@
-"""Training each table's unknown row, by now and then hiding an ID from the network."""
+"""ID dropout: now and then an ID is replaced by the unknown row, which trains that row."""
 
 from dataclasses import dataclass, replace
 
@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from reclick.arrays.kernels import Array, mix
 from reclick.data.batches.samples import Batch
-from reclick.data.features.encoder import UNKNOWN
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.names import in_name_order
+from reclick.data.state.encoder import UNKNOWN
 from reclick.jit import kernel
 
-# An ID seen n times is hidden with chance _RARITY / (_RARITY + n), or at the floor if that is more.
+# An ID seen n times is dropped with chance _RARITY / (_RARITY + n), or at the floor if higher.
 # New IDs resemble rare ones, so those teach the unknown row the most.
 _RARITY = 0.25
 
@@ -20,7 +20,7 @@ _RARITY = 0.25
 @dataclass(frozen=True)
 class IdDropout:
     chances: dict[str, NDArray[np.float32]]
-    """For each column, the chance that each row of its table is hidden."""
+    """For each column, the chance that each row of its table is dropped."""
     most: float
 
     @classmethod
@@ -45,14 +45,14 @@ class IdDropout:
         )
         for (name, chance), seed in zip(self.chances.items(), seeds, strict=True):
             ids[name] = ids[name]._replace(
-                values=_hidden(ids[name].values, chance, self.most, seed)
+                values=_dropped(ids[name].values, chance, self.most, seed)
             )
         return replace(batch, ids=ids)
 
 
 @kernel
-def _hidden(values: Array, chance: Array, most: float, seed: np.uint64) -> Array:
-    """A chance lies far off in memory, so it is read only for the draws below the `most` of all."""
+def _dropped(values: Array, chance: Array, most: float, seed: np.uint64) -> Array:
+    """Reading an ID's chance is a cache miss, so only draws below the highest chance read one."""
     draws, places, count = np.empty(len(values)), np.empty(len(values), np.uint32), 0
     for at in range(len(values)):
         draws[count], places[count] = (mix(seed + np.uint64(at)) >> np.uint64(11)) * 2.0**-53, at

@@ -1,66 +1,93 @@
-"""From typed rows to samples. Training and scoring go this one way, so they cannot disagree."""
+"""The fitted features as a whole. Training and all ways to score get their samples here."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
 
 import numpy as np
-import polars as pl
 
 from reclick import arrays
-from reclick.arrays import Array, Indices
-from reclick.arrays.ragged import Encoded, Slices
-from reclick.config import Config
-from reclick.data.batches.negatives import NegativeSettings
+from reclick.arrays import Array
 from reclick.data.batches.samples import Samples
-from reclick.data.features.encoder import UNKNOWN, Encoder, EncodingSettings, table_of
-from reclick.data.features.events import EventLog
-from reclick.data.features.tables import can_look_up, look_up
-from reclick.data.features.vocabulary import Vocabulary, VocabularySettings
-from reclick.data.infer.joins import entity_keys
-from reclick.data.io.settings import ReadSettings
-from reclick.data.pipeline.catalogue import catalogue_for, described, sampler_for
-from reclick.data.schema.history_settings import HistorySettings
-from reclick.data.schema.roles import Column, ColumnSettings, Entity, Schema
+from reclick.data.features import FEATURES
+from reclick.data.features.base import Feature, Query
+from reclick.data.infer.joins import Join
+from reclick.data.pipeline.catalogue import catalogue_for, sampler_for
+from reclick.data.pipeline.unseen import UnseenCounts, id_columns
+from reclick.data.schema.roles import Schema
+from reclick.data.state import tables
+from reclick.data.state.encoder import Encoder, Transforms, Values
+from reclick.data.state.events import EventLog
+from reclick.data.state.retention import without_the_past
+from reclick.data.state.settings import DataSettings
+from reclick.data.state.shared import SharedState
+from reclick.data.state.vocabulary import VocabularySettings
 from reclick.data.store.builders import stored
-from reclick.data.store.columns import NO_TIME, NumberColumn, TypedColumn, ids_of
+from reclick.data.store.columns import NumberColumn
 from reclick.data.store.rows import Rows
-from reclick.data.store.split import TEST, TRAIN, SplitSettings
-
-
-class DataSettings(Config):
-    read: ReadSettings = ReadSettings()
-    columns: ColumnSettings = ColumnSettings()
-    split: SplitSettings = SplitSettings()
-    history: HistorySettings = HistorySettings()
-    negatives: NegativeSettings = NegativeSettings()
-    encoding: EncodingSettings = EncodingSettings()
-    vocabulary: VocabularySettings = VocabularySettings()
-    carry: bool = True
-    """Whether a saved model holds its events and joined tables, so that `user,item` will do."""
+from reclick.data.store.split import TEST, TRAIN
 
 
 @dataclass(frozen=True)
-class Pipeline:
-    schema: Schema
-    settings: DataSettings
-    encoder: Encoder
-    tables: dict[Entity, pl.DataFrame]
-    """The attributes of users and of items."""
-    log: EventLog | None
+class Pipeline(SharedState):
+    features: Mapping[str, Feature]
+
+    @classmethod
+    def fit(
+        cls, schema: Schema, settings: DataSettings, given: tables.Tables, parts: Mapping[int, Rows]
+    ) -> "Pipeline":
+        """Its log has the events of every part. All else is fitted on the training rows."""
+        log = EventLog.of(parts) if schema.events or schema.built else None
+        blank = Encoder({}, Transforms(buckets={}, scalers={}))
+        state = SharedState(schema, settings, blank, given, log)
+        features = {name: f for name, kind in FEATURES.items() if (f := kind.fit(state, parts))}
+        keeps_events = any(feature.keeps_events for feature in features.values())
+        schema = schema.model_copy(update={"keeps_events": keeps_events})
+        unfitted = cls(schema, settings, blank, given, log, features)
+        values = unfitted.values(parts[TRAIN])
+        encoder = Encoder.start(values, schema, settings.encoding)
+        return replace(unfitted, encoder=encoder.grown(values, schema, settings.vocabulary))
 
     @property
-    def keys(self) -> dict[Entity, str]:
-        return entity_keys(self.schema.name_of("user"), self.schema.name_of("item"))
+    def own_widths(self) -> dict[str, int]:
+        """Of the dense inputs that are no columns, by their names in `Samples.by_pair`."""
+        return {_own(name): f.width for name, f in self.features.items() if f.width}
 
     @property
-    def looked_up(self) -> set[str]:
-        """The columns that scored rows need not have."""
-        return {name for table in self.tables.values() for name in table.columns[1:]}
+    def needs_events(self) -> bool:
+        """Whether it was saved without events that it reads."""
+        return self.log is None and bool(self.schema.built)
 
-    def samples_by_part(self, parts: dict[int, Rows]) -> dict[int, Samples]:
+    @property
+    def lacking(self) -> list[str]:
+        """The attributes that features need of every event, and that no table has."""
+        needed = (n for f in self.features.values() for n in f.event_attributes(self.schema))
+        return [name for name in needed if name not in (*self.looked_up, self.keys["item"])]
+
+    def values(self, rows: Rows) -> Values:
+        """The columns of training rows before they are encoded."""
+        found = (feature.values(self, Query(rows, TRAIN)) for feature in self.features.values())
+        return {name: values for each in found for name, values in each.items()}
+
+    def samples(self, query: Query) -> Samples:
+        """One sample for each row. With candidates, the caller says which item each one has."""
+        found = {name: feature.inputs(self, query) for name, feature in self.features.items()}
+        encoded = {name: each for inputs in found.values() for name, each in inputs.encoded.items()}
+        rows = query.rows
+        return Samples(
+            {name: each for name, each in encoded.items() if name not in query.varying},
+            arrays.counting(len(rows)),
+            _labels(rows)[:, None],
+            _weights(rows),
+            users=rows.codes("user"),
+            groups=rows.requests(),
+            by_item={name: each for name, each in encoded.items() if name in query.varying},
+            by_pair={_own(name): each.numbers for name, each in found.items() if each.numbers},
+        )
+
+    def samples_by_part(self, parts: Mapping[int, Rows]) -> dict[int, Samples]:
         """Training events come without negatives: each epoch may draw its own."""
         return {
-            part: self._samples(rows, part) if part == TRAIN else self.held_out_samples(rows, part)
+            part: self._of_rows(rows, part) if part == TRAIN else self.held_out_samples(rows, part)
             for part, rows in sorted(parts.items())
         }
 
@@ -68,100 +95,66 @@ class Pipeline:
         """Rows to score. Events get fixed negatives, weighted to the training ratio."""
         negatives = self.settings.negatives
         count = negatives.held_out or negatives.count
-        samples = self._samples(rows, part)
+        samples = self._of_rows(rows, part)
         return samples.with_negatives(count, [self.settings.split.seed], negatives.count / count)
 
-    def unseen_counts(self, rows: Rows) -> dict[str, tuple[int, int]]:
-        """For each column of IDs: how many values are missing or new, and out of how many."""
-        counts = {}
-        for column in self.schema.features:
-            vocabulary = self.encoder.vocabularies.get(table_of(column))
-            if (
-                vocabulary
-                and column.role != "position"
-                and can_look_up(rows, self.tables, column.name)
-            ):
-                ids = ids_of(look_up(rows, self.tables, column.name))
-                used, times = ids.counted()
-                seen = times[vocabulary.encode(used) != UNKNOWN].sum()
-                counts[column.name] = len(ids) - int(seen), len(ids)
-        return counts
-
-    def unseen_shares(self, rows: Rows) -> dict[str, float]:
-        return {name: new / max(of, 1) for name, (new, of) in self.unseen_counts(rows).items()}
-
-    def _samples(self, rows: Rows, part: int) -> Samples:
-        item_side = self._item_columns if rows.needs_negatives else []
-        moments = rows.moments()
-        by_row = self._built_histories(rows, part, moments)
-        for column in self.schema.features:
-            if column.role == "position" and part != TRAIN:
-                top = self.encoder.transforms.scoring_position
-                by_row[column.name] = arrays.constant(len(rows), top, np.int32)
-            elif not column.built and column not in item_side:
-                by_row[column.name] = self._encode(column, look_up(rows, self.tables, column.name))
-        samples = Samples(
-            by_row,
-            arrays.counting(len(rows)),
-            _labels(rows)[:, None],
-            _weights(rows),
-            users=rows.codes("user"),
-            groups=rows.requests(),
-        )
-        return self._with_catalogue(samples, rows, part) if rows.needs_negatives else samples
-
-    def _encode(self, column: Column, values: TypedColumn) -> Encoded:
-        longest = self.settings.history.length if column.history_of else None
-        return self.encoder.encode(column, values, longest)
-
-    @property
-    def _item_columns(self) -> list[Column]:
-        return [self.schema[self.keys["item"]], *self.schema.attributes("item")]
-
-    @cached_property
-    def _encoded_log(self) -> dict[str, Indices]:
-        assert self.log is not None
-
-        def encode(table: str, vocabulary: Vocabulary, items: pl.Series) -> Array:
-            return vocabulary.encode(described(items, self.keys["item"], self.tables)[table])
-
-        return {
-            column.name: self.log.items.mapped(
-                partial(encode, table, self.encoder.vocabularies[table])
-            )
-            for column in self.schema.built
-            for table in [table_of(column)]
-        }
-
-    def _built_histories(self, rows: Rows, part: int, moments: Array) -> dict[str, Encoded]:
-        if self.log is None or not self.schema.built:
-            return {}
-        # No row learns of a later part's events, even where the split is not by time.
-        log = self.log if part == TEST else self.log.seen_by(part, rows.latest)
-        encoded = (self if log is self.log else replace(self, log=log))._encoded_log
-        starts, stops = log.before(rows.ids("user"), moments, self.settings.history)
-        times, now = log.times if self.schema.name_of("time") else None, moments
-        if not rows.is_timed:
-            now = arrays.computed(
-                len(rows), lambda at: np.where(moments[at] == NO_TIME, log.latest, moments[at])
-            )
-        return {name: Slices(ids, starts, stops, times, now) for name, ids in encoded.items()}
-
-    def _with_catalogue(self, samples: Samples, rows: Rows, part: int) -> Samples:
-        """Read the item's columns from a catalogue, for events and their negatives alike."""
+    def _of_rows(self, rows: Rows, part: int) -> Samples:
+        """Events read their item's columns from a catalogue, just as their negatives will."""
+        if not rows.needs_negatives:
+            return self.samples(Query(rows, part))
         log = self.log or EventLog.of({TRAIN: rows})
         catalogue = catalogue_for(rows, log, self.tables)
+        columns = {each.name: stored(each, self.schema[each.name]) for each in catalogue}
+        candidates = Rows.of_columns(self.schema, columns, catalogue.height)
         items = rows.ids("item").among(keys := catalogue.to_series())
         return replace(
-            samples,
-            by_item={
-                column.name: self._encode(column, stored(catalogue[column.name], column))
-                for column in self._item_columns
-            },
+            self.samples(Query(rows, part, candidates, self.schema.item_side)),
             items=items,
             catalogue=catalogue,
             sampler=sampler_for(rows, part, items, keys, log, self.settings.negatives),
         )
+
+    def unseen_shares(self, rows: Rows) -> dict[str, float]:
+        """Each column's share of IDs that are new or missing."""
+        values = self.values(rows)
+        encoded = {name: self.encode(name, values[name]) for name in id_columns(self.schema)}
+        return UnseenCounts().add(self.schema, encoded).shares
+
+    def with_tables(self, parts: Sequence[Rows], joins: Sequence[Join] = ()) -> "Pipeline":
+        return replace(self, tables=tables.with_newer(self.tables, self.schema, parts, joins))
+
+    def with_events(self, rows: Rows, part: int) -> "Pipeline":
+        log = self.log
+        if self.schema.events or self.schema.built:
+            log = log.extended(rows, part) if log else EventLog.of({part: rows})
+        features = {name: f.with_events(self, rows, part) for name, f in self.features.items()}
+        return replace(self, log=log, features=features)
+
+    def with_newer_events(self, rows: Rows, part: int = TEST) -> "Pipeline":
+        """Events that come beside other rows. They may lack a time, and bring attributes."""
+        rows = rows.timed_after(self.log.latest if self.log else 0)
+        return self.with_tables([rows]).with_events(rows, part)
+
+    def with_period(self, rows: Rows, settings: VocabularySettings) -> "Pipeline":
+        """The pipeline that trains on `rows`: it has their events, and table rows for their IDs."""
+        encoder = self.encoder.grown(self.values(rows), self.schema, settings)
+        return replace(self.with_events(rows, TRAIN), encoder=encoder)
+
+    def untrained(self) -> "Pipeline":
+        """With no ID and no training event in its log: each period brings its own."""
+        log = self.log and self.log.filter(self.log.parts != TRAIN)
+        return replace(self, encoder=self.encoder.emptied(), log=log)
+
+    def trimmed(self, rows: Rows, settings: VocabularySettings) -> "Pipeline":
+        """Without what an update with `rows` has made useless, so that the model stays bounded."""
+        log, kept = without_the_past(self, rows, settings)
+        features = {name: feature.trimmed(self, rows) for name, feature in self.features.items()}
+        return replace(self, log=log, tables=kept, features=features)
+
+
+def _own(feature: str) -> str:
+    """The name of a feature's numbers among the inputs. No file can give a column this name."""
+    return f"\0{feature}"
 
 
 def _labels(rows: Rows) -> Array:

@@ -1,6 +1,1 @@
-"""Encoding the few rows of one request, at a cost that does not grow with the model."""
-
-from reclick.data.requests.encoder import RequestEncoder
-from reclick.data.requests.records import FieldError, Record, Records
-
-__all__ = ["FieldError", "Record", "Records", "RequestEncoder"]
+"""From the JSON records of a request to samples, at a cost that does not grow with the model."""

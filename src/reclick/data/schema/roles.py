@@ -98,6 +98,8 @@ class Schema(Config):
     time_format: str | None = None
     sequences: tuple[tuple[str, ...], ...] = ()
     """The histories, with those that describe the same events side by side."""
+    keeps_events: bool = False
+    """Whether a feature has state of its own that events update."""
 
     def __getitem__(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
@@ -122,9 +124,39 @@ class Schema(Config):
         return tuple(column for column in self.columns if column.built)
 
     @property
+    def given(self) -> tuple[Column, ...]:
+        """The features that a scored row brings, or that a table has for its user or item."""
+        return tuple(c for c in self.features if not (c.built or c.derived or c.role == "position"))
+
+    @property
+    def reads_events(self) -> bool:
+        """Whether any input depends on the events before its row."""
+        return self.keeps_events or bool(self.built)
+
+    @property
+    def timing(self) -> tuple[Role, ...]:
+        """The roles that place a scored row in time, as far as any input depends on that."""
+        if self.reads_events:
+            return "time", "group"
+        return ("time",) if any(column.derived for column in self.columns) else ()
+
+    @property
+    def keys(self) -> dict[Entity, str]:
+        return entity_keys(self.name_of("user"), self.name_of("item"))
+
+    @property
+    def item_side(self) -> frozenset[str]:
+        """The item's column, and those that follow from it."""
+        return frozenset(c.name for c in self.features if "item" in (c.role, c.describes))
+
+    @property
     def read(self) -> tuple[Column, ...]:
         """The columns that the log itself had, in its order."""
         return tuple(c for c in self.columns if not (c.built or c.joined or c.derived))
 
     def attributes(self, entity: Entity) -> tuple[Column, ...]:
         return tuple(column for column in self.features if column.describes == entity)
+
+
+def entity_keys(user: str | None, item: str | None) -> dict[Entity, str]:
+    return {entity: key for entity, key in zip(ENTITIES, (user, item), strict=True) if key}

@@ -1,6 +1,6 @@
 """All the typed rows of a source, column by column. Large ones lie in memory-mapped files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,14 @@ from reclick.data.parse.typed import TypedChunk
 from reclick.data.schema.names import in_name_order
 from reclick.data.schema.roles import Role, Schema
 from reclick.data.store.builders import ColumnBuilder, NumberColumnBuilder, builder_for
-from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn, TypedColumn, ids_of
+from reclick.data.store.columns import (
+    NO_TIME,
+    IdColumn,
+    NumberColumn,
+    TypedColumn,
+    ids_of,
+    time_parts,
+)
 from reclick.data.store.fingerprint import value_hashes
 from reclick.errors import InputError
 
@@ -74,18 +81,19 @@ class Store:
     def hashes(self) -> Array:
         """One for each labelled row, from its content alone."""
         assert self.labels is not None
-        labels, hashes = self.labels, self.hashes_of(self.columns)
+        # Stored ledgers hold hashes that cover the hour and the weekday too.
+        derived = {
+            column.name: time_parts(self.times, column.derived)
+            for column in self.schema.columns
+            if column.derived
+        }
+        labels, hashes = self.labels, _row_hashes(self.columns | derived, len(self))
         for block in arrays.blocks(len(self)):
             hashes[block] += value_hashes(pl.Series(labels[block]))
         return hashes
 
     def hashes_of(self, names: Iterable[str]) -> Array:
-        hashes = arrays.zeros(len(self), np.uint64)
-        for name in in_name_order(names):
-            own = self.columns[name].hashes()
-            for block in arrays.blocks(len(self)):
-                hashes[block] = arrays.mix(hashes[block] + own[block])
-        return hashes
+        return _row_hashes({name: self.columns[name] for name in names}, len(self))
 
     @cached_property
     def requests(self) -> Indices | None:
@@ -111,3 +119,12 @@ class Store:
         for block in arrays.blocks(len(self)):
             np.minimum.at(began, requests[block], self.times[block])
         return arrays.gather(began, requests)
+
+
+def _row_hashes(columns: Mapping[str, TypedColumn], count: int) -> Array:
+    hashes = arrays.zeros(count, np.uint64)
+    for name in in_name_order(columns):
+        own = columns[name].hashes()
+        for block in arrays.blocks(count):
+            hashes[block] = arrays.mix(hashes[block] + own[block])
+    return hashes

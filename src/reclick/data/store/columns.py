@@ -11,11 +11,17 @@ from numpy.typing import NDArray
 from reclick import arrays
 from reclick.arrays import Array, Indices, Places
 from reclick.arrays.kernels import hash_slices, pack_slices
-from reclick.data.parse.values import distinct, index_of
+from reclick.data.parse.times import time_part
+from reclick.data.parse.values import distinct
+from reclick.data.schema.roles import TimePart
 from reclick.data.store.fingerprint import id_hashes, value_hashes
+from reclick.data.store.index import KeyIndex
 
 NO_TIME = np.iinfo(np.int64).max
 """Stands for a missing time, and sorts last."""
+
+_KEYS_A_ROW = 4
+_HOURS = pl.Series("id", range(24))
 
 
 class Counted(NamedTuple):
@@ -32,6 +38,11 @@ class IdColumn:
     codes: Indices
     keys: pl.Series
 
+    @classmethod
+    def of_keys(cls, keys: pl.Series) -> "IdColumn":
+        """One row for each key."""
+        return cls(arrays.counting(len(keys)), keys)
+
     def __len__(self) -> int:
         return len(self.codes)
 
@@ -46,23 +57,28 @@ class IdColumn:
         return self.keys.gather(codes.set(pl.Series(missing), None) if missing.any() else codes)
 
     def counted(self) -> Counted:
-        used, ids, counts = self._used()
-        return Counted(ids, counts[used])
-
-    def _used(self) -> tuple[Indices, pl.Series, NDArray[np.int64]]:
-        counts = arrays.tally(self.codes, len(self.keys))[:-1]
+        own = self.compacted()
+        counts = arrays.tally(own.codes, len(own.keys))[:-1]
         used = np.flatnonzero(counts)
-        return used, self.keys if counts.all() else self.keys.gather(used), counts
+        return Counted(own.keys if counts.all() else own.keys.gather(used), counts[used])
+
+    def compacted(self) -> "IdColumn":
+        """A few rows drop the keys that they do not use, so that work on them stays small."""
+        if _KEYS_A_ROW * len(self) >= len(self.keys):
+            return self
+        used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
+        return IdColumn(codes[:-1].astype(np.int32) - 1, self.keys.gather(used[1:]))
 
     def mapped(self, function: Callable[[pl.Series], Array], missing: int = -1) -> Indices:
         """For each row, the number that `function` gives for its ID. It sees each ID once."""
-        (used, ids, _), table = self._used(), np.full(len(self.keys) + 1, missing, np.int32)
-        table[used] = function(ids)
-        return arrays.gather(table, self.codes)
+        own = self.compacted()
+        return arrays.gather(np.append(function(own.keys), missing).astype(np.int32), own.codes)
 
-    def among(self, keys: pl.Series) -> Indices:
+    def among(self, keys: pl.Series | KeyIndex) -> Indices:
         """Where each row's ID stands among other keys, or -1."""
-        return self.codes if keys is self.keys else self.mapped(lambda ids: index_of(ids, keys))
+        if keys is self.keys:
+            return self.codes
+        return self.mapped((keys if isinstance(keys, KeyIndex) else KeyIndex(keys)).find)
 
     def hashes(self) -> Array:
         return arrays.gather(np.append(id_hashes(self.keys), np.uint64(1)), self.codes)
@@ -169,6 +185,25 @@ TypedColumn: TypeAlias = IdColumn | NumberColumn | ListColumn
 def concat(parts: Sequence[TypedColumn]) -> TypedColumn:
     """Columns of one kind, end to end."""
     return type(parts[0]).concat(parts)  # type: ignore[arg-type]
+
+
+def filled(column: TypedColumn, fallback: TypedColumn) -> TypedColumn:
+    """`column`, with the value of `fallback` in each row where its own is missing."""
+
+    def sources(block: slice) -> Array:
+        return np.asarray(np.arange(block.start, block.stop) + len(column) * column.missing(block))
+
+    return concat([column, fallback]).take(arrays.computed(len(column), sources))
+
+
+def time_parts(times: Array, part: TimePart) -> IdColumn:
+    """The hour or the weekday of each time, as IDs."""
+
+    def codes(block: slice) -> Array:
+        own = times[block]
+        return np.where(own == NO_TIME, -1, time_part(own, part)).astype(np.int32)
+
+    return IdColumn(arrays.computed(len(times), codes), _HOURS)
 
 
 def has_missing(column: TypedColumn) -> bool:

@@ -1,7 +1,7 @@
-"""Any number of typed rows: a choice of the rows of a store, which copies none of them."""
+"""Typed rows: a selection from a store, which copies none of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +32,20 @@ class Rows:
     def of(cls, pieces: Iterable[TypedChunk]) -> "Rows":
         store = Store.of(pieces)
         return cls(store, slice(0, len(store)))
+
+    @classmethod
+    def of_columns(
+        cls,
+        schema: Schema,
+        given: Mapping[str, TypedColumn],
+        size: int,
+        labels: Array | None = None,
+    ) -> "Rows":
+        """Rows that come from no file."""
+        time = given.get(schema.name_of("time") or "")
+        times = time.values if isinstance(time, NumberColumn) else np.full(size, NO_TIME)
+        files = arrays.constant(size, 0, np.int32)
+        return cls(Store(schema, dict(given), labels, times, files, ("",)), slice(0, size))
 
     def __len__(self) -> int:
         places = self.places
@@ -70,7 +84,12 @@ class Rows:
         return name in self.store.columns
 
     def column(self, name: str) -> TypedColumn:
-        return self.store.columns[name].take(self.places)
+        """A column that these rows lack is missing in each."""
+        if self.has(name):
+            return self.store.columns[name].take(self.places)
+        column = self.schema[name]
+        nothing = pl.Series([None], dtype=pl.List(pl.Int64) if column.role == "list" else None)
+        return stored(nothing, column).take(arrays.constant(len(self), 0, np.int32))
 
     def ids(self, entity: Entity) -> IdColumn:
         return columns.ids_of(self.column(str(self.schema.name_of(entity))))
@@ -120,6 +139,15 @@ class Rows:
     def is_timed(self) -> bool:
         return self.latest != NO_TIME
 
+    def timed_after(self, latest: int) -> "Rows":
+        """Rows without a time get one after `latest`, in the order given."""
+        given, times = self.times, arrays.Growing()
+        for at in arrays.blocks(len(self)):
+            untimed = given[at] == NO_TIME
+            times.add(np.where(untimed, latest + np.cumsum(untimed), given[at]))
+            latest += int(untimed.sum())
+        return Rows(replace(self.store, times=times.finish()), self.places)
+
     @property
     def files(self) -> Indices:
         return self._own(self.store.files)
@@ -142,10 +170,10 @@ class Rows:
             hashes[at] + files[at].astype(np.uint64) for at in arrays.blocks(len(self))
         )
 
-    def stored(self, most_values: int) -> Iterator[pl.DataFrame]:
+    def stored(self) -> Iterator[pl.DataFrame]:
         """Labelled rows as frames. The user's columns are nested, so no name can clash."""
         width = 2 + sum(map(columns.values_in, self.store.columns.values())) // len(self.store)
-        step = max(most_values // width, 1)
+        step = max(arrays.VALUES_A_FILE // width, 1)
         for start in range(0, len(self), step):
             rows = self.take(slice(start, start + step))
             times, labels = NumberColumn(rows.times).series(), np.array(rows.labels)
@@ -168,20 +196,10 @@ class Rows:
         names = dict.fromkeys(name for part in parts for name in part.store.columns)
         store = Store(
             first.schema,
-            {
-                name: columns.concat([part._column_or_none(name) for part in parts])
-                for name in names
-            },
+            {name: columns.concat([part.column(name) for part in parts]) for name in names},
             arrays.concatenated([np.asarray(part.labels) for part in parts]),
             arrays.concatenated([part.times for part in parts]),
             arrays.constant(count, 0, np.int32),
             first.store.file_names[:1],
         )
         return cls(store, slice(0, count))
-
-    def _column_or_none(self, name: str) -> TypedColumn:
-        if self.has(name):
-            return self.column(name)
-        column = self.schema[name]
-        nothing = pl.Series([None], dtype=pl.List(pl.Int64) if column.role == "list" else None)
-        return stored(nothing, column).take(arrays.constant(len(self), 0, np.int32))

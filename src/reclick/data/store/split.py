@@ -119,9 +119,9 @@ def _at_random(rows: Rows, shares: dict[int, float], seed: int) -> Parts:
         has_positive, occurs = (arrays.tally(requests, count, e) > 0 for e in (positive, None))
     random, parts = np.random.default_rng(seed), np.zeros(len(has_positive), np.int8)
     for members in (has_positive, ~has_positive & occurs):
-        dealt = _in_proportion(int(np.count_nonzero(members)), shares)
-        random.shuffle(dealt)
-        parts[members] = dealt
+        assigned = _in_proportion(int(np.count_nonzero(members)), shares)
+        random.shuffle(assigned)
+        parts[members] = assigned
     return parts if requests is None else arrays.gather(parts, requests)
 
 

@@ -47,6 +47,8 @@ class Dummies:
                 columns[name] = self._lists(table, lengths[self.lists[name]])
             else:
                 columns[name] = self._draw(table, rows)
+        for name, width in self._pipeline.own_widths.items():
+            columns[name] = self._random.standard_normal((rows, width), np.float32)
         labels, weights = np.zeros((rows, 1), np.float32), np.ones(rows, np.float32)
         return Samples(columns, np.arange(rows), labels, weights)
 

@@ -73,11 +73,11 @@ class _Requests:
         }
 
     def _request(self, kind: type[Body], keys: Iterable[Role], example: Json) -> Json:
-        """With `events`, which each need the `keys`, only if a model builds histories."""
+        """With `events`, which each need the `keys`, only if a model reads them."""
         request = kind.model_json_schema()
         description = request["properties"].pop("events")["description"]
         if schema := next(
-            (s.encoder.schema for s in self._scorers if s.encoder.schema.built), None
+            (s.encoder.schema for s in self._scorers if s.encoder.schema.reads_events), None
         ):
             event = self._record(event_columns(schema), [str(schema.name_of(key)) for key in keys])
             request["properties"]["events"] = self._list_of(event) | {"description": description}

@@ -86,4 +86,4 @@ class Service:
         self, events: list[dict[str, object]] | None, scorer: Scorer
     ) -> list[dict[str, object]] | None:
         """A client cannot know its user's arm, so it may send events that only the other reads."""
-        return None if self.experiment and not scorer.encoder.schema.built else events
+        return None if self.experiment and not scorer.encoder.schema.reads_events else events

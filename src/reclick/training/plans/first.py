@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,12 +12,10 @@ from reclick.data import (
     TEST,
     TRAIN,
     VALID,
-    Pipeline,
     Prepared,
     Rows,
     cut_periods,
     ledger_entries,
-    with_period,
 )
 from reclick.errors import InputError
 from reclick.losses.base import Meaning
@@ -69,7 +66,7 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
         check_warm_up(state, count := sum(map(len, plans)))
         vocabulary = pipeline.settings.vocabulary
         stages = period_stages(
-            _untrained(pipeline), periods, plans, _held_out(prepared), vocabulary
+            pipeline.untrained(), periods, plans, _held_out(prepared), vocabulary
         )
         return run(stages, results, count, "banks")
 
@@ -143,16 +140,10 @@ def _with_validation_rows(prepared: Prepared, passes: list[Pass]) -> Stage:
     train, valid = prepared.rows[TRAIN], prepared.rows[VALID]
     rows = Rows.concat([train, valid.filter(valid.positive) if train.needs_negatives else valid])
     start = prepared.pipeline
-    pipeline = with_period(_untrained(start), rows, start.settings.vocabulary)
+    pipeline = start.untrained().with_period(rows, start.settings.vocabulary)
     by_part = {TRAIN: rows} | {part: each for part, each in prepared.rows.items() if part == TEST}
     return Stage(pipeline, passes, partial(pipeline.samples_by_part, by_part))
 
 
 def _held_out(prepared: Prepared) -> dict[int, Rows]:
     return {part: rows for part, rows in prepared.rows.items() if part != TRAIN}
-
-
-def _untrained(pipeline: Pipeline) -> Pipeline:
-    """The pipeline without its IDs and training events, since each period brings its own."""
-    log = pipeline.log and pipeline.log.filter(pipeline.log.parts != TRAIN)
-    return replace(pipeline, encoder=pipeline.encoder.emptied(), log=log)

@@ -12,7 +12,6 @@ from reclick.data import (
     cut_periods,
     ledger_entries,
     split,
-    without_the_past,
 )
 from reclick.errors import AlreadyTrainedError, InputError
 from reclick.model.state import StoredTrial, TrainingState
@@ -85,7 +84,7 @@ def plan_update(
     return Run(
         state, settings, pipeline, data.rows, stages, Results(settings.metric),
         planned=sum(map(len, passes)), keep="banks", recalibrate=recalibrate,
-        trim=lambda grown: without_the_past(grown, rows, vocabulary),
+        trim=lambda grown: grown.trimmed(rows, vocabulary),
     )  # fmt: skip
 
 

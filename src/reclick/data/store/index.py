@@ -1,15 +1,10 @@
-"""Finding a few IDs among many, without the pass over all of them that a join makes."""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""Finding IDs among distinct keys, at a cost that does not grow with the keys once indexed."""
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from reclick.arrays import Array
-from reclick.data.features.vocabulary import Vocabulary
-from reclick.data.store.columns import IdColumn
 
 
 class KeyIndex:
@@ -27,7 +22,7 @@ class KeyIndex:
         return (ids.hash() if self._is_text else ids).to_numpy()
 
     def find(self, ids: pl.Series) -> NDArray[np.int64]:
-        """What `index_of(ids, keys)` gives."""
+        """Where each ID stands among the keys, or -1."""
         found = np.full(len(ids), -1)
         if self._is_text:
             ids = ids.cast(pl.String)
@@ -42,20 +37,3 @@ class KeyIndex:
             at = np.minimum(self._sorted.searchsorted(marks), len(self._sorted) - 1)
             np.copyto(found, self._places[at], where=self._sorted[at] == marks)
         return found
-
-    def find_each(self, ids: IdColumn) -> NDArray[np.int64]:
-        return np.append(self.find(ids.keys), -1)[ids.codes]
-
-
-@dataclass(frozen=True)
-class IndexedVocabulary(Vocabulary):
-    @classmethod
-    def of(cls, vocabulary: Vocabulary) -> "IndexedVocabulary":
-        return cls(vocabulary.frame.rechunk(), vocabulary.waiting, vocabulary.hashed)
-
-    @cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(self.frame["id"])
-
-    def _find(self, ids: pl.Series) -> NDArray[np.int64]:
-        return self._index.find(ids)

@@ -1,6 +1,7 @@
 """Which row of a table each ID has, and how that changes from period to period."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,10 @@ from pydantic import Field, PositiveInt
 
 from reclick.config import Config
 from reclick.data.parse.chunk import stack
-from reclick.data.parse.values import as_ids, index_of
+from reclick.data.parse.values import as_ids
 from reclick.data.store.columns import Counted
 from reclick.data.store.fingerprint import id_hashes
+from reclick.data.store.index import KeyIndex
 
 _COLUMNS = {"id": pl.Int64, "count": pl.Int64, "seen": pl.Int64, "since": pl.Int64}
 
@@ -70,18 +72,19 @@ class Vocabulary:
             places = np.where(self.frame["count"].to_numpy()[places] > 0, places, -1)
         return (places + 1).astype(np.int32)
 
-    def _find(self, ids: pl.Series) -> NDArray[np.int64]:
-        return index_of(ids, self.frame["id"])
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.frame["id"])
 
     def _places(self, ids: pl.Series) -> NDArray[np.int64]:
-        places = self._find(ids)
+        places = self._index.find(ids)
         if not self.hashed:
             return places
         by_hash = (id_hashes(ids) % np.uint64(self.frame.height)).astype(np.int64)
         return np.where((places < 0) & ids.is_not_null().to_numpy(), by_hash, places)
 
     def rows_newer_than(self, period: int) -> NDArray[np.intp]:
-        """The rows that have changed hands after `period`."""
+        """The rows that went to another ID after `period`."""
         return np.flatnonzero(self.frame["since"].to_numpy() > period) + 1
 
     def grown(

@@ -3,7 +3,7 @@ import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from reclick.data.features.vocabulary import Vocabulary, VocabularySettings
+from reclick.data.state.vocabulary import Vocabulary, VocabularySettings
 from reclick.data.store.columns import Counted
 
 

@@ -1,7 +1,7 @@
 """The log of positive events, from which histories are cut."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from reclick.arrays.kernels import search_slices
 from reclick.data.schema.history_settings import BUILT_LENGTH, HistorySettings
 from reclick.data.store.builders import IdColumnBuilder, NumberColumnBuilder
 from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
+from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import TEST, TRAIN
 
@@ -27,6 +28,8 @@ class EventLog:
     items: IdColumn
     times: Array
     parts: Array
+    floor: int = -NO_TIME
+    """The newest time in the whole log, if this one has only some users' events."""
 
     @classmethod
     def of(cls, parts: Mapping[int, Rows]) -> "EventLog":
@@ -47,8 +50,8 @@ class EventLog:
             parts.add(frame["part"].to_numpy())
         return cls(users.finish(), items.finish(), times.finish().values, parts.finish())
 
-    def stored(self, most_values: int) -> Iterator[pl.DataFrame]:
-        for start in range(0, max(len(self.times), 1), step := most_values // 4):
+    def stored(self) -> Iterator[pl.DataFrame]:
+        for start in range(0, max(len(self.times), 1), step := arrays.VALUES_A_FILE // 4):
             some = self.take(slice(start, start + step))
             ids = {"user": some.users.series(), "item": some.items.series()}
             yield pl.DataFrame(
@@ -57,7 +60,17 @@ class EventLog:
 
     def take(self, places: Places) -> "EventLog":
         times, parts = arrays.gather(self.times, places), arrays.gather(self.parts, places)
-        return EventLog(self.users.take(places), self.items.take(places), times, parts)
+        return EventLog(self.users.take(places), self.items.take(places), times, parts, self.floor)
+
+    def of_users(self, users: IdColumn) -> "EventLog":
+        """Their events alone, at a cost that does not grow with the log."""
+        found = np.unique(users.among(self._user_index))
+        found = found[found >= 0]
+        runs = map(np.arange, self._offsets[found], self._offsets[found + 1])
+        some = self.take(np.concatenate([np.empty(0, np.intp), *runs]))
+        return replace(
+            some, users=some.users.compacted(), items=some.items.compacted(), floor=self.latest
+        )
 
     def filter(self, keep: NDArray[np.bool_]) -> "EventLog":
         return self if keep.all() else self.take(arrays.where(keep))
@@ -102,6 +115,10 @@ class EventLog:
         return arrays.blocks(len(self.times))
 
     @cached_property
+    def _user_index(self) -> KeyIndex:
+        return KeyIndex(self.users.keys)
+
+    @cached_property
     def _offsets(self) -> Indices:
         counts = arrays.tally(self.users.codes, len(self.users.keys))
         return np.concatenate([[0], np.cumsum(counts[:-1])])
@@ -109,14 +126,14 @@ class EventLog:
     @cached_property
     def latest(self) -> int:
         pieces = (self.times[at] for at in self._blocks())
-        latest = max(int(t.max(where=t != NO_TIME, initial=-NO_TIME)) for t in pieces)
+        latest = max(int(t.max(where=t != NO_TIME, initial=self.floor)) for t in pieces)
         return 0 if latest == -NO_TIME else latest
 
     def before(
         self, users: IdColumn, times: Array, settings: HistorySettings
     ) -> tuple[Indices, Indices]:
         """Where each row's history starts and stops. A row without a time sees every event."""
-        codes, offsets = users.among(self.users.keys), self._offsets
+        codes, offsets = users.among(self._user_index), self._offsets
         starts, stops = arrays.Growing(), arrays.Growing()
         for at in arrays.blocks(len(codes)):
             user = codes[at]
@@ -166,6 +183,7 @@ def _sorted(logs: Sequence[EventLog]) -> tuple[EventLog, Indices]:
         IdColumn.concat([each.items for each in logs]),
         arrays.concatenated([each.times for each in logs]),
         arrays.concatenated([each.parts for each in logs]),
+        max(each.floor for each in logs),
     )
     order = by_group(log.users.codes, len(log.users.keys), log.times).order
     return log.take(order), order

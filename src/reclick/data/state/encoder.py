@@ -1,6 +1,6 @@
 """Vocabularies and number transforms, fitted on training rows alone."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,16 +12,16 @@ from pydantic import Field
 from reclick import arrays
 from reclick.arrays.ragged import Encoded, Slices
 from reclick.config import Config
-from reclick.data.features.vocabulary import Vocabulary, VocabularySettings
 from reclick.data.parse.numbers import parse_numbers
 from reclick.data.schema.roles import Column, Schema
+from reclick.data.state.vocabulary import Vocabulary, VocabularySettings
 from reclick.data.store.columns import ListColumn, NumberColumn, TypedColumn, ids_of, values_in
 
 UNKNOWN = 0
 """The row of every table that stands for an ID that is missing, or was not seen in training."""
 
-Reader = Callable[[str], TypedColumn]
-"""Gives a column of the training rows by its name."""
+Values = Mapping[str, TypedColumn]
+"""The typed columns of some rows, by name."""
 
 MOST_VALUES_FITTED = 1 << 22
 
@@ -113,14 +113,14 @@ class Encoder:
     """How many periods the vocabularies have taken in."""
 
     @classmethod
-    def start(cls, read: Reader, schema: Schema, settings: EncodingSettings) -> "Encoder":
+    def start(cls, values: Values, schema: Schema, settings: EncodingSettings) -> "Encoder":
         """The number transforms, which never change, and vocabularies that are still empty."""
         vocabularies, buckets, scalers = {}, {}, {}
         for column in schema.features:
             if column.role == "number" and settings.numbers == "buckets":
-                buckets[column.name] = Buckets.fit(_to_fit(read(column.name)), settings.buckets)
+                buckets[column.name] = Buckets.fit(_to_fit(values[column.name]), settings.buckets)
             elif column.role in ("number", "vector"):
-                scalers[column.name] = Scaler.fit(_to_fit(read(column.name)))
+                scalers[column.name] = Scaler.fit(_to_fit(values[column.name]))
             else:
                 vocabularies[table_of(column)] = Vocabulary.from_stored()
         return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers))
@@ -128,15 +128,15 @@ class Encoder:
     def emptied(self) -> "Encoder":
         return Encoder(dict.fromkeys(self.vocabularies, Vocabulary.from_stored()), self.transforms)
 
-    def grown(self, read: Reader, schema: Schema, settings: VocabularySettings) -> "Encoder":
+    def grown(self, values: Values, schema: Schema, settings: VocabularySettings) -> "Encoder":
         """The encoder after one more period of training rows."""
         period, position, grown = self.period + 1, schema.name_of("position"), {}
         unhashed = settings.model_copy(update={"hash_buckets": None})
         for name, vocabulary in self.vocabularies.items():
             counted = [
-                ids_of(read(column.name)).counted()
+                ids_of(values[column.name]).counted()
                 for column in schema.features
-                if table_of(column) == name and not column.built
+                if table_of(column) == name and column.name in values
             ]
             grown[name] = vocabulary.grown(
                 counted, period, unhashed if name == position else settings

@@ -5,7 +5,7 @@ from logs import NO_SPLIT, decoded, prepared
 
 import reclick
 from reclick import InputError
-from reclick.data.features.encoder import UNKNOWN, Buckets, Scaler
+from reclick.data.state.encoder import UNKNOWN, Buckets, Scaler
 from reclick.data.store.split import TRAIN, VALID
 
 NASTY = [-3.0, -1.0, 0.0, None, float("inf"), float("-inf"), 1e18, 1e308, float("nan"), 2.5]

@@ -1,0 +1,108 @@
+"""What a feature is asked, and what it answers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+import polars as pl
+
+from reclick.arrays.ragged import Encoded
+from reclick.data.batches.samples import PairInput
+from reclick.data.schema.roles import Schema
+from reclick.data.state.shared import SharedState
+from reclick.data.store.columns import TypedColumn
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import TEST
+
+
+@dataclass(frozen=True)
+class Query:
+    """The (user, item, moment) that inputs are wanted for: rows, or rows times candidates."""
+
+    rows: Rows
+    """Each has its user and its moment."""
+    part: int = TEST
+    """No row may learn of the events of a later part."""
+    candidates: Rows | None = None
+    """A catalogue or a request's candidates. None if each row holds its own item."""
+    varying: frozenset[str] = frozenset()
+    """The columns that come from the candidates."""
+
+    @property
+    def items(self) -> Rows:
+        """The rows that hold the items. A `PairInput` gets places among these and `rows`."""
+        return self.rows if self.candidates is None else self.candidates
+
+    def holding(self, name: str) -> Rows:
+        return self.items if name in self.varying else self.rows
+
+
+class Saved(NamedTuple):
+    facts: dict[str, Any]
+    """For JSON."""
+    frames: Iterable[pl.DataFrame] = ()
+    """For Parquet files."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    encoded: Mapping[str, Encoded] = field(default_factory=dict)
+    """By column, with one entry for each of the rows that hold the column."""
+    numbers: PairInput | None = None
+    """The feature's own `width` numbers."""
+
+
+class Feature:
+    """A function of the log before a moment. Training and all ways to score call the same one.
+
+    The defaults suit a feature that has no state of its own and gives columns of the schema.
+    One with state is immutable: what changes it gives a new feature.
+    """
+
+    @classmethod
+    def fit(cls, state: SharedState, parts: Mapping[int, Rows]) -> Self | None:
+        """The feature with the events of all `parts`, or None if it does not suit this data.
+
+        Only `parts[TRAIN]` may choose anything. The encoder is not fitted yet.
+        """
+        return cls()
+
+    @property
+    def width(self) -> int:
+        """How many numbers it gives, beside any columns of the schema."""
+        return 0
+
+    @property
+    def keeps_events(self) -> bool:
+        """Whether `with_events` changes it."""
+        return False
+
+    def event_attributes(self, schema: Schema) -> Iterable[str]:
+        """The item's columns that it needs of every event."""
+        return ()
+
+    def with_events(self, state: SharedState, rows: Rows, part: int) -> Self:
+        """After labelled `rows`, clicked or not. Some may have been given before."""
+        return self
+
+    def trimmed(self, state: SharedState, rows: Rows) -> Self:
+        """Without the state that an update with `rows` has made useless."""
+        return self
+
+    def values(self, state: SharedState, query: Query) -> dict[str, TypedColumn]:
+        """Its columns before they are encoded. Vocabularies and transforms are fitted on these."""
+        return {}
+
+    def inputs(self, state: SharedState, query: Query) -> Inputs:
+        values = self.values(state, query)
+        return Inputs({name: state.encode(name, each) for name, each in values.items()})
+
+    def save(self) -> Saved | None:
+        return None
+
+    @classmethod
+    def load(
+        cls, facts: dict[str, Any] | None, frames: Iterable[pl.DataFrame], schema: Schema
+    ) -> Self | None:
+        """From what `save` gave. `facts` is None if the model holds nothing of this feature."""
+        return cls()

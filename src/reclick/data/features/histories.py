@@ -1,0 +1,56 @@
+"""The user's newest positives before a row, as slices of the event log."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from reclick import arrays
+from reclick.arrays import Array
+from reclick.arrays.ragged import Slices
+from reclick.data.features.base import Feature, Inputs, Query
+from reclick.data.schema.roles import Schema
+from reclick.data.state.encoder import table_of
+from reclick.data.state.shared import SharedState
+from reclick.data.state.tables import look_up
+from reclick.data.store.columns import NO_TIME, IdColumn
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import TEST
+
+
+class Histories(Feature):
+    def event_attributes(self, schema: Schema) -> Iterable[str]:
+        return map(table_of, schema.built)
+
+    def inputs(self, state: SharedState, query: Query) -> Inputs:
+        rows, log = query.rows, state.log
+        if log is None or not state.schema.built:
+            return Inputs()
+        if query.part != TEST and (seen := log.seen_by(query.part, rows.latest)) is not log:
+            state, log = replace(state, log=seen), seen
+        now = moments = rows.moments()
+        starts, stops = log.before(rows.ids("user"), moments, state.settings.history)
+        if not rows.is_timed:
+            now = arrays.computed(
+                len(rows), lambda at: np.where(moments[at] == NO_TIME, log.latest, moments[at])
+            )
+        times = log.times if state.schema.name_of("time") else None
+        return Inputs(
+            {
+                column.name: Slices(_encoded(state, table_of(column)), starts, stops, times, now)
+                for column in state.schema.built
+            }
+        )
+
+
+def _encoded(state: SharedState, name: str) -> Array:
+    """For each event of the log, its item's value in the column `name`."""
+    if (key := f"history of {name}") not in state.memo:
+        assert state.log is not None
+        ids = state.log.items
+        items = Rows.of_columns(
+            state.schema, {state.keys["item"]: IdColumn.of_keys(ids.keys)}, len(ids.keys)
+        )
+        encoded = np.asarray(state.encode(name, look_up(items, state.tables, name)))
+        state.memo[key] = arrays.gather(encoded, ids.codes)
+    return state.memo[key]

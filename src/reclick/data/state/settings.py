@@ -1,0 +1,22 @@
+"""All the settings that say how data becomes samples."""
+
+from reclick.config import Config
+from reclick.data.batches.negatives import NegativeSettings
+from reclick.data.io.settings import ReadSettings
+from reclick.data.schema.history_settings import HistorySettings
+from reclick.data.schema.roles import ColumnSettings
+from reclick.data.state.encoder import EncodingSettings
+from reclick.data.state.vocabulary import VocabularySettings
+from reclick.data.store.split import SplitSettings
+
+
+class DataSettings(Config):
+    read: ReadSettings = ReadSettings()
+    columns: ColumnSettings = ColumnSettings()
+    split: SplitSettings = SplitSettings()
+    history: HistorySettings = HistorySettings()
+    negatives: NegativeSettings = NegativeSettings()
+    encoding: EncodingSettings = EncodingSettings()
+    vocabulary: VocabularySettings = VocabularySettings()
+    carry: bool = True
+    """Whether a saved model holds its events and joined tables, so that `user,item` will do."""

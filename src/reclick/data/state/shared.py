@@ -1,0 +1,38 @@
+"""The state that every feature may read."""
+
+from dataclasses import dataclass, field
+
+from reclick.arrays import Array
+from reclick.arrays.ragged import Encoded
+from reclick.data.schema.roles import Entity, Schema
+from reclick.data.state.encoder import Encoder
+from reclick.data.state.events import EventLog
+from reclick.data.state.settings import DataSettings
+from reclick.data.state.tables import Tables
+from reclick.data.store.columns import TypedColumn
+
+
+@dataclass(frozen=True)
+class SharedState:
+    schema: Schema
+    settings: DataSettings
+    encoder: Encoder
+    tables: Tables
+    log: EventLog | None
+    """The positive events, from which histories are cut and negatives are barred."""
+    memo: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    """What features have worked out from this state. A changed copy starts without it."""
+
+    @property
+    def keys(self) -> dict[Entity, str]:
+        return self.schema.keys
+
+    @property
+    def looked_up(self) -> set[str]:
+        """The columns that scored rows need not have."""
+        return {name for table in self.tables.values() for name in table.names}
+
+    def encode(self, name: str, values: TypedColumn) -> Encoded:
+        column = self.schema[name]
+        longest = self.settings.history.length if column.history_of else None
+        return self.encoder.encode(column, values, longest)
