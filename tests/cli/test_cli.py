@@ -125,7 +125,7 @@ def test_names_from_the_data_stay_text(run, clicks):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_the_pace(clicks, monkeypatch, terminal):
-    monkeypatch.setattr(run_display, "_SECONDS_BETWEEN_FRAMES", 0)
+    monkeypatch.setattr("reclick.display.live._SECONDS_BETWEEN_FRAMES", 0)
     monkeypatch.setattr(run_display, "_SECONDS_BETWEEN_LINES", 0)
     screen = Console(
         file=io.StringIO(), force_terminal=terminal, width=80, _environ={"TERM": "xterm"}

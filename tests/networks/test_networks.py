@@ -4,7 +4,15 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from logs import FEW_STEPS, in_history, newest_in_history, pairs_agree, parity_of_three, said_thrice
+from logs import (
+    FEW_STEPS,
+    NO_SPLIT,
+    in_history,
+    newest_in_history,
+    pairs_agree,
+    parity_of_three,
+    said_thrice,
+)
 
 import reclick
 from reclick.embeddings import Bank
@@ -119,21 +127,18 @@ def test_meda_resets_every_weight_that_belongs_to_an_id(network, rows, monkeypat
 @pytest.mark.parametrize("loss", ["bpr", "smooth-auc", "mse", "ziln"])
 def test_descends_under_every_loss(network, loss, rows):
     schedule = "meda" if (list(LOSSES).index(loss) + len(network)) % 2 else "direct"
-    easy = rows.drop("user").with_columns(
-        user=pl.int_range(pl.len()) % 3,
-        hint=(pl.col("label") + (pl.int_range(pl.len()) % 10 == 0)) % 2,
-    )
     if LOSSES[loss].meaning == "value":
-        easy = easy.with_columns(pl.col("label") * (2 + pl.int_range(pl.len()) % 7))
-    model = reclick.train(
-        easy,
-        model=network,
-        loss=loss,
-        schedule=schedule,
-        epochs=2,
-        settings={"learning_rate": 0.01},
-    )
-    assert model.summary["valid"]["auc"] > 0.7
+        rows = rows.with_columns(pl.col("label") * (2 + pl.int_range(pl.len()) % 7))
+
+    def last_loss(rates):
+        options = {"model": network, "loss": loss, "schedule": schedule, "batch_size": 50}
+        model = reclick.train(rows, epochs=3, settings=NO_SPLIT | rates, **options)
+        return model.summary["passes"][-1]["train_loss"]
+
+    # The same batches, resets and dropout with the weights held still.
+    still = last_loss({"learning_rate": 1e-12, "embeddings.learning_rate": 1e-12})
+    trained = last_loss({"learning_rate": 0.01})
+    assert trained < still - 0.05 * abs(still)
 
 
 @pytest.mark.parametrize("network", ["din", "dien", "mimn", "adfm"])

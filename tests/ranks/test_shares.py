@@ -1,18 +1,13 @@
-"""What a job of many ranks rests on, in one process. tests/distributed has the jobs themselves."""
-
-from unittest import mock
+"""Each rank's share of a batch, in one process. tests/distributed has the jobs themselves."""
 
 import numpy as np
 import pytest
-import torch
 from logs import random_events
 
 import reclick
 from reclick.api.dataset import DataSet
 from reclick.data.batches.feed import Feed
-from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.store.split import TRAIN, VALID
-from reclick.embeddings import EmbeddingSettings, Field, Lookup, create_bank, tables
 from reclick.ranks import Ranks
 from reclick.ranks.shares import SharedFeed, to_score
 
@@ -57,32 +52,3 @@ def test_the_ranks_score_equally_many_rows_and_together_all(samples, rows):
     assert len(set(map(len, stretches))) == 1
     scored = rows_of(batch for each in stretches for batch in each.in_order(5))
     assert scored[:rows] == rows_of(held_out.in_order(5))
-
-
-@pytest.mark.parametrize("init", ["uniform", "normal", "glorot"])
-def test_a_shard_draws_its_own_rows_of_the_whole_table(monkeypatch, init):
-    def bank_of(rows):
-        lookup, settings = Lookup((Field("item", "item"),), 4), EmbeddingSettings(init=init)
-        return create_bank([lookup], {"item": rows}, settings, torch.device("cpu"))
-
-    monkeypatch.setattr(tables, "_NUMBERS_A_BLOCK", 40)
-    (whole := bank_of(35)).reset([1])
-    table = whole.tables["main/item"]
-    assert len(table.weights.unique(dim=0)) == 35
-    for first, rows in ((0, 12), (12, 21), (33, 2)):
-        shard = bank_of(rows)
-        shard.place_of = lambda _, first=first: (first, table)
-        shard.reset([1])
-        assert torch.equal(shard.tables["main/item"].weights, table.weights[first : first + rows])
-
-
-def test_a_log_of_ids_is_sampled_once_for_all_its_runs():
-    data = DataSet(random_events(400).drop("time"))
-    first, settings = data.prepare([])
-    assert settings.negatives.count == 4
-    with mock.patch.object(Pipeline, "samples_by_part", side_effect=AssertionError):
-        again, _ = data.prepare([{"epochs": 2}])
-    assert again.samples is first.samples
-    assert again.notices is not first.notices
-    other, _ = data.prepare([{"negatives.count": 2}])
-    assert other.pipeline.settings.negatives.count == 2

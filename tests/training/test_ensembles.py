@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 import torch
+from folders import current, stored
+from safetensors.torch import load_file
 
 import reclick
 from reclick.training.selection import Selection
@@ -26,12 +28,13 @@ def test_it_averages_the_logits_of_its_passes(clicks, folder):
     )
 
 
-def test_an_update_trains_every_pair(clicks, folder):
+def test_an_update_trains_every_pair(clicks, folder, tmp_path):
     before, model = reclick.load(folder), reclick.load(folder)
     assert [each["bank"] for each in model.update(clicks[3000:])["passes"]] == [1, 2]
-    assert model._state.pairs == [(0, 0), (1, 1)]
-    for old, new in zip(before._state.networks, model._state.networks, strict=True):
-        assert not torch.equal(old.head[0].weight, new.head[0].weight)
+    assert stored(model, tmp_path)["pairs"] == [[0, 0], [1, 1]]
+    old, new = (load_file(current(each) / "networks.safetensors") for each in (folder, tmp_path))
+    for name in ("network-0/head.0.weight", "network-1/head.0.weight"):
+        assert not torch.equal(old[name], new[name])
     with pytest.raises(reclick.InputError, match="Drop select"):
         before.update(clicks[3000:], settings={"select": "odd"})
 
@@ -54,11 +57,11 @@ def test_validation_is_that_of_the_whole_and_each_member_keeps_its_trial(clicks,
     assert differs == any(trial.startswith("staleness") for trial in trials)
 
 
-def test_incremental_banks_share_one_network(clicks):
+def test_incremental_banks_share_one_network(clicks, tmp_path):
     options = {"schedule": "meda-incremental", "banks": 3, "batch_size": 200}
     model = reclick.train(clicks[:3000], ensemble=2, **options)
     model.update(clicks[3000:])
-    assert model._state.pairs == [(0, 1), (0, 2)]
+    assert stored(model, tmp_path)["pairs"] == [[0, 1], [0, 2]]
 
 
 def test_a_member_that_errs_in_its_own_way_beats_a_near_copy():

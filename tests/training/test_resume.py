@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from folders import current
 from logs import events_with_taste
 
 from reclick.training import trainer
@@ -40,8 +41,7 @@ COMMANDS = {
 
 
 def current_files(folder):
-    version = Path(folder, "versions", Path(folder, "CURRENT").read_text().strip())
-    return {file.name: file.read_bytes() for file in version.iterdir()}
+    return {file.name: file.read_bytes() for file in current(folder).iterdir()}
 
 
 @pytest.fixture

@@ -65,14 +65,14 @@ def test_the_rates_are_cut_after_each_pass_that_is_not_the_best():
     assert cut["passes"][-1]["train_loss"] > plain["passes"][-1]["train_loss"]
 
 
-@pytest.mark.parametrize("remedy", [{"lazy_l2": 30}, {"batch_l2": 30}, {"staleness": 4}])
-def test_each_remedy_slows_the_memorising(remedy):
+@pytest.mark.parametrize("regulariser", [{"lazy_l2": 30}, {"batch_l2": 30}, {"staleness": 4}])
+def test_each_regulariser_slows_the_memorising(regulariser):
     options = {"schedule": "direct", "epochs": 3, "batch_size": 256}
-    plain, cured = (
+    plain, regularised = (
         reclick.train(easy_to_memorise(), settings={"embeddings": each}, **options).summary
-        for each in ({}, remedy)
+        for each in ({}, regulariser)
     )
-    assert cured["passes"][-1]["valid"]["auc"] > plain["passes"][-1]["valid"]["auc"] + 0.02
+    assert regularised["passes"][-1]["valid"]["auc"] > plain["passes"][-1]["valid"]["auc"] + 0.02
 
 
 def test_a_muted_column_does_not_reach_the_score(clicks):

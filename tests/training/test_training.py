@@ -2,7 +2,9 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from folders import current
 from logs import FEW_STEPS, easy_to_memorise, events_with_taste
+from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
 import reclick
@@ -170,9 +172,9 @@ def test_an_event_log_of_ids_alone_gets_wide_tables_and_more_negatives():
     assert stated["passes"][0]["rows"] == 2 * 1600
 
 
-def test_l2_shrinks_the_embeddings(clicks):
-    tables = [
-        reclick.train(clicks, epochs=1, settings={"embeddings.l2": l2})._state.bank(0).tables
-        for l2 in (0, 1)
-    ]
-    assert tables[1]["main/item"].weights.norm() < tables[0]["main/item"].weights.norm() / 2
+def test_l2_shrinks_the_embeddings(clicks, tmp_path):
+    def norm(l2):
+        reclick.train(clicks, epochs=1, settings={"embeddings.l2": l2}).save(tmp_path)
+        return load_file(current(tmp_path) / "bank-0.safetensors")["weights/main/item"].norm()
+
+    assert norm(1) < norm(0) / 2

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import safetensors.torch
 import torch
+from folders import stored
 from logs import FEW_STEPS, NO_SPLIT, events_with_taste, item_table, prepared
 
 import reclick
@@ -351,13 +352,13 @@ def test_eviction_leaves_a_joined_table_whole():
 
 
 @pytest.mark.filterwarnings("ignore:Calibration shifted")
-def test_an_update_keeps_a_calibration_that_it_cannot_refit(weeks):
+def test_an_update_keeps_a_calibration_that_it_cannot_refit(weeks, tmp_path):
     events, blank = [week.filter(label=1) for week in weeks], weeks[3].filter(label=0).head(50)
     model = reclick.train(events[0], valid=weeks[3], epochs=1, **FEW_STEPS)
-    calibration = model._state.calibration
+    calibration = stored(model, tmp_path)["calibration"]
     model.update(events[1])
     model.update(events[2], valid=blank)
-    assert model._state.calibration == calibration
+    assert stored(model, tmp_path)["calibration"] == calibration
     assert model.score_kind == "probability"
 
 

@@ -1,4 +1,4 @@
-"""The Python API. The command line is a skin over it."""
+"""The Python API. The command line is a thin layer over it."""
 
 from reclick.api.model import Model, load, rollback
 from reclick.api.training import inspect, train

@@ -46,9 +46,9 @@ def evaluate(
     truth, scores = evidence.truth_of(scored.samples, pipeline), scored.scores
     roles = {column.name: column.role for column in pipeline.schema.columns}
     asked = [slices.by_values(c, roles.get(c.name)) for c in map(scored.column, by_value)]
-    asked += [evidence.frequencies(pipeline, scored.samples, name) for name in counted]
+    asked += [slices.by_frequency(pipeline, scored.samples, name) for name in counted]
     usual = [
-        evidence.frequencies(pipeline, scored.samples, name)
+        slices.by_frequency(pipeline, scored.samples, name)
         for name in slices.main_id_columns(pipeline)
         if name not in counted
     ]
@@ -89,7 +89,7 @@ def _rival_scores(
 def _with_the_same_negatives(
     rival: Predictor, first: Pipeline, scored: Scored, data: Source
 ) -> pl.DataFrame:
-    """Each model would draw from its own catalogue, so the first one's samples are written out."""
+    """The first model's samples as plain rows, since the rival would draw other negatives."""
     table, item = sources.read(data, first.settings.read, schema=first.schema), first.keys["item"]
     key = table.require(item, "it is the item")
     frame = table.frame.with_columns(as_ids(table.frame[key]))

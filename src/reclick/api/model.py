@@ -14,7 +14,7 @@ from reclick.api import evaluation, scoring
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
 from reclick.data import ArrowStream, Source, load_update
-from reclick.display.run import RunDisplay, display_for
+from reclick.display.run import RunDisplay
 from reclick.errors import InputError
 from reclick.metrics import Metrics
 from reclick.model import folder, format
@@ -202,7 +202,7 @@ class Model:
         )
         own = self._state.pipeline
         reading = for_reading(own, {key: given[key] for key in given if key.startswith(READING)})
-        with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
+        with checkpoint_folder(checkpoints, resume) as place, RunDisplay.of(progress) as display:
             check_torchrun(chosen.by_name(), is_update=True)
             loaded = load_update(reading, data, valid=valid, test=test, join=join, events=events)
             # The caches hold the scoring banks in memory, where the update needs the room.

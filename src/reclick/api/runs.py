@@ -12,19 +12,14 @@ from reclick.settings import StrPath
 
 
 @contextmanager
-def writing_to(folder: Path | None) -> Iterator[None]:
+def checkpoint_folder(path: StrPath | None, resume: bool = False) -> Iterator[Path | None]:
     """Join the other ranks, if torchrun has started any. Rank 0 holds the folder's lock for all."""
+    if resume and path is None:
+        raise InputError("resume=True needs checkpoints=FOLDER, as the run to resume had it.")
+    folder = None if path is None else Path(path).expanduser()
     with together() as ranks, ExitStack() as held:
         if folder is not None:
             ranks.by_first(lambda: held.enter_context(locked(folder)))
-        yield
-
-
-@contextmanager
-def checkpoint_folder(path: StrPath | None, resume: bool) -> Iterator[Path | None]:
-    if resume and path is None:
-        raise InputError("resume=True needs checkpoints=FOLDER, as the run to resume had it.")
-    with writing_to(folder := None if path is None else Path(path).expanduser()):
         yield folder
 
 

@@ -7,7 +7,7 @@ from reclick.api.dataset import DataSet
 from reclick.api.model import Model
 from reclick.api.runs import checkpoint_folder
 from reclick.data import Source
-from reclick.display.run import RunDisplay, display_for
+from reclick.display.run import RunDisplay
 from reclick.inspection import describe
 from reclick.settings import StrPath, layers
 from reclick.training.progress import Callback, Reporter
@@ -75,6 +75,6 @@ def train(
     With a folder for `checkpoints`, best the one that the model will be saved to, a run that was
     stopped can `resume`. `callback` gets each pass's entry of `summary["passes"]` as it ends.
     """
-    with checkpoint_folder(checkpoints, resume) as place, display_for(progress) as display:
+    with checkpoint_folder(checkpoints, resume) as place, RunDisplay.of(progress) as display:
         given, watchers = layers(config, settings, options), [Reporter(callback)]
         return DataSet(data, valid, test, join).train(given, display, watchers, place, resume)

@@ -34,7 +34,7 @@ def train(
 ) -> None:
     """Train a model and save it."""
     from reclick import api
-    from reclick.api.runs import writing_to
+    from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
@@ -43,7 +43,7 @@ def train(
 
     load_plugins(plugin)
     screen = console(stderr=json)
-    with writing_to(out.expanduser()):
+    with checkpoint_folder(out.expanduser()):
         flags = keywords(columns, training, settings)
         model = api.train(
             data,

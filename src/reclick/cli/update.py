@@ -44,7 +44,7 @@ def update(
 ) -> None:
     """Score the next period, then train on it. All or nothing."""
     from reclick import api
-    from reclick.api.runs import writing_to
+    from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
     from reclick.display.closing import show_update
     from reclick.display.run import RunDisplay
@@ -57,7 +57,7 @@ def update(
     screen, place = console(stderr=json), model.expanduser()
     screen.quiet = is_quiet()
     folder.current_version(place)
-    with writing_to(place):
+    with checkpoint_folder(place):
         loaded = api.load(place, device=device)
         try:
             loaded.update(

@@ -3,47 +3,29 @@
 import time
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, Self
+from typing import Any
 
 from rich.console import Console
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
 
 from reclick.display import text
+from reclick.display.live import LiveDisplay
 from reclick.display.tables import show_data
 from reclick.evaluation.drift import PeriodResult
 from reclick.losses import LOSSES
 from reclick.ranks import current, is_quiet
 from reclick.settings import Settings
-from reclick.training.progress import Progress
 from reclick.training.results import PassResult
 
-_SECONDS_BETWEEN_FRAMES = 0.2
 _SECONDS_BETWEEN_LINES = 30.0
 
 
-class RunDisplay(Progress):
-    """Shows a run on `console`, or nothing if there is none."""
-
+class RunDisplay(LiveDisplay):
     def __init__(self, console: Console | None, with_data: bool = True) -> None:
-        console = None if is_quiet() else console
-        self._console = console or Console(quiet=True)
+        super().__init__(None if is_quiet() else console)
         self._with_data = with_data
-        self._animated = console is not None and (console.is_terminal or console.is_jupyter)
-        self._live: Live | None = None
         self._metrics: list[str] = ["auc", "logloss"]
         self._by_bank = self._by_trial = False
-        self._trial_width = 10
-        self._title, self._rows, self._done = "", 0, 0
-        self._began = self._shown = 0.0
-
-    def __enter__(self) -> Self:
-        self._status(text.plain("Reading the data...", "dim"))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._clear()
+        self._title, self._began = "", 0.0
 
     def prepared(self, description: Mapping[str, Any], settings: Settings, loss: str) -> None:
         self._clear()
@@ -61,7 +43,6 @@ class RunDisplay(Progress):
     def _announce(self, verb: str, settings: Settings, loss: str, by_bank: bool) -> None:
         self._by_bank = by_bank
         self._by_trial = settings.schedule == "auto" and not by_bank
-        self._trial_width = 20 if self._by_trial else 10
         self._metrics = [settings.metric, "auc"]
         if settings.metric == "auc":
             self._metrics[1] = (
@@ -93,30 +74,18 @@ class RunDisplay(Progress):
         if not self._title:
             self._clear()
             valid = [f"valid {name}" for name in self._metrics]
-            self._row(
-                [
-                    "pass",
-                    "trial" if self._by_trial else "embeddings",
-                    "train loss",
-                    *valid,
-                    "rows/s",
-                ],
-                style="bold",
-            )
+            second = "trial" if self._by_trial else "embeddings"
+            self._row(["pass", second, "train loss", *valid, "rows/s"], style="bold")
         self._title = f"pass {number}" + (f" of {planned}" if planned else "")
         self._rows, self._done = rows, 0
         self._began = self._shown = time.monotonic()
 
     def rows_trained(self, rows: int) -> None:
         self._done += rows
-        now = time.monotonic()
         if self._done == self._rows:
             self._status(text.plain(f"{self._title}  validating...", "dim"))
-        elif now - self._shown >= (
-            _SECONDS_BETWEEN_FRAMES if self._animated else _SECONDS_BETWEEN_LINES
-        ):
-            self._shown = now
-            self._show_pace(self._done / (now - self._began))
+        elif self._is_due(_SECONDS_BETWEEN_LINES):
+            self._show_pace(self._done / (self._shown - self._began))
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         self._clear()
@@ -134,39 +103,20 @@ class RunDisplay(Progress):
         )
 
     def _row(self, cells: list[str], suffix: str = "", style: str = "") -> None:
-        widths = [4, self._trial_width, 10, *(len(f"valid {name}") for name in self._metrics), 9]
+        widths = [
+            4,
+            20 if self._by_trial else 10,
+            10,
+            *(len(f"valid {m}") for m in self._metrics),
+            9,
+        ]
         line = "  ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))
         text.say(self._console, line + suffix, style)
 
     def _show_pace(self, rate: float) -> None:
         left = timedelta(seconds=round((self._rows - self._done) / rate))
         pace = f"{self._done / self._rows:4.0%}  {rate:,.0f} rows/s  {left} left"
-        if not self._animated:
+        if self._animated:
+            self._bar(self._title, pace)
+        else:
             text.say(self._console, f"{self._title}: {pace}")
-            return
-        line = Table.grid(padding=(0, 2))
-        line.add_row(self._title, ProgressBar(self._rows, self._done, width=24), pace)
-        self._status(line)
-
-    def _status(self, line: Any) -> None:
-        if not self._animated:
-            return
-        if self._live is None:
-            self._live = Live(
-                console=self._console, transient=True, auto_refresh=False, redirect_stdout=False
-            )
-            self._live.start()
-        self._live.update(line, refresh=True)
-
-    def _clear(self) -> None:
-        if self._live is not None:
-            self._live.stop()
-            self._live = None
-
-
-def display_for(progress: bool | RunDisplay | None) -> RunDisplay:
-    if isinstance(progress, RunDisplay):
-        return progress
-    console = text.console(stderr=True)
-    wanted = console.is_terminal or console.is_jupyter if progress is None else progress
-    return RunDisplay(console if wanted else None)

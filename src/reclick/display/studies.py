@@ -2,41 +2,24 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any
 
-from rich.console import Console, RenderableType
-from rich.live import Live
-from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.console import Console
 
 from reclick.display import text
 from reclick.display.figures import duration
+from reclick.display.live import LiveDisplay
 from reclick.display.tables import show_data
-from reclick.training.progress import Progress
 
-_SECONDS_BETWEEN_FRAMES = 0.2
 _SECONDS_BETWEEN_LINES = 60.0
 _WIDEST_NAME = 48
 
 
-class StudyDisplay(Progress):
-    """Shows a study on `console`, or nothing if there is none."""
-
+class StudyDisplay(LiveDisplay):
     def __init__(self, console: Console | None) -> None:
-        self._console = console or Console(quiet=True)
-        self._animated = console is not None and (console.is_terminal or console.is_jupyter)
-        self._live = Live(
-            console=self._console, transient=True, auto_refresh=False, redirect_stdout=False
-        )
+        super().__init__(console)
         self._metric, self._width, self._runs, self._number = "auc", 0, "", 0
-        self._name, self._pass, self._rows, self._done, self._shown = "", 0, 1, 0, 0.0
-
-    def __enter__(self) -> Self:
-        self._status(text.plain("Reading the data...", "dim"))
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._clear()
+        self._name, self._pass = "", 0
 
     def prepared(self, description: Mapping[str, Any]) -> None:
         self._clear()
@@ -61,14 +44,11 @@ class StudyDisplay(Progress):
 
     def rows_trained(self, rows: int) -> None:
         self._done += rows
-        wait = _SECONDS_BETWEEN_FRAMES if self._animated else _SECONDS_BETWEEN_LINES
-        if time.monotonic() - self._shown < wait:
+        if not self._is_due(_SECONDS_BETWEEN_LINES):
             return
-        self._shown, title = time.monotonic(), f"{self._name}, pass {self._pass}"
+        title = f"{self._name}, pass {self._pass}"
         if self._animated:
-            line = Table.grid(padding=(0, 2))
-            line.add_row(text.plain(title, "dim"), ProgressBar(self._rows, self._done, width=24))
-            self._status(line)
+            self._bar(text.plain(title, "dim"))
         else:
             text.say(self._console, f"  ({title}: {self._done / self._rows:.0%})")
 
@@ -89,19 +69,3 @@ class StudyDisplay(Progress):
         place = [run.rjust(2 * len(self._runs) - 1)] if self._runs else []
         line = "  ".join([*place, name.ljust(self._width), *numbers, suffix])
         text.say(self._console, line.rstrip(), style)
-
-    def _status(self, line: RenderableType) -> None:
-        if self._animated:
-            self._live.start()
-            self._live.update(line, refresh=True)
-
-    def _clear(self) -> None:
-        self._live.stop()
-
-
-def study_display(progress: bool | StudyDisplay | None) -> StudyDisplay:
-    if isinstance(progress, StudyDisplay):
-        return progress
-    console = text.console(stderr=True)
-    wanted = console.is_terminal or console.is_jupyter if progress is None else progress
-    return StudyDisplay(console if wanted else None)

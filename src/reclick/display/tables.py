@@ -35,7 +35,7 @@ def show_data(console: Console, description: Mapping[str, Any]) -> None:
 
 
 def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
-    """One column for each part. Metrics that say nothing here give way to the reason."""
+    """One column for each part. A metric that is undefined is left out, with the reason."""
     metrics_sheet(parts).show(console)
     part, metrics = list(parts.items())[-1]
     show_unseen(console, metrics["unseen"], f" in {part}" if len(parts) > 1 else "")

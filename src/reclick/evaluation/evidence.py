@@ -3,28 +3,22 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-import polars as pl
-
 from reclick import arrays
 from reclick.arrays import Indices
 from reclick.data import Pipeline, Samples
 from reclick.evaluation.slices import (
-    MOST_VALUES,
     Slicing,
     by_frequency,
-    by_table_row,
-    id_columns,
+    by_small_columns,
     main_id_columns,
 )
-from reclick.metrics import Metrics, summarize
+from reclick.metrics import Metrics, summary
 from reclick.metrics.assessment import assess, assess_slice
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.curves import curves
 from reclick.metrics.truth import Truth
 
 _MOST_ROWS_PLOTTED = 300_000
-_SMALL_COLUMNS_SLICED = 2
 
 
 def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
@@ -33,14 +27,7 @@ def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
 
 
 def measure(pipeline: Pipeline, samples: Samples, scores: Floats) -> Metrics:
-    return summarize(
-        samples.labels[:, 0],
-        scores,
-        weights=samples.weights,
-        users=samples.users,
-        groups=samples.groups,
-        real=pipeline.schema.real_labels,
-    )
+    return summary.measure(truth_of(samples, pipeline), scores)
 
 
 def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) -> dict[str, Any]:
@@ -55,8 +42,8 @@ def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) 
         if name == "test" or "test" not in held_out:
             rows = truth.at_most(_MOST_ROWS_PLOTTED)
             slicings = [
-                *(frequencies(pipeline, samples, c) for c in main_id_columns(pipeline)),
-                *_by_small_columns(pipeline, samples),
+                *(by_frequency(pipeline, samples, c) for c in main_id_columns(pipeline)),
+                *by_small_columns(pipeline, samples),
             ]
             found[name] |= plots(truth, scores)
             found[name]["slices"] = slices(slicings, truth, scores, among=rows)
@@ -92,20 +79,3 @@ def slices(
         }
         for each in slicings
     ]
-
-
-def frequencies(pipeline: Pipeline, samples: Samples, column: str) -> Slicing:
-    counts = np.append(0, pipeline.encoder.vocabularies[column].frame["count"].to_numpy())
-    return by_frequency(samples, column, counts)
-
-
-def _by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
-    found: list[Slicing] = []
-    for column in id_columns(pipeline):
-        vocabulary = pipeline.encoder.vocabularies[column]
-        is_small = 1 < vocabulary.frame.height <= MOST_VALUES and not vocabulary.hashed
-        if is_small and len(found) < _SMALL_COLUMNS_SLICED:
-            ids = vocabulary.frame["id"].cast(pl.String)
-            codes = by_table_row(samples, column, np.roll(np.arange(len(ids) + 1), 1))
-            found.append(Slicing(column, "value", [*ids, "(new or missing)"], codes))
-    return found

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from reclick import arrays
 from reclick.data import CALENDAR_TIMES_FROM, Pipeline, Samples
 
-MOST_VALUES = 12
+_MOST_VALUES = 12
 _RANGES = 5
+_SMALL_COLUMNS_SLICED = 2
 _LEAST_COUNTS = {"new (cold)": 0, "1 to 2": 1, "3 to 9": 3, "10 to 99": 10, "100 or more": 100}
 
 
@@ -38,11 +39,11 @@ def id_columns(pipeline: Pipeline) -> list[str]:
 def main_id_columns(pipeline: Pipeline) -> list[str]:
     """The user and the item, or else the two columns with the most IDs."""
     columns, sizes = id_columns(pipeline), pipeline.encoder.sizes
-    largest = [c for c in sorted(columns, key=lambda c: -sizes[c]) if sizes[c] > MOST_VALUES]
+    largest = [c for c in sorted(columns, key=lambda c: -sizes[c]) if sizes[c] > _MOST_VALUES]
     return [c for c in pipeline.keys.values() if c in columns] or largest[:2]
 
 
-def by_table_row(samples: Samples, column: str, codes: NDArray[Any]) -> NDArray[Any]:
+def _by_table_row(samples: Samples, column: str, codes: NDArray[Any]) -> NDArray[Any]:
     """For each sample, the code that `codes` has for its ID's row in the column's table."""
     is_of_item = column in samples.by_item
     ids = np.asarray((samples.by_item if is_of_item else samples.by_row)[column])
@@ -50,10 +51,23 @@ def by_table_row(samples: Samples, column: str, codes: NDArray[Any]) -> NDArray[
     return arrays.computed(len(samples), lambda at: codes[ids[places[at]]].astype(np.uint8))
 
 
-def by_frequency(samples: Samples, column: str, counts: NDArray[Any]) -> Slicing:
-    """`counts` has how often each row of the column's table was trained on."""
+def by_frequency(pipeline: Pipeline, samples: Samples, column: str) -> Slicing:
+    """By how often training saw each sample's ID."""
+    counts = np.append(0, pipeline.encoder.vocabularies[column].frame["count"].to_numpy())
     codes = np.searchsorted(list(_LEAST_COUNTS.values()), counts, side="right") - 1
-    return Slicing(column, "frequency", list(_LEAST_COUNTS), by_table_row(samples, column, codes))
+    return Slicing(column, "frequency", list(_LEAST_COUNTS), _by_table_row(samples, column, codes))
+
+
+def by_small_columns(pipeline: Pipeline, samples: Samples) -> list[Slicing]:
+    found: list[Slicing] = []
+    for column in id_columns(pipeline):
+        vocabulary = pipeline.encoder.vocabularies[column]
+        is_small = 1 < vocabulary.frame.height <= _MOST_VALUES and not vocabulary.hashed
+        if is_small and len(found) < _SMALL_COLUMNS_SLICED:
+            ids = vocabulary.frame["id"].cast(pl.String)
+            codes = _by_table_row(samples, column, np.roll(np.arange(len(ids) + 1), 1))
+            found.append(Slicing(column, "value", [*ids, "(new or missing)"], codes))
+    return found
 
 
 def by_values(values: pl.Series, role: str | None = None) -> Slicing:
@@ -70,12 +84,12 @@ def by_values(values: pl.Series, role: str | None = None) -> Slicing:
         role in ("number", "time") or values.dtype.is_float() or values.dtype.is_temporal()
     )
     known = values.drop_nulls()
-    if is_quantity and known.n_unique() > MOST_VALUES:
+    if is_quantity and known.n_unique() > _MOST_VALUES:
         names, codes = _ranges(values, role)
         by = "range" if by == "value" else by
     else:
         tally = known.alias("value").value_counts().sort("count", "value", descending=[True, False])
-        shown = tally["value"].head(MOST_VALUES)
+        shown = tally["value"].head(_MOST_VALUES)
         shown = shown.sort() if is_quantity else shown
         names = [*(_text(value, role) for value in shown), f"({len(tally) - len(shown):,} others)"]
         codes = values.replace_strict(shown, range(len(shown)), default=len(shown)).to_numpy()

@@ -54,7 +54,7 @@ class BankStore:
         return list(self.files)
 
     def release(self, staying: Collection[int] = ()) -> list[StoredFile | None]:
-        """Write out and let go of all the banks but those `staying`."""
+        """Write all the banks but those `staying` to files, and free their memory."""
         for at in sorted(self._held.keys() - staying):
             self._flush(at)
             del self._held[at]

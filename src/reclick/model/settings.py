@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import SerializeAsAny, field_validator
+from pydantic import SerializeAsAny, ValidationInfo, field_validator
 
 from reclick.config import Config
 from reclick.embeddings import EmbeddingSettings
@@ -18,16 +18,12 @@ class ModelSettings(Config):
     precision: Precision = "auto"
     """Of matrix products in training. `auto`: bfloat16 where the device has it, and it pays."""
 
-    @field_validator("network", mode="before")
+    @field_validator("network", "loss", mode="before")
     @classmethod
-    def _as_its_network_has_them(cls, value: Any) -> Any:
+    def _with_the_class_of_their_name(cls, value: Any, info: ValidationInfo) -> Any:
+        """Each network and each loss has a settings class of its own."""
         if not isinstance(value, dict):
             return value
-        return NETWORKS.named(value.get("name", NetworkSettings().name)).Settings(**value)
-
-    @field_validator("loss", mode="before")
-    @classmethod
-    def _as_its_loss_has_them(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        return LOSSES.named(value.get("name", LossSettings().name)).Settings(**value)
+        field = str(info.field_name)
+        name = value.get("name", cls.model_fields[field].default.name)
+        return (NETWORKS if field == "network" else LOSSES).named(name).Settings(**value)

@@ -119,7 +119,7 @@ class Scratch:
 
     @staticmethod
     def sweep(parent: Path) -> None:
-        """Remove the scratch folders in `parent`, but for those that a living model still needs."""
+        """Remove the scratch folders in `parent`, but for those that a model in memory needs."""
         needed = {file.path.parent.name for file in _scratch_files}
         if job := joined().name:
             needed |= {folder.name for folder in parent.glob(f".scratch-{job}*")}

@@ -1,4 +1,4 @@
-"""What the ranks of a job do together, as a process that is alone does it."""
+"""The operations that ranks take together. This base class is for a single process."""
 
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeVar
@@ -50,14 +50,14 @@ class Ranks:
         return number
 
     def add_up(self, values: "Tensor") -> "Tensor":
-        """In place."""
+        """Sum over all ranks, in place."""
         return values
 
     def copy_from_first(self, tensors: Iterable["Tensor"]) -> None:
-        """In place."""
+        """Overwrite the tensors with those of rank 0."""
 
     def concatenated(self, values: "Tensor") -> "Tensor":
-        """Those of all ranks, in their order. Each gives equally many."""
+        """The values of all ranks, in rank order. Each must give equally many."""
         return values
 
 

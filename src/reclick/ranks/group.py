@@ -15,9 +15,9 @@ from torch.distributed.rendezvous import rendezvous
 
 from reclick.errors import InputError, ReclickError, TrainingError, first_line
 from reclick.ranks.base import Ranks, T
-from reclick.ranks.pulse import SILENCE, Pulse
+from reclick.ranks.heartbeat import SILENCE, Heartbeat
 
-# Rank 0 may take hours over the data while the others wait. The pulse tells that from death.
+# Rank 0 may read data for hours while the others wait. The heartbeat finds a rank that has died.
 _PATIENCE = timedelta(days=7)
 
 
@@ -48,18 +48,18 @@ class Group(Ranks):
                 "gloo", store=self._store, rank=self.rank, world_size=self.count
             )
         self._channels = {"cpu": dist.new_group(backend="gloo", timeout=_PATIENCE)}
-        self._pulse_channel = dist.new_group(backend="gloo", timeout=SILENCE)
+        self._heartbeat_channel = dist.new_group(backend="gloo", timeout=SILENCE)
 
     @contextmanager
     def at_work(self) -> Iterator[None]:
-        pulse, failure = Pulse(self._pulse_channel), None
+        heartbeat, failure = Heartbeat(self._heartbeat_channel), None
         self.is_at_work, self._jobs, self._waits = True, self._jobs + 1, 0
         try:
             yield
         except BaseException as error:
             failure = error
-        news = pulse.stop(failure)
-        self.is_at_work, self.is_broken = False, pulse.is_lost
+        news = heartbeat.stop(failure)
+        self.is_at_work, self.is_broken = False, heartbeat.is_lost
         self._has_failed = bool(failure or news)
         # A rank that goes away shows as an error of the transport, which explains nothing.
         is_symptom = isinstance(failure, RuntimeError) and not isinstance(failure, ReclickError)
@@ -135,6 +135,6 @@ class Group(Ranks):
         if self._has_failed and not self.is_first and not self.is_broken:
             # torchrun ends all ranks when one exits, and rank 0 may not have said why yet.
             with suppress(RuntimeError):
-                dist.recv(torch.empty(1), 0, self._pulse_channel)
+                dist.recv(torch.empty(1), 0, self._heartbeat_channel)
         if self._owns_the_world and dist.is_initialized():
             dist.destroy_process_group()

@@ -18,7 +18,7 @@ def is_launched() -> bool:
 
 
 def is_quiet() -> bool:
-    """Rank 0 speaks for all, unless the others have lost touch with it."""
+    """Only rank 0 prints, unless the others have lost contact with it."""
     is_cut_off = _group is not None and _group.is_broken
     return is_launched() and os.environ.get("RANK", "0") != "0" and not is_cut_off
 

@@ -8,7 +8,7 @@ from reclick.api.dataset import DataSet
 from reclick.api.training import Options
 from reclick.data import DataSettings, Source
 from reclick.display.figures import listed, with_interval
-from reclick.display.studies import StudyDisplay, study_display
+from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, TrainingError, suggest
 from reclick.settings import Settings, StrPath, flat, layers, resolve
 from reclick.studies import folder
@@ -50,7 +50,7 @@ def compare(
         )
     if baseline is not None:
         baseline = _recipe_named(baseline, names)
-    with folder.opened(out) as place, study_display(progress) as display:
+    with folder.opened(out) as place, StudyDisplay.of(progress) as display:
         runner = Runner(DataSet(data, valid, test, join), place, display)
         description, chosen = _introduced(runner, planned)
         title = f"Comparing {len(names)} recipe{'s' * (len(names) > 1)} in {len(planned)} runs"

@@ -7,7 +7,7 @@ from reclick.api.dataset import DataSet
 from reclick.api.training import Options
 from reclick.data import TRAIN, Prepared, Source
 from reclick.display.figures import as_text
-from reclick.display.studies import StudyDisplay, study_display
+from reclick.display.studies import StudyDisplay
 from reclick.embeddings.settings import Remedies
 from reclick.errors import InputError, TrainingError
 from reclick.evaluation.slices import main_id_columns
@@ -57,7 +57,7 @@ def diagnose(
     notes = [f"{key} is left out: a diagnosis sets it." for key in _OURS_TO_SET if key in given]
     shared = {key: value for key, value in given.items() if key not in _OURS_TO_SET}
     shared |= {"schedule": "direct", "epochs": shared.get("epochs") or _EPOCHS}
-    with folder.opened(out) as place, study_display(progress) as display:
+    with folder.opened(out) as place, StudyDisplay.of(progress) as display:
         runner = Runner(DataSet(data, valid, test, join), place, display)
         description, chosen = runner.introduce(shared)
         if chosen.epochs == 1:

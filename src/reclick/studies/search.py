@@ -9,7 +9,7 @@ from reclick.api.dataset import DataSet
 from reclick.api.training import Options
 from reclick.data import Source
 from reclick.display.figures import with_interval
-from reclick.display.studies import StudyDisplay, study_display
+from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, TrainingError
 from reclick.settings import StrPath, flat, layers, resolve
 from reclick.studies import folder
@@ -54,7 +54,7 @@ def tune(
     refit = {"refit": True} if resolve({"refit": fixed.pop("refit", False)}).refit else {}
     space = own_space(search, fixed) if search else None
     start = applicable(fixed) if space else fixed
-    with folder.opened(out) as place, study_display(progress) as display:
+    with folder.opened(out) as place, StudyDisplay.of(progress) as display:
         runner = Runner(DataSet(data, valid, test, join), place, display, score_test=False)
         description, chosen = runner.introduce(start)
         space = space or usual_space(chosen, fixed, description["parts"]["train"]["rows"])

@@ -25,7 +25,7 @@ class AutoSettings(Config):
 
 class TrainingSettings(Config):
     schedule: Schedule = "auto"
-    """`auto` tries the cures and keeps the best. docs/training.md describes each schedule."""
+    """`auto` tries several regularisers and keeps the best. docs/training.md has each schedule."""
     banks: int | None = Field(None, ge=1, le=256)
     """How many banks `meda-incremental` keeps. Each gets one pass over each period. Unset: 4."""
     periods: PeriodRule = "files"

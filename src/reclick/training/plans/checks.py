@@ -66,9 +66,8 @@ def check_run(state: TrainingState, prepared: Prepared, settings: TrainingSettin
 
     def flaw(samples: Samples) -> str | None:
         # Whether a metric is defined does not depend on the scores.
-        reasons: dict[str, str] = measure(state.pipeline, samples, np.full(len(samples), 0.5))[
-            "undefined"
-        ]
+        metrics = measure(state.pipeline, samples, np.full(len(samples), 0.5))
+        reasons: dict[str, str] = metrics["undefined"]
         return reasons.get(settings.metric)
 
     if flaw(valid.head(_ROWS_TRIED_FIRST)) and (reason := flaw(valid)):

@@ -1,6 +1,7 @@
-"""A thread on each rank that asks after the others every second, so that none waits for the dead.
+"""A heartbeat: a thread on each rank checks every second that the other ranks are alive.
 
-The work itself cannot tell: it may rightly wait for hours, and NCCL does not notice a lost peer.
+The work itself cannot tell, since it may rightly wait for hours and NCCL does not notice a lost
+peer.
 """
 
 import os
@@ -24,14 +25,14 @@ _LOST = (
 )
 
 
-class Pulse:
+class Heartbeat:
     def __init__(self, channel: Any) -> None:
         self.is_lost = False
         self._channel, self._news = channel, ""
         self._ending: str | None = None
         """None while this rank works; then empty, or what went wrong."""
         self._stopped = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="reclick-pulse", daemon=True)
+        self._thread = threading.Thread(target=self._watch, name="reclick-heartbeat", daemon=True)
         self._thread.start()
 
     def stop(self, failure: BaseException | None) -> str:
