@@ -42,7 +42,7 @@ def as_csv(rows, **dialect):
 
 
 def in_pieces(path, block, notices=None, to_score=False, **options):
-    with mock.patch.object(text_module, "BLOCK_BYTES", 4 * block):
+    with mock.patch.object(text_module, "BLOCK_BYTES", 12 + 4 * block):
         return sources.read(path, ReadSettings(**options), notices, to_score=to_score)
 
 

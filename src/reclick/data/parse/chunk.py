@@ -12,10 +12,12 @@ from reclick.data.schema.names import plain
 from reclick.data.schema.roles import Column, Comma
 from reclick.errors import InputError, first_line, suggest
 
+Unit = Literal["line", "row"]
+
 
 class Origin(NamedTuple):
     name: str
-    unit: Literal["line", "row"] = "row"
+    unit: Unit = "row"
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,9 @@ class Chunk:
     """Whether rows with a bad value are to be left out."""
 
     @classmethod
-    def of(cls, frame: pl.DataFrame, name: str, first: int = 1) -> "Chunk":
+    def of(cls, frame: pl.DataFrame, name: str, first: int = 1, unit: Unit = "row") -> "Chunk":
         lines = np.arange(first, first + frame.height)
-        return cls(frame, name, (Origin(name),), np.zeros_like(lines), lines)
-
-    @classmethod
-    def of_lines(cls, frame: pl.DataFrame, name: str, lines: NDArray[np.int64]) -> "Chunk":
-        return cls(frame, name, (Origin(name, "line"),), np.zeros_like(lines), lines)
+        return cls(frame, name, (Origin(name, unit),), np.zeros_like(lines), lines)
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -78,7 +78,7 @@ class Headerless(Format):
         misfits = [list(map(re.Pattern.fullmatch, patterns, row)).count(None) for row in rows]
         # One bad value in the first row makes no header of it.
         is_data = not misfits[0] or (misfits[0] == 1 and is_headerless(reader, list(self.fields)))
-        has_sign = re.search(self.sign.encode(), reader.head) is not None
+        has_sign = re.search(self.sign, reader.head) is not None
         return has_sign and is_data and misfits.count(0) >= 0.9 * len(rows)
 
     def fits(self, reader: Reader) -> bool:

@@ -54,7 +54,7 @@ class _Sparse(Format):
         assert isinstance(reader, CsvReader)
         state = reader.state
         plan = [c for c in state.columns if state.format == self.name and _PLANNED.fullmatch(c)]
-        for chunk, block in reader.lines():
+        for chunk in reader.lines():
             text = _without_comments(chunk.frame["text"])
             chunk = replace(chunk, frame=text.to_frame()).filter((text != "").to_numpy())
             malformed = ~chunk.frame["text"].str.contains(self.line).to_numpy()
@@ -73,10 +73,9 @@ class _Sparse(Format):
             if misfits.any() and not malformed[(malformed | misfits).argmax()]:
                 problem = "has other fields than the first lines of training had"
                 problem += "" if self.has_fields else " (--format libsvm-sparse takes any)"
-            chunk, skipped = reader.without_broken(
-                replace(chunk, frame=frame), block, malformed | misfits, problem
-            )
-            yield state.with_blanks(chunk, skipped)
+            broken = malformed | misfits
+            reader.skip_lines(skipped := chunk.lines[broken], problem)
+            yield state.with_blanks(replace(chunk, frame=frame).filter(~broken), skipped)
 
     def _tokens(self, text: pl.Series) -> pl.DataFrame:
         """A row for each pair that is not 0. Without fields, the index stands for one."""

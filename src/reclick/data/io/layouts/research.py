@@ -41,18 +41,14 @@ class _CiteULike(Format):
 
     def read(self, reader: Reader) -> Iterator[Chunk]:
         assert isinstance(reader, CsvReader)
-        for chunk, block in reader.lines():
+        for chunk in reader.lines():
             text = chunk.frame["text"]
             numbers = text.str.extract_all(r"\S+")
             counted = numbers.list.first() == (numbers.list.len() - 1).cast(pl.String)
             frame = pl.DataFrame({"user": chunk.lines - 1, "item": numbers.list.slice(1)})
-            chunk, _ = reader.without_broken(
-                replace(chunk, frame=frame),
-                block,
-                ~(counted & text.str.contains(_NUMBERS)).to_numpy(),
-                "is not a count followed by that many IDs",
-            )
-            yield chunk.explode("item")
+            is_sound = (counted & text.str.contains(_NUMBERS)).to_numpy()
+            reader.skip_lines(chunk.lines[~is_sound], "is not a count followed by that many IDs")
+            yield replace(chunk, frame=frame).filter(is_sound).explode("item")
 
 
 class _RecBole(Format):
@@ -103,7 +99,7 @@ class _FuxiCtr(Format):
         return hint("list", *self._lists(reader), separator="^")
 
     def _lists(self, reader: Reader) -> list[str]:
-        if not isinstance(reader, CsvReader) or b"^" not in reader.head:
+        if not isinstance(reader, CsvReader) or "^" not in reader.head:
             return []
         rows = [row for row in reader.cells[1:] if len(row) == len(reader.columns)]
         return [

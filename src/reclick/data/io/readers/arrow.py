@@ -1,11 +1,10 @@
 """Typed columns: Parquet, Arrow IPC, and Polars, pandas and Arrow frames."""
 
 import os
-import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import IO, Any
+from typing import Any
 
 import polars as pl
 
@@ -15,7 +14,7 @@ from reclick.data.parse.chunk import Chunk
 from reclick.errors import InputError, first_line
 
 _FIRST_ROWS = 1000
-_RECORD_BATCH = 3
+_STREAM_BYTES = 1 << 22
 
 
 class ColumnarReader(Reader):
@@ -44,7 +43,7 @@ class ColumnarReader(Reader):
 
 
 class ArrowStreamReader(Reader):
-    """Arrow's stream format. Polars reads a stream whole, so it gets a few batches at a time."""
+    """Arrow's stream format, which Polars would read whole."""
 
     kind = "arrow"
 
@@ -57,60 +56,36 @@ class ArrowStreamReader(Reader):
         return next(self.chunks()).frame.columns
 
     def chunks(self) -> Iterator[Chunk]:
-        start = 1
-        with opened(self.file, self.state.settings) as stream, _naming(self.file):
-            for piece in _pieces(stream):
-                frame = pl.read_ipc_stream(piece + b"\xff\xff\xff\xff\0\0\0\0")
+        import pyarrow as pa  # Only these files need it, and it is slow to import.
+
+        with (
+            opened(self.file, self.state.settings) as stream,
+            _naming(self.file, pa.ArrowException, MemoryError),
+        ):
+            source, start = pa.ipc.open_stream(stream), 1
+            for batches in _runs(source):
+                frame = pl.DataFrame(pa.Table.from_batches(batches, source.schema))
                 yield Chunk.of(frame, self.name, start)
                 start += frame.height
 
 
-def _pieces(stream: IO[bytes]) -> Iterator[bytes]:
-    """Runs of batches, each behind the schema and the dictionaries that came before it."""
-    before, batches = bytearray(), bytearray()
-    while (prefix := stream.read(8)) and (size := struct.unpack("<4xi", prefix)[0]):
-        metadata = _exactly(stream, size)
-        kind, body = _field(metadata, 1, "<B"), _field(metadata, 3, "<q")
-        if batches and (kind != _RECORD_BATCH or len(batches) > 1 << 22):
-            yield bytes(before + batches)
-            batches.clear()
-        target = batches if kind == _RECORD_BATCH else before
-        target += prefix + metadata + _exactly(stream, body)
-    yield bytes(before + batches)
-
-
-def _field(message: bytes, number: int, form: str) -> int:
-    """A number in the root table of a FlatBuffer."""
-    (chunk,) = struct.unpack_from("<I", message)
-    layout = chunk - struct.unpack_from("<i", message, chunk)[0]
-    slot = 4 + 2 * number
-    if slot >= struct.unpack_from("<H", message, layout)[0]:
-        return 0
-    (offset,) = struct.unpack_from("<H", message, layout + slot)
-    return int(struct.unpack_from(form, message, chunk + offset)[0]) if offset else 0
-
-
-def _exactly(stream: IO[bytes], size: int) -> bytes:
-    """In steps, since a damaged file may claim any size."""
-    found = bytearray()
-    while len(found) < size:
-        if not (piece := stream.read(min(size - len(found), 1 << 24))):
-            raise EOFError("it ends inside a batch")
-        found += piece
-    return bytes(found)
+def _runs(batches: Iterable[Any]) -> Iterator[list[Any]]:
+    """Batches can be tiny, so they are gathered up to a useful size."""
+    run, size = [], 0
+    for batch in batches:
+        run.append(batch)
+        if (size := size + batch.nbytes) > _STREAM_BYTES:
+            yield run
+            run, size = [], 0
+    yield run
 
 
 @contextmanager
-def _naming(file: File) -> Iterator[None]:
+def _naming(file: File, *faults: type[BaseException]) -> Iterator[None]:
+    faults += (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
     try:
         yield
-    except (
-        pl.exceptions.PolarsError,
-        pl.exceptions.PanicException,
-        OSError,
-        EOFError,
-        struct.error,
-    ) as error:
+    except faults as error:
         raise file.unreadable(error) from error
 
 
@@ -166,8 +141,6 @@ def _from_pandas(frame: Any) -> pl.DataFrame:
             # Polars cannot turn intervals, as `pd.cut` makes them, or periods into text.
             as_text = values.dtype.name.startswith(("category", "interval", "period"))
             column = pl.from_pandas(values.astype("string") if as_text else values)
-        except ImportError as error:
-            raise InputError("Reading a pandas frame needs PyArrow: pip install pyarrow") from error
         except (TypeError, ValueError, OverflowError):
             # An object column of mixed types, such as 7 and "7".
             column = pl.from_pandas(values.astype("string"))

@@ -1,22 +1,25 @@
-"""CSV and its kin. Every value stays text here, so that no ID is mangled by a guess."""
+"""CSV and other delimited text. Every value stays text, so no guess of a type mangles an ID."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from reclick.data.io.readers import records
 from reclick.data.io.readers.header import Start, checked_names, find_start, is_number
-from reclick.data.io.readers.records import BLANK, EMPTY, FIELD_END, OPEN_QUOTE, RECORD_END
-from reclick.data.io.readers.text import Block, TextReader
-from reclick.data.parse.chunk import Chunk
+from reclick.data.io.readers.quotes import QUOTED, UNCLOSED, as_records
+from reclick.data.io.readers.text import TextReader
+from reclick.data.parse.chunk import Chunk, concatenate
 from reclick.data.schema.names import plain
 from reclick.errors import InputError
 
 _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")
+_FOR_TWO_COLONS = "\x1f"
+"""Polars takes separators of one byte only."""
 _ROWS_TO_SHOW_A_CUT = 20
 _FEW_WORDS = 4
 
@@ -32,6 +35,7 @@ class _Head(NamedTuple):
 
     @property
     def fit(self) -> tuple[int, int]:
+        """How many rows have that width and, to break a tie, how many numbers the last has."""
         agreeing = [row for row in self.rows if len(row) == self.width > 1]
         return len(agreeing), sum(map(is_number, agreeing[-1])) if agreeing else 0
 
@@ -73,22 +77,37 @@ class CsvReader(TextReader):
                 f"{self.name}: each row has one field more than the header. The first is taken "
                 "for an index, as R and pandas write it."
             )
-        reach = self.state.settings.max_line_bytes
-        first, rest, line = head.lines[at] if head.rows else 1, b"", 1
+        first = head.lines[at] + bool(header) if head.rows else 1
+        for records, ends_abruptly in self._records(quoted, len(names)):
+            records = records.take(slice(int(records.lines.searchsorted(first)), None))
+            is_whole = (records.frame["fields"] == len(names)).to_numpy()
+            chunk = _parse(records.filter(is_whole), self.separator, names, quoted)
+            chunk = self._without_headers(chunk, header)
+            if ends_abruptly and len(records) and records.lines[-1] > 1 + bool(header):
+                cut_line = records.lines[-1]
+                if is_whole[-1] and not self.state.to_score and _ends_early(chunk):
+                    self.state.skip_cut_line(self.name, cut_line)
+                    chunk = chunk.take(slice(0, -1))
+            else:
+                cut_line = None
+            skipped = self._skip(records.filter(~is_whole), len(names), bool(header), cut_line)
+            yield self.state.with_blanks(chunk, skipped)
+
+    def _records(self, quoted: bool, width: int) -> Iterator[tuple[Chunk, bool]]:
+        """Chunks of records, each with whether it ends the file without a newline."""
+        waiting: list[Chunk] = []
         for block in self.blocks():
-            text = rest + block.text
-            cut = records.split(text, head.separator, quoted, len(names), reach * (not block.last))
-            lines, rest, line = line + cut.lines[:-1], cut.rest, line + cut.lines[-1]
-            chunk = Chunk.of_lines(
-                _parse(cut.text, names), self.name, lines[cut.counts == len(names)]
-            )
-            in_table = lines >= first + bool(header)
-            chunk = self._without_headers(chunk.filter(in_table[cut.counts == len(names)]), header)
-            yield self._checked(chunk, block, cut.counts[in_table], lines[in_table], bool(header))
+            lines = concatenate([*waiting, block])
+            reach = self.state.settings.max_line_bytes
+            records, used = _split(lines, self.separator, quoted, width, reach)
+            waiting = [lines.take(slice(used, None))] if used < len(lines) else []
+            yield records, not waiting and block.lines[-1] == self.unended_line
+        for lines in waiting:
+            yield _split(lines, self.separator, quoted, width)[0], bool(self.unended_line)
 
     @cached_property
     def _head(self) -> _Head:
-        separators = [mark for mark in _SEPARATORS if mark.encode() in self.head]
+        separators = [mark for mark in _SEPARATORS if mark in self.head]
         if plain(self.first_lines[0]) in map(plain, self.state.columns):
             separators = []
         best = max(map(self._cut, separators), key=lambda head: head.fit, default=None)
@@ -104,20 +123,18 @@ class CsvReader(TextReader):
         return find_start(rows, self.width) if rows else Start(0, [])
 
     def _cut(self, separator: str) -> _Head:
-        cut = records.split(self.head, separator, quoted=True)
-        counts = cut.counts[cut.counts > 1].tolist()
-        width = Counter(counts).most_common(1)[0][0] if counts else 1
-        rows = [
-            ([cell.strip() for cell in record.split(FIELD_END)], int(line) + 1)
-            for record, count, line in zip(
-                cut.text.decode().split(RECORD_END), cut.counts, cut.lines, strict=False
-            )
-            if count != BLANK
-        ]
-        return _Head(separator, [row for row, _ in rows], [line for _, line in rows], width)
+        lines = Chunk.of(pl.DataFrame({"text": self.head.split("\n")}), self.name)
+        records, _ = _split(lines, separator, quoted=True)
+        records = records.filter(~_are_unfilled(records, separator))
+        counts = Counter(count for count in records.frame["fields"] if count > 1)
+        mark = _one_byte(separator)
+        cell = re.compile(f"({QUOTED}|[^{re.escape(mark)}]*){re.escape(mark)}")
+        rows = [list(map(_unquoted, cell.findall(text + mark))) for text in records.frame["text"]]
+        width = counts.most_common(1)[0][0] if counts else 1
+        return _Head(separator, rows, records.lines.tolist(), width)
 
     def _without_headers(self, chunk: Chunk, header: Sequence[str]) -> Chunk:
-        """Files that were joined end to end repeat their header."""
+        """Without the copies of the header that concatenating files leaves among the rows."""
         frame = chunk.frame
         if len(header) != frame.width or frame.width < 2 or not header[-1]:
             return chunk
@@ -136,45 +153,68 @@ class CsvReader(TextReader):
         self.state.left_out["repeated headers"] += int(repeats.sum())
         return chunk.filter(~repeats)
 
-    def _checked(
-        self, chunk: Chunk, block: Block, counts: np.ndarray, lines: np.ndarray, headed: bool
-    ) -> Chunk:
-        width = chunk.frame.width
-        unread = (counts != width) & (counts != BLANK)
-        broken = unread & (counts != EMPTY)
+    def _skip(self, records: Chunk, width: int, headed: bool, cut_line: int | None) -> np.ndarray:
+        """Account for records of the wrong width. Gives the lines of those that are not blank."""
+        counts, lines = records.frame["fields"].to_numpy(), records.lines
+        broken = ~_are_unfilled(records, self.separator)
+        empty = ~broken & (counts > 1) & (self.separator != " ")
+        skipped: np.ndarray = lines[broken | empty]
         if not self.state.to_score:
-            self.state.left_out["empty rows"] += int((counts == EMPTY).sum())
-        if block.unended and len(counts) and lines[-1] > 1 + headed:
-            if broken[-1] and counts[-1] < width:
-                self.state.skip_cut_line(self.name, lines[-1])
-                broken[-1] = False
-            elif counts[-1] == width and not self.state.to_score and _ends_early(chunk):
-                self.state.skip_cut_line(self.name, lines[-1])
-                chunk = chunk.take(slice(0, -1))
+            self.state.left_out["empty rows"] += int(empty.sum())
+        if broken.any() and broken[-1] and lines[-1] == cut_line and counts[-1] < width:
+            self.state.skip_cut_line(self.name, lines[-1])
+            broken[-1] = False
         if broken.any():
             count, line = counts[broken][0], lines[broken][0]
             problem = f"has {count} field{'s' * int(count != 1)}, but "
             problem += f"the header has {width}" if headed else f"the others have {width}"
-            problem = "opens a quote that never closes" if count == OPEN_QUOTE else problem
+            problem = "opens a quote that never closes" if count == UNCLOSED else problem
             self.state.skip(int(broken.sum()), f"{self.name}, line {line} {problem}.")
-        return self.state.with_blanks(chunk, lines[unread])
+        return skipped
 
 
-def _parse(text: bytes, names: Sequence[str]) -> pl.DataFrame:
-    header = FIELD_END.join(f"c{at}" for at in range(len(names))) + RECORD_END
+def _one_byte(separator: str) -> str:
+    return _FOR_TWO_COLONS if separator == "::" else separator
+
+
+def _split(
+    lines: Chunk, separator: str, quoted: bool, width: int = 0, reach: int = 0
+) -> tuple[Chunk, int]:
+    """As `as_records`, which lines without any quotes can skip."""
+    text, mark = lines.frame["text"], _one_byte(separator)
+    if mark != separator:
+        text = text.str.replace_all(separator, mark, literal=True)
+    if quoted and text.str.contains('"', literal=True).any():
+        return as_records(replace(lines, frame=text.to_frame()), mark, width, reach)
+    frame = text.to_frame().with_columns(fields=text.str.count_matches(mark, literal=True) + 1)
+    return replace(lines, frame=frame), len(lines)
+
+
+def _are_unfilled(records: Chunk, separator: str) -> np.ndarray:
+    return (records.frame["text"].str.strip_chars(" " + _one_byte(separator)) == "").to_numpy()
+
+
+def _unquoted(cell: str) -> str:
+    return (cell[1:-1].replace('""', '"') if cell.startswith('"') else cell).strip()
+
+
+def _parse(records: Chunk, separator: str, names: Sequence[str], quoted: bool) -> Chunk:
+    # A first line of our own keeps Polars from taking the text for compressed, or for empty.
+    header = _one_byte(separator).join(f"c{at}" for at in range(len(names)))
+    text = pl.concat([pl.Series([header]), records.frame["text"], pl.Series([""])])
     frame = pl.read_csv(
-        header.encode() + text,
+        text.str.join("\n").cast(pl.Binary).item(),
         infer_schema=False,
-        separator=FIELD_END,
-        eol_char=RECORD_END,
-        quote_char=None,
+        separator=_one_byte(separator),
+        quote_char='"' if quoted else None,
+        null_values="",
     )
     frame.columns = list(names)
-    return frame
+    return replace(records, frame=frame)
 
 
 def _ends_early(chunk: Chunk) -> bool:
-    """Whether the last value is empty where none else is, or is a time or a word cut short."""
+    """Whether the last value looks cut short: the only empty one, or part of a time or a word."""
     if len(chunk) <= _ROWS_TO_SHOW_A_CUT:
         return False
     values = chunk.frame.to_series(-1).tail(1000)

@@ -9,10 +9,9 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from reclick.data.io.readers.text import Block, TextReader
+from reclick.data.io.readers.text import TextReader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.names import plain
 from reclick.errors import InputError, first_line
@@ -35,7 +34,7 @@ class JsonLinesReader(TextReader):
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those of the first lines. `tables` looks further."""
+        """Those of the first lines. `chunks` looks further."""
         records = [record for line in self.first_lines if (record := _record(line))]
         if not records or self.first_lines[0].startswith("["):
             raise InputError(f"{self.name} is not JSON Lines. Write one whole record on each line.")
@@ -45,27 +44,29 @@ class JsonLinesReader(TextReader):
         """With `keys`, no others are read."""
         shape: Shape = dict.fromkeys(keys)
         seen: set[str] = set()
-        for chunk, block in self.lines():
+        for chunk in self.lines():
+            if not keys:
+                self._widen(shape, chunk.frame["text"], seen)
             is_literal = self.first_lines[0].lstrip("{ u").startswith("'")
-            found = None if is_literal else self._typed(chunk, shape, seen, bool(keys), block)
+            found = None if is_literal else self._parse(chunk.frame["text"], shape)
             skipped = chunk.lines[:0]
             if found is None:
-                chunk, skipped = self._rewritten(chunk, block)
-                found = self._typed(chunk, shape, seen, bool(keys), block)
+                # Python literals and NaN become strict JSON here, and a broken line is found.
+                text = pl.Series(map(_as_json, chunk.frame["text"]), dtype=pl.String)
+                is_broken = text.is_null().to_numpy()
+                chunk, skipped = chunk.filter(~is_broken), chunk.lines[is_broken]
+                self.skip_lines(skipped, "is no JSON record")
+                found = self._parse(text.drop_nulls(), shape)
             if found is None:
                 raise InputError(
-                    f"{self.name} has a key, from line {block.line} on, that holds a record in "
+                    f"{self.name} has a key, from line {chunk.lines[0]} on, that holds a record in "
                     "some lines and a plain value in others. Write it the same way in each."
                 )
             found = found if keys else self._with_expected(found)
             yield self.state.with_blanks(replace(chunk, frame=found), skipped)
 
-    def _typed(
-        self, chunk: Chunk, shape: Shape, seen: set[str], is_fixed: bool, block: Block
-    ) -> pl.DataFrame | None:
-        text = chunk.frame["text"]
-        if not is_fixed:
-            self._widen(shape, text, seen, is_first=block.line == 1 or not shape)
+    def _parse(self, text: pl.Series, shape: Shape) -> pl.DataFrame | None:
+        """None if Polars cannot read every line as a record of that shape."""
         schema = pl.Schema(_types(shape))
         try:
             lines = text.str.join("\n").item().encode()
@@ -81,8 +82,13 @@ class JsonLinesReader(TextReader):
             raise InputError(f"{self.name} has keys that clash ({first_line(error)}).") from error
         return frame
 
-    def _widen(self, shape: Shape, text: pl.Series, seen: set[str], is_first: bool) -> None:
-        """Only the first lines, and each line that brings a new key, are looked at closely."""
+    def _widen(self, shape: Shape, text: pl.Series, seen: set[str]) -> None:
+        """Take `shape` from the first chunk, and warn of keys that only a later one has.
+
+        Polars' own inference fails on a key whose values differ in type. Only the first lines,
+        and each line that brings a new key, are parsed here.
+        """
+        is_first = not shape
         keys = text.str.extract_all(_KEY).alias("key").to_frame().with_row_index().explode("key")
         keys = keys.filter(pl.col("key").is_first_distinct(), ~pl.col("key").is_in(list(seen)))
         rows = keys["index"].unique().sort().head(self.state.settings.max_columns + 1).to_list()
@@ -97,12 +103,6 @@ class JsonLinesReader(TextReader):
                     "read. Give the first line that key too, with null."
                 )
         self.state.check_width(self.name, _width(shape))
-
-    def _rewritten(self, chunk: Chunk, block: Block) -> tuple[Chunk, np.ndarray]:
-        """Line by line, as strict JSON: for literals, for NaN, and to find a broken line."""
-        text = pl.Series("text", map(_as_json, chunk.frame["text"]), pl.String)
-        chunk = replace(chunk, frame=text.to_frame())
-        return self.without_broken(chunk, block, text.is_null().to_numpy(), "is no JSON record")
 
     def _with_expected(self, frame: pl.DataFrame) -> pl.DataFrame:
         """JSON leaves out what is missing, so a short file may lack a key altogether."""
