@@ -4,7 +4,7 @@ import io
 import lzma
 import warnings
 import zipfile
-from datetime import UTC, date, datetime
+from datetime import datetime
 
 import numpy as np
 import pandas as pd
@@ -18,14 +18,12 @@ import reclick
 from reclick import InputError
 from reclick.data.io import files, schema_sample, sources
 from reclick.data.io.settings import ReadSettings
-from reclick.data.parse import lists, times, values
-from reclick.data.parse.cells import BadValueError
-from reclick.data.parse.numbers import comma_use
-from reclick.data.parse.typed import read_rows
+from reclick.data.parse import times, values
 from reclick.data.schema.notices import Notices
-from reclick.data.store.split import VALID
 
 CLEAN = "user,item,label\n1,a,0\n2,b c,1\n"
+
+
 ROWS = [("1", "a", "0"), ("2", "b c", "1")]
 
 
@@ -172,102 +170,7 @@ def test_pandas_frames_with_an_index_and_mixed_objects():
     assert sources.read(frame).frame.rows() == [(1, "7"), (2, "7"), (3, None)]
 
 
-@pytest.mark.parametrize(
-    ("raw", "expected"),
-    [
-        (pl.Series([7.0, None, float("nan")]), [7, None, None]),
-        (pl.Series(["7", " 7.0", "", "null"]), [7, 7, None, None]),
-        (pl.Series(["007", "7.0", "12e45678"]), ["007", "7", "12e45678"]),
-        (pl.Series([2**63 + 1, 7], dtype=pl.UInt64), [str(2**63 + 1), "7"]),
-        (pl.Series([str(2**53 + 1)]), [2**53 + 1]),
-        (pl.Series([1.5, 7.0]), ["1.5", "7"]),
-        (pl.Series(["7"], dtype=pl.Categorical), [7]),
-        (pl.Series([True]), [1]),
-        (pl.Series(["TRUE", "NA"]), ["1", "NA"]),
-        (pl.Series(["cafe\u0301\xa0x"]), ["caf\xe9 x"]),
-    ],
-)
-def test_ids(raw, expected):
-    assert values.as_ids(raw).to_list() == expected
-
-
-def test_a_float_that_lost_digits_is_no_id():
-    with pytest.raises(BadValueError, match="too large"):
-        values.as_ids(pl.Series([2.0**60]))
-
-
-@pytest.mark.parametrize(
-    "raw",
-    [[1, 0], [1, -1], [1.0, 0.0], [True, False], ["Yes", "no"], ["TRUE", "false"], ["+1", "-1"]],
-)
-def test_labels(raw):
-    assert values.as_labels(pl.Series(raw)).to_list() == [1, 0]
-
-
-@pytest.mark.parametrize("raw", [[0, 1, 2], [0, 1, None], [0.0, 1.0, 0.5], ["0", "1", "x"]])
-def test_odd_labels(raw):
-    with pytest.raises(BadValueError) as caught:
-        values.as_labels(pl.Series(raw))
-    assert caught.value.row == 2
-
-
-def test_numbers_with_commas():
-    assert values.as_numbers(pl.Series(["1,5", "1.234,5", "NA"])).to_list() == [1.5, 1234.5, None]
-    assert values.as_numbers(pl.Series(["1,234.5", "7"])).to_list() == [1234.5, 7]
-    with pytest.raises(BadValueError, match="decimals or thousands"):
-        values.as_numbers(pl.Series(["1,234", "7"]))
-
-
 NOON = 1_706_702_400
-
-
-@pytest.mark.parametrize(
-    "raw",
-    [
-        *(NOON * scale for scale in (1, 10**3, 10**6, 10**9)),
-        float(NOON),
-        str(NOON),
-        "2024-01-31 12:00:00",
-        "2024/1/31 12:00",
-        "2024-01-31T12:00:00.000Z",
-        "2024-01-31T14:00:00+02:00",
-        datetime(2024, 1, 31, 12),
-        datetime(2024, 1, 31, 12, tzinfo=UTC),
-    ],
-)
-def test_times(raw):
-    assert times.as_times(pl.Series([raw, None])).to_list() == [NOON * 10**6, None]
-
-
-def test_day_and_month_are_never_guessed():
-    for text in ("01/02/2024", "01-02-03"):
-        with pytest.raises(BadValueError, match="time_format"):
-            times.as_times(pl.Series([text]))
-    stated = times.as_times(pl.Series(["01/02/2024"]), "%d/%m/%Y")
-    assert stated.to_list() == times.as_times(pl.Series([date(2024, 2, 1)])).to_list()
-
-
-@pytest.mark.parametrize(
-    "raw",
-    [
-        [[1, 2], [], None, [3]],
-        ["1^2", "", None, "3"],
-        ["1|2", "", None, "3"],
-        ["1 2", "", None, "3"],
-        ["1,2", "", None, "3"],
-        ["[1, 2]", "[]", None, "[3]"],
-        ["['1', '2']", "[]", None, '["3"]'],
-        ["[1 2]", "[]", None, "[3.0]"],
-    ],
-)
-def test_lists(raw):
-    flat, offsets = lists.flatten(lists.as_lists(pl.Series(raw)))
-    assert (values.as_ids(flat).to_list(), offsets.tolist()) == ([1, 2, 3], [0, 2, 2, 2, 3])
-
-
-def test_whole_number_dates_and_mixed_units():
-    assert times.as_times(pl.Series([20240131])).to_list() == [(NOON - 43_200) * 10**6]
-    assert times.as_times(pl.Series([NOON * 1000, NOON * 1000, NOON])).n_unique() == 1
 
 
 def test_partition_folders_give_their_column(tmp_path):
@@ -286,12 +189,6 @@ def test_pandas_intervals_are_categories():
 def test_what_is_no_table(data):
     with pytest.raises(InputError, match="Pass a"):
         sources.read(data)
-
-
-def test_training_settles_what_a_comma_means():
-    train = pl.DataFrame({"label": [0, 1], "price": ["4,079", "1,234.50"]})
-    ready = prepared(train, valid=train.head(1))
-    assert ready.rows[VALID].frame["price"].to_list() == [4079]
 
 
 def test_a_legacy_encoding_is_read_with_a_warning_or_as_stated(tmp_path):
@@ -416,52 +313,14 @@ def test_the_limit_on_lists(tags):
         prepared(pl.DataFrame({"label": [0, 1], "tags": tags}), {"read.max_list_length": 3})
 
 
-@pytest.mark.parametrize(
-    ("trained", "later", "expected"),
-    [
-        (["13/02/2024", "01/03/2024"], "01/02/2024", datetime(2024, 2, 1)),
-        (["2/13/24", "3/1/24"], "1/2/24 1:30 PM", datetime(2024, 1, 2, 13, 30)),
-        ([45322.5, 45323], 45324.25, datetime(2024, 2, 2, 6)),
-        ([14102100, 14102223], 14102305, datetime(2014, 10, 23, 5)),
-        (["31-Jan-24", "2024年2月1日"], "3rd March 2024", datetime(2024, 3, 3)),
-        ([0, 1, 2], 45324, datetime(1970, 1, 1, 12, 35, 24)),
-    ],
-)
-def test_training_settles_how_times_are_written(trained, later, expected):
-    found = times.as_times(pl.Series([later]), times.settle_format(pl.Series(trained)))
-    assert found.cast(pl.Datetime("us"))[0] == expected
-
-
-def test_dates_in_both_orders_are_refused():
-    with pytest.raises(BadValueError, match="the other way round"):
-        times.settle_format(pl.Series(["13/02/2024", "02/14/2024"]))
-
-
-def test_a_number_reads_alone_as_it_did_in_training():
-    comma = comma_use(pl.Series(["1.234,5", "1.234"]))
-    assert values.as_numbers(pl.Series(["1.234"]), comma)[0] == 1234
-    comma = comma_use(pl.Series(["0,5", "1,234"]))
-    assert values.as_numbers(pl.Series(["1.234", "1,234", "1 234,5"]), comma).to_list() == [
-        1.234,
-        1.234,
-        1234.5,
-    ]
-
-
-def test_na_is_no_id_among_numbers_but_is_one_among_countries():
-    assert values.words_for_missing(pl.Series(["1", "NA", "None"])) == ("NA", "None")
-    assert values.words_for_missing(pl.Series(["DE", "NA"])) == ()
-    assert values.as_ids(pl.Series(["1,001", "1001", "NA"]), ["NA"]).to_list() == [1001, 1001, None]
-
-
-@pytest.mark.parametrize(("price", "views"), [("2,5", "1.200"), ("2.5", "1,200")])
-def test_the_other_columns_show_what_a_mark_means(price, views):
-    frame = pl.DataFrame({"label": [0, 1], "price": [price, "3"], "views": [views, "7"]})
-    rows = read_rows(sources.read(frame), prepared(frame).pipeline.schema, labelled=True)
-    assert rows.frame.row(0) == (2.5, 1200)
-
-
 def test_a_header_may_have_numbers_for_names(tmp_path):
     assert read(tmp_path, "click,0,1\n1,.5,.6\n0,.7,.8\n").columns == ["click", "0", "1"]
     assert read(tmp_path, "NA,0,1\n1,.5,.6\n0,.7,.8\n").height == 3
     assert read(tmp_path, "2 7 1\n2 3 0\n").rows() == [("2", "7", "1"), ("2", "3", "0")]
+
+
+def test_a_folder_names_the_files_that_it_passes_over(tmp_path):
+    (tmp_path / "a.csv").write_text("user,label\n1,0\n")
+    (tmp_path / "b.txt").write_text("user,label\n2,1\n")
+    assert len(sources.read(tmp_path, notices=(notices := Notices()))) == 1
+    assert "b.txt" in notices.notes[0]

@@ -193,3 +193,18 @@ def test_a_report_reads_rows_as_evaluate_does(run, model, clicks):
     with pytest.warns(ReclickWarning, match="1 broken row"):
         reclick.report(model, "log.csv", settings={"read.skip_broken": True})
     assert "no format 'xml'" in run("report", "model", "log.csv", "--format", "xml").err
+
+
+def test_a_later_file_can_be_read_another_way(run, clicks):
+    clicks[:1000].drop("timestamp").write_csv("log.csv")
+    run("train", "log.csv", "--out", "model", "--epochs", 1, "--batch-size", 500)
+    later = clicks[1000:1300].drop("timestamp").cast({"price": pl.String})
+    later.with_columns(later["price"].scatter(1, "dear")).write_csv("later.csv")
+    skipping = ["later.csv", "--set", "read.skip_broken=true"]
+    for command in ("predict", "evaluate", "update"):
+        assert run(command, "model", "later.csv").status == 2
+        assert run(command, "model", *skipping).status == 0
+    assert run("predict", "model", "later.csv").status == 2
+    carried = run("predict", "model", *skipping, "--carry", "user", "--json").json["carried"]
+    assert carried["user"] == later["user"].cast(pl.String).to_list()
+    assert "cannot change seed" in run("predict", "model", "log.csv", "--set", "seed=1").err

@@ -20,7 +20,7 @@ from reclick.errors import InputError
 
 @dataclass
 class Draft:
-    """A schema in the making. Each step settles one question, and may read the earlier answers."""
+    """Each step settles one question, and may read the earlier answers."""
 
     log: Chunk
     joins: list[Join]
@@ -79,7 +79,7 @@ class Draft:
         return events
 
     def settle_time(self, known: str | None) -> str | None:
-        """The form of the times."""
+        """The format of the times: `known`, or else what the time column shows."""
         if known is not None or (name := self.name_of("time")) is None:
             return known
         with locating(self.log, name):

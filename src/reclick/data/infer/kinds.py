@@ -243,13 +243,13 @@ def _are_row_numbers(numbers: pl.Series) -> bool:
 
 
 def _count_up(numbers: np.ndarray) -> bool:
-    """A sample has gaps, and each file may begin again."""
+    """Whether most steps are 1. Not all are: a sample has gaps, and each file may start anew."""
     steps = (np.diff(numbers) == 1).sum()
     return bool(steps >= 0.95 * len(numbers) > 0 and np.ptp(numbers) >= _ROWS_TO_JUDGE - 1)
 
 
 def _repeat_like_codes(numbers: np.ndarray) -> bool:
-    """Quantities that are often equal are also often one apart, unless they are round."""
+    """Codes repeat but are seldom one apart. Quantities are both, unless they are round."""
     steps = np.diff(np.sort(numbers))
     are_round = np.isin(numbers % 10, (0, 5, 9)).mean() > 0.6
     return bool((steps == 0).sum() >= 5 + 10 * (steps == 1).sum()) and not are_round

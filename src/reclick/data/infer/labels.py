@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from reclick.data.infer import roles
 from reclick.data.infer.joins import follows_from
 from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.chunk import Chunk
@@ -17,11 +16,11 @@ from reclick.data.schema.roles import Column, Entity
 from reclick.errors import InputError, suggest
 
 _THRESHOLDS = {5: 4, 10: 7, 100: 70}
-"""By the top of the scale."""
+"""The lowest positive rating, by the top of the scale."""
 
 
 def find_rating(log: Chunk, free: Sequence[str], keys: Mapping[Entity, str]) -> Column | None:
-    """A rating of the row's own. One that is fixed for each item is that item's average."""
+    """Find a rating to learn. One that the user or item determines is an average, and is not it."""
     for name in filter(names.says_rating, free):
         values = log.frame[name]
         if not any(follows_from(log.frame[key], values) for key in keys.values()):
@@ -78,7 +77,7 @@ def as_click(
 
 
 def only_binary(log: Chunk, free: list[str], notices: Notices) -> Column:
-    binary = roles.binary_columns(log.frame, free)
+    binary = [name for name in free if _has_two_classes(log.frame[name])]
     if len(binary) != 1 and log.format == "headerless" and "column_1" in log.frame:
         raise InputError(
             f"{log.name} has no header, and is in no layout that reclick knows. Name its "
@@ -92,6 +91,12 @@ def only_binary(log: Chunk, free: list[str], notices: Notices) -> Column:
         )
     notices.warn(f"{binary[0]!r} is taken as the label. Pass --label to confirm or change that.")
     return Column(name=binary[0], role="label", reason="the only 0/1 column")
+
+
+def _has_two_classes(values: pl.Series) -> bool:
+    if values.dtype.is_nested() or values.dtype.is_temporal() or values.has_nulls():
+        return False
+    return values.n_unique() == 2 and _is_binary(values) and as_labels(values).n_unique() == 2
 
 
 def _is_binary(values: pl.Series) -> bool:

@@ -4,10 +4,9 @@ import polars as pl
 
 from reclick.data.infer.joins import follows_from
 from reclick.data.parse import clocks, times
-from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import parse_numbers
-from reclick.data.parse.values import as_labels, codes
+from reclick.data.parse.values import codes
 from reclick.data.schema import names
 from reclick.data.schema.names import words
 from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, ColumnSettings, Entity, Role
@@ -91,7 +90,7 @@ def _infer(
             continue
         if role == "position" and not _are_slots(values):
             continue
-        # A product's own weight, or its sales rank.
+        # If the item determines it, it is a product's weight or sales rank, and not the row's.
         is_ambiguous = role in ("weight", "position") and "item" in keys and values.n_unique() > 1
         if is_ambiguous and follows_from(keys["item"], values):
             continue
@@ -102,7 +101,7 @@ def _infer(
 def _infer_time(
     frame: pl.DataFrame, free: list[str], keys: dict[Entity, pl.Series]
 ) -> Column | None:
-    """Calendar times come first. A time of day alone is none."""
+    """Calendar times come first. A column with only a time of day does not count."""
     free = [name for name in free if not clocks.are_clocks(frame[name])]
     named = names.named_for("time", free)
     dated = next(
@@ -119,7 +118,7 @@ def _infer_time(
 
 
 def _why_a_time(values: pl.Series, keys: dict[Entity, pl.Series]) -> str | None:
-    """One that many rows lack, such as the time of the click, is not each row's own."""
+    """Why this could be the row's time. One that many rows lack, such as a click's, cannot."""
     if names.says_other_time(values.name) or values.null_count() > 0.05 * len(values):
         return None
     if names.says_time(values.name) and _are_epoch_times(values):
@@ -175,17 +174,3 @@ def _are_packed_times(values: pl.Series) -> bool:
     if bad.any() or not numbers.count() or times.settle_format(numbers) == times.COUNTER:
         return False
     return "date" in parts or bool(numbers.is_between(1e7, 2.2e9).all())
-
-
-def binary_columns(frame: pl.DataFrame, candidates: list[str]) -> list[str]:
-    """The candidates that would do as a label."""
-    found = []
-    for name in candidates:
-        if frame[name].dtype.is_nested() or frame[name].dtype.is_temporal():
-            continue
-        try:
-            if frame[name].n_unique() == 2 == as_labels(frame[name].unique()).n_unique():
-                found.append(name)
-        except BadValueError:
-            continue
-    return found

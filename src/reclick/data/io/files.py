@@ -27,7 +27,7 @@ else:
     from backports import zstd
 
 FREE_BYTES = 64_000_000
-"""What any file may decompress to."""
+"""Up to this size, a file may decompress to any multiple of its own."""
 
 _DECOMPRESSORS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
     (b"\x1f\x8b",): gzip.open,
@@ -46,7 +46,7 @@ _FAULTS = (
 class File:
     path: Path
     name: str
-    """What messages call it."""
+    """The name that messages use."""
     member: str | None = None
     """Its name inside the zip archive at `path`."""
 
@@ -62,7 +62,7 @@ class File:
 
 
 class Spooled:
-    """A copy of a stream in a temporary file, which goes when this object does."""
+    """A copy of a stream in a temporary file, which is deleted with this object."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self.name = name
@@ -103,7 +103,7 @@ def opened(file: File, settings: ReadSettings) -> Iterator[io.BufferedReader]:
 
 
 def seekable(file: File, settings: ReadSettings) -> Path | Spooled:
-    """The content as a plain file, for readers that jump about in it."""
+    """The content as a plain file, for readers that need to seek."""
     with opened(file, settings) as stream, file.path.open("rb") as raw:
         is_plain = stream.peek(8)[:8] == raw.read(8) and file.member is None
         return file.path if is_plain else Spooled(stream, file.name)
@@ -118,7 +118,7 @@ def check_expansion(name: str, unpacked: int, packed: int, settings: ReadSetting
 
 
 class _Guarded(io.RawIOBase):
-    """Names the file in every fault, and stops one that expands without end."""
+    """A stream whose errors name the file, and which enforces `read.max_expansion`."""
 
     def __init__(self, stream: Any, raw: IO[bytes], file: File, settings: ReadSettings) -> None:
         self.stream, self.raw, self.file, self.settings = stream, raw, file, settings

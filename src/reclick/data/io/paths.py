@@ -15,7 +15,7 @@ from reclick.data.io.layouts import companions_of
 from reclick.errors import InputError, suggest
 
 _PACKED = r"(\.(gz|zst|zstd|bz2|xz|zip))?"
-# Names that surely hold data, and then names that do where a folder has none of those.
+# Names of data files. The second pattern applies only where no name matches the first.
 _DATA_NAMES = (
     r".*\.(csv|tsv|parquet|pq|jsonl|ndjson|arrows?|feather|ipc|inter|libsvm|libfm|libffm)"
     r"|part-\d+[^.]*(\.json|\.txt)?",
@@ -53,7 +53,7 @@ def paths_of(source: str | os.PathLike[str]) -> list[Path]:
 
 
 def passed_over(source: str | os.PathLike[str]) -> list[Path]:
-    """A folder's or an archive's files that may hold data, but give way to those that surely do."""
+    """Files of a folder or archive that may hold data, but are not read: others match better."""
     folder = Path(source).expanduser()
     inside = _inside(folder) or []
     return [f.relative_to(folder) for f in _data_files(set(inside) - set(_data_files(inside)))]
@@ -78,7 +78,7 @@ def partitions(file: File) -> dict[str, str | None]:
 
 
 def _inside(path: Path) -> list[Path] | None:
-    """The files that show in a folder, an archive, or a folder of one. None for anything else."""
+    """The visible files in a folder, an archive or a folder inside one. None for other paths."""
     if os.path.isdir(path):  # noqa: PTH112  (unlike Path.is_dir, it never raises)
         files = [file for file in path.rglob("*") if file.is_file()]
     elif not (files := [file for file in archive_of(path)[1] if path in file.parents]):

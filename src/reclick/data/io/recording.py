@@ -1,4 +1,4 @@
-"""Training goes through its log twice, to infer the schema and then to load. It parses it once."""
+"""Parsed chunks kept for a second pass: training reads its log to infer a schema, then to load."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -11,7 +11,7 @@ from reclick.data.parse.chunk import Chunk
 
 
 class Recording:
-    """Tables from text and workbooks, packed. The others are as quick to read again."""
+    """Holds compressed chunks of text files and workbooks. Other formats are quick to reread."""
 
     def __init__(self) -> None:
         self._bytes = arrays.Growing()
@@ -19,7 +19,7 @@ class Recording:
         self.is_whole = True
 
     def of(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        """Keeps `tables` as they go by."""
+        """Yield `chunks`, and keep each."""
         for chunk in chunks:
             if len(chunk) and chunk.format != "xlsx":
                 self.is_whole &= chunk.origins[chunk.files[0]].unit == "line"
@@ -31,7 +31,7 @@ class Recording:
             yield chunk
 
     def again(self) -> Iterator[Chunk]:
-        """Once. Its scratch file goes when the last table has."""
+        """Yield the kept chunks. This works once, and frees their scratch file at the end."""
         packed, self._bytes = self._bytes.finish(), arrays.Growing()
         for rest, *spans in self._chunks:
             frame, places = (pl.read_ipc(packed[span].tobytes()) for span in spans)

@@ -20,20 +20,20 @@ from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
 from reclick.errors import InputError, suggest
 
-_MOST_KINDS = 50
+_MOST_BEHAVIORS = 50
 _TOTAL = r"((grand )?totals?|sum|summe|gesamt|合计):?"
 
 
 class RowFilter:
     def __init__(self, state: ReadState, schema: Schema | None, notices: Notices) -> None:
         self.state, self.schema, self.notices = state, schema, notices
-        self.spellings = None if schema is None else Spellings(schema, notices)
+        self.checks = None if schema is None else SourceChecks(schema, notices)
         self.left_out: Counter[str] = Counter()
         self.behaviors: set[str] = set()
         """The kinds of event that were seen."""
 
     def chunks(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-        """The rows that stay, in tables of bounded size. There is at least one table."""
+        """The rows that stay, in chunks of bounded size. There is at least one chunk."""
         count = 0
         for chunk in chunks:
             size = min(self.state.settings.chunk_rows, rows_that_fit(chunk.frame))
@@ -51,21 +51,21 @@ class RowFilter:
         to_score = self.state.to_score
         if not to_score:
             chunk = self._chosen(self._filled(chunk))
-        if self.spellings is None:
+        if self.checks is None:
             return chunk
         kept, places = chunk, np.arange(len(chunk))
         while len(kept):
             try:
                 if chunk.skips_broken:
-                    check_values(kept, self.spellings.schema, labelled=not to_score)
+                    check_values(kept, self.checks.schema, labelled=not to_score)
                 if not to_score:
-                    self.spellings.check_labels(kept)
-                self.spellings.warn_of_doubts(kept)
+                    self.checks.check_labels(kept)
+                self.checks.warn_of_doubts(kept)
                 break
             except BadRowsError as error:
                 if not chunk.skips_broken:
                     raise
-                self.state.skip(int(error.bad.sum()), error.problem)
+                self.state.skip(int(error.bad.sum()), str(error))
                 kept, places = kept.filter(~error.bad), places[~error.bad]
         if not to_score or kept is chunk:
             return kept
@@ -126,7 +126,7 @@ class RowFilter:
             kinds = as_ids(chunk.frame[name]).cast(pl.String).str.to_lowercase()
         chosen = kinds.is_in([kind.lower() for kind in wanted]).fill_null(False)
         self.behaviors.update(kinds.filter(chosen).unique())
-        self.behaviors.update(kinds.drop_nulls().unique().sort().head(_MOST_KINDS))
+        self.behaviors.update(kinds.drop_nulls().unique().sort().head(_MOST_BEHAVIORS))
         self.left_out[f"events other than {', '.join(wanted)}"] += int((~chosen).sum())
         return chunk.filter(chosen.to_numpy())
 
@@ -152,17 +152,17 @@ class RowFilter:
 
 
 @dataclass
-class Spellings:
-    """Watches the chunks of one source."""
+class SourceChecks:
+    """Checks that span the chunks of one source. They never change how a row is read."""
 
     schema: Schema
     notices: Notices
     _negative: int | None = None
 
     def check_labels(self, chunk: Chunk) -> None:
-        """Negatives are 0 or else -1. Beside 0, a -1 often means that the label is unknown.
+        """Refuse a mix of 0 and -1 as negatives, in which -1 often means an unknown label.
 
-        Rows that are skipped for it are those that differ from training's.
+        When broken rows are skipped, those are skipped whose negative differs from training's.
         """
         label = label_column(chunk, self.schema)
         if label is None or label.real or label.threshold is not None:

@@ -17,9 +17,10 @@ _MOST_BYTES = 200_000_000
 
 
 def sample(chunks: Iterable[Chunk]) -> Chunk:
-    """Every run, or every second, fourth and so on; and where each column first changes.
+    """Every run of rows, or every second, fourth and so on, as many as fit.
 
-    So no column looks constant, and no label looks like one class, unless it is.
+    The row where each column first changes is kept too, so that a column looks constant in the
+    sample only if it is.
     """
     kept: list[tuple[Chunk, NDArray[np.int64]]] = []
     constant: dict[str, pl.Series] | None = None
@@ -60,7 +61,7 @@ def _thinned(
         return chunk, places
     keep = (places // RUN % stride == 0) | np.isin(places, changes)
     chunk = chunk.filter(keep)
-    # Text that was picked out still points into its whole chunk, until it is written anew.
+    # Filtered strings keep the whole chunk's buffer alive until they are copied.
     text = chunk.frame.select(pl.col(pl.String) + "")
     return replace(chunk, frame=chunk.frame.with_columns(text.get_columns())), places[keep]
 

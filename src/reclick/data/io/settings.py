@@ -52,5 +52,5 @@ class ReadSettings(Config):
         return "thousands" if self.decimal == "point" else "decimals after dots"
 
     def for_tables(self) -> "ReadSettings":
-        """Without what is said of the log alone."""
+        """The settings for joined tables: without those that describe only the log."""
         return self.model_copy(update={"format": None, "names": (), "sheet": None, "behaviors": ()})

@@ -1,4 +1,4 @@
-"""Turning whatever the user points at into tables: files, folders, globs and frames."""
+"""Turning whatever the user points at into chunks: files, folders, globs and frames."""
 
 import io
 import os
@@ -52,9 +52,9 @@ def chunks(
     schema: Schema | None = None,
     to_score: bool = False,
 ) -> Iterator[Chunk]:
-    """Everything that `source` names, in order, as tables of bounded size with the same columns.
+    """Everything that `source` names, in order, as chunks of bounded size with the same columns.
 
-    `schema` says what training had. Rows `to_score` all stay, and there may be none.
+    `schema` is that of training. With `to_score`, no row is dropped and an empty source is fine.
     """
     state = ReadState(settings or ReadSettings(), notices or Notices(), to_score)
     if schema is not None:
@@ -72,7 +72,7 @@ def read(
     schema: Schema | None = None,
     to_score: bool = False,
 ) -> Chunk:
-    """All the chunks as one table."""
+    """The whole source as one chunk."""
     return concatenate(list(chunks(source, settings, notices, schema=schema, to_score=to_score)))
 
 
@@ -148,7 +148,7 @@ def _rereadable(part: OneSource) -> OneSource:
 
 
 def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
-    """Each file's tables, with the columns of the first file."""
+    """Each file's chunks, with the columns of the first file."""
     if not parts:
         raise InputError("No data was given. Name a file, a folder or a glob, or pass a frame.")
     inputs = [

@@ -34,7 +34,10 @@ class BadValueError(Exception):
 
 
 def reject(values: pl.Series, bad: pl.Series, problem: str, skippable: bool = True) -> None:
-    """Raise for the first row where `bad` holds. To skip rows mends no doubt about a column."""
+    """Raise for the first row where `bad` holds.
+
+    A problem of the whole column, such as an ambiguous date order, is not `skippable`.
+    """
     bad = bad.fill_null(False)
     if bad.any():
         row = bad.arg_true()[0]

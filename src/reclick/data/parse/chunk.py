@@ -1,4 +1,4 @@
-"""The one table type that every reader yields."""
+"""The type that every reader yields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class Chunk:
     time_format: str | None = None
     """How the format writes its times."""
     comma: Comma | None = None
-    """What the user says a comma marks in its numbers."""
+    """What a comma marks in numbers, if the user has stated it."""
     unmended: pl.DataFrame | None = None
     """The rows as they were read, where broken ones have been emptied for scoring."""
     skips_broken: bool = False

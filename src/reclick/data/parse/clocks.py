@@ -36,7 +36,7 @@ def are_whole_days(moments: pl.Series) -> bool:
 
 
 def combined(dates: pl.Series, clocks: pl.Series) -> pl.Series:
-    """A date that has its own time of day keeps it. Any other is missing without its clock."""
+    """Add the clock to each date at midnight. If its clock is missing, the time is missing."""
     return dates.zip_with(dates % times.DAY != 0, dates + clocks)
 
 

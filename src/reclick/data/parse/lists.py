@@ -8,7 +8,7 @@ from reclick.data.parse.cells import BadValueError, as_text, reject
 from reclick.data.parse.numbers import parse_numbers
 from reclick.data.parse.values import as_ids
 
-# Marks that separate values and do little else, and marks that ordinary text has too.
+# The clear separators are rare in ordinary text. The weak ones are common in it.
 CLEAR_SEPARATORS = "^|\x02"
 WEAK_SEPARATORS = ",; "
 

@@ -20,7 +20,7 @@ DOUBTFUL_COMMA = (
 
 
 def parse_numbers(values: pl.Series, comma: Comma | None = None) -> tuple[pl.Series, pl.Series]:
-    """The column as floats, and which rows hold no number. Without `comma`, 1,234 is none."""
+    """The column as floats, and which rows hold no number. Without `comma`, 1,234 is refused."""
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
         return values.cast(pl.Float64).fill_nan(None), pl.repeat(False, len(values), eager=True)
     if values.dtype == pl.String and comma != "decimals after dots":
@@ -55,7 +55,7 @@ def have_doubtful_commas(values: pl.Series) -> pl.Series:
 
 
 def contradict(values: pl.Series, comma: Comma | None) -> bool:
-    """Whether some values show another use of the marks than `comma`, and others depend on it."""
+    """Whether the values use another decimal mark than `comma`, so that some would be misread."""
     if values.dtype != pl.String or not (comma or values.str.contains(",", literal=True).any()):
         return False
     # 1.234 and 1,234, each with the use that would make it another number than it is read as.

@@ -61,7 +61,7 @@ def as_times(values: pl.Series, time_format: str | None = None) -> pl.Series:
 
 
 def settle_format(values: pl.Series) -> str | None:
-    """What only the whole column shows, for `as_times` to be told of any part of it."""
+    """Infer the `time_format` from a whole column, so that `as_times` reads any part alike."""
     if values.dtype in (pl.Datetime, pl.Date):
         return None
     numbers = _numbers(values).drop_nulls()
@@ -154,7 +154,7 @@ def _plain_numbers(values: pl.Series) -> pl.Series | None:
 
 
 def _numbers(values: pl.Series) -> pl.Series:
-    """Null where a value is no number. No time has its digits grouped by commas."""
+    """Null where a value is no number. A comma in a time can only mark decimals."""
     plain = _plain_numbers(values)
     return parse_numbers(values, "decimals")[0] if plain is None else plain
 
@@ -230,7 +230,7 @@ def _spelled(text: pl.Series, order: str | None) -> pl.Series:
     found = [date.str.extract_groups(pattern).struct.unnest() for pattern in _DATES]
     open_order = date.str.extract_groups(_OPEN_ORDER).struct.unnest()
     if order is None:
-        # Only what reads one way whatever the other rows hold.
+        # Without a known order, read only the dates that are unambiguous on their own.
         a, b = pl.col("a").cast(pl.Int64), pl.col("b").cast(pl.Int64)
         is_clear = (a == b) | (pl.max_horizontal(a, b) > 12) & (pl.col("year").str.len_bytes() == 4)
         ends = {"a": pl.max_horizontal(a, b), "b": pl.min_horizontal(a, b), "year": pl.col("year")}

@@ -55,11 +55,11 @@ class TypedChunk:
 
 
 class BadRowsError(InputError):
-    """Some rows of a table hold a bad value, and the others could do without them."""
+    """Some rows of a chunk hold a bad value. They can be skipped, and the rest still read."""
 
     def __init__(self, problem: str, chunk: Chunk, bad: NDArray[np.bool_]) -> None:
         super().__init__(problem)
-        self.problem, self.chunk, self.bad = problem, chunk, bad
+        self.chunk, self.bad = chunk, bad
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def locating(chunk: Chunk, name: str) -> Iterator[None]:
 def conform(
     chunk: Chunk, columns: Iterable[Column], time_format: str | None = None
 ) -> pl.DataFrame:
-    """Those of `columns` that `table` has, typed, under the names that the schema gives them."""
+    """Those of `columns` that `chunk` has, typed, under the names that the schema gives them."""
     typed = []
     for column in columns:
         name = chunk.find(column.name)
@@ -122,7 +122,7 @@ def require_filled(chunk: Chunk, typed: pl.Series, why: str) -> None:
 def read_rows(
     chunk: Chunk, schema: Schema, labelled: bool, looked_up: Collection[str] = ()
 ) -> TypedChunk:
-    """Type the columns of `table`. Those in `looked_up` may be absent: a stored table has them."""
+    """Type the columns of `chunk`. Those in `looked_up` may be absent: a stored table has them."""
     for column in schema.given:
         if column.name not in looked_up:
             chunk.require(column.name, "the model was trained on it")
@@ -151,7 +151,7 @@ def read_rows(
 
 
 def check_values(chunk: Chunk, schema: Schema, labelled: bool) -> None:
-    """Raise as `read_rows` would for a bad value, whichever columns `table` has."""
+    """Raise as `read_rows` would for a bad value, whichever columns `chunk` has."""
     frame = conform(chunk, _used(schema, labelled), schema.time_format)
     _check_sequences(chunk, frame, schema)
     if labelled and schema.events:

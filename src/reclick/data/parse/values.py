@@ -63,7 +63,7 @@ def _plain_integers(text: pl.Series) -> pl.Series | None:
 
 
 def words_for_missing(values: pl.Series) -> tuple[str, ...]:
-    """Those such as NA and None in a column of IDs, if the others show that they are no IDs."""
+    """The words such as NA and None that mean a missing ID here, judged by the other values."""
     if values.dtype != pl.String or not values.str.strip_chars().is_in(DOUBTFUL).any():
         return ()
     text = as_text(values.unique()).drop_nulls()

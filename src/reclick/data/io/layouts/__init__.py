@@ -1,4 +1,4 @@
-"""The formats that logs and tables come in. Each yields Tables, with the roles that it knows."""
+"""The formats that logs and tables come in. Each yields chunks, and suggests roles."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from reclick.errors import InputError, suggest
 
 __all__ = ["FORMATS", "Format", "companions_of", "format_of"]
 
-# The first that recognises a file reads it, so the particular ones lead.
+# The first that recognises a file reads it, so the specific ones come first.
 FORMATS: tuple[Format, ...] = tuple(
     each
     for module in (libsvm, research, ads, amazon, news, yidian, movielens, generic)
@@ -19,7 +19,7 @@ FORMATS: tuple[Format, ...] = tuple(
 
 
 def format_of(reader: Reader) -> Format:
-    """What was stated or trained on is preferred. A model can still score any other format."""
+    """Prefer the stated format, or else that of training. Any other is still recognised."""
     state = reader.state
     stated, names = state.settings.format, dict.fromkeys(each.name for each in FORMATS)
     if stated is not None and stated not in names:

@@ -3,6 +3,7 @@
 from reclick.data.io.layouts.base import DIGITS, Headerless, Named, hint
 
 _COUNTS = [f"I{number}" for number in range(1, 14)]
+_HASH = "[0-9a-f]{8}"
 _HASHES = [f"C{number}" for number in range(1, 27)]
 _CRITEO_FIELDS = dict.fromkeys(_COUNTS, r"(-?\d+(\.0)?)?") | dict.fromkeys(_HASHES, r"[0-9a-f]*")
 _CRITEO = (*hint("number", *_COUNTS), *hint("category", *_HASHES))
@@ -14,8 +15,8 @@ _AVAZU_CATEGORIES = (
 )
 
 FORMATS = (
-    Headerless("criteo", _CRITEO, fields={"label": "[01]"} | _CRITEO_FIELDS, sign="[0-9a-f]{8}"),
-    Headerless("criteo", _CRITEO, fields=_CRITEO_FIELDS, sign="[0-9a-f]{8}"),
+    Headerless("criteo", _CRITEO, fields={"label": "[01]"} | _CRITEO_FIELDS, signature=_HASH),
+    Headerless("criteo", _CRITEO, fields=_CRITEO_FIELDS, signature=_HASH),
     Named("criteo", _CRITEO, marks=(*_COUNTS, *_HASHES)),
     Named(
         "avazu",

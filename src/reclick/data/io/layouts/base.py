@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import polars as pl
 
@@ -32,17 +32,17 @@ class Format:
     hints: tuple[Column, ...] = ()
     time_format: str | None = None
     adapt: Callable[[Chunk], Chunk] = lambda chunk: chunk
-    """From the rows as they are stored to the rows that are meant."""
+    """Turns stored rows into training rows, for example one for each article of a list."""
     companions: Callable[[Path], list[Path]] = lambda _: []
     """Where the tables that belong to a log would be."""
     repeats_keys: bool = False
-    """A table that is published with several rows for a key. The first counts."""
+    """Whether it is a table that is published with several rows for a key. The first is used."""
 
     def recognises(self, reader: Reader) -> bool:
         return reader.kind == self.name and bool(reader.columns)
 
     def fits(self, reader: Reader) -> bool:
-        """Less strict, for a format that was stated or that training had."""
+        """A looser test than `recognises`, for a format that was stated or used in training."""
         return self.recognises(reader)
 
     def roles(self, reader: Reader) -> tuple[Column, ...]:
@@ -67,8 +67,8 @@ class Headerless(Format):
     """Text without a header, known by a pattern for each field."""
 
     fields: Mapping[str, str]
-    sign: str = ""
-    """A pattern that some line must hold, where the fields say too little."""
+    signature: str = ""
+    """A pattern that some line must hold, if the fields alone could match other files."""
 
     def recognises(self, reader: Reader) -> bool:
         if not isinstance(reader, CsvReader) or reader.width != len(self._names(reader)):
@@ -76,17 +76,18 @@ class Headerless(Format):
         patterns = [re.compile(pattern) for pattern in self.fields.values()]
         rows = [row for row in reader.cells if len(row) == reader.width]
         misfits = [list(map(re.Pattern.fullmatch, patterns, row)).count(None) for row in rows]
-        # One bad value in the first row makes no header of it.
+        # A first row with a single bad value is still data, not a header.
         is_data = not misfits[0] or (misfits[0] == 1 and is_headerless(reader, list(self.fields)))
-        has_sign = re.search(self.sign, reader.head) is not None
-        return has_sign and is_data and misfits.count(0) >= 0.9 * len(rows)
+        has_signature = re.search(self.signature, reader.head) is not None
+        return has_signature and is_data and misfits.count(0) >= 0.9 * len(rows)
 
     def fits(self, reader: Reader) -> bool:
         return is_headerless(reader, list(self.fields)) and len(reader.cells[0]) == len(self.fields)
 
     def read(self, reader: Reader) -> Iterator[Chunk]:
         assert isinstance(reader, CsvReader)
-        # As published, a quote is an ordinary character. A program that adds them starts at once.
+        # In the published files a quote is an ordinary character. In a copy with quoted fields,
+        # the first field is quoted too.
         quoted = reader.first_lines[0].startswith('"') or reader.separator == ","
         return map(self.adapt, reader.chunks(self._names(reader), quoted))
 
@@ -96,7 +97,7 @@ class Headerless(Format):
         return [*self.fields, *[""] * (reader.width == len(self.fields) + 1 and not any(ends))]
 
 
-def is_headerless(reader: Reader, names: Sequence[str]) -> bool:
+def is_headerless(reader: Reader, names: Sequence[str]) -> TypeGuard[CsvReader]:
     """A first row of words is still data, unless it has a name that is expected."""
     if not isinstance(reader, CsvReader) or not reader.cells:
         return False

@@ -1,4 +1,4 @@
-"""Tables that are no more than their container."""
+"""Plain tables, which follow no published layout."""
 
 from collections.abc import Iterator
 

@@ -31,13 +31,13 @@ FORMATS = (
             "rating": r"[1-5](\.0)?|[0-4]\.5",
             "timestamp": r"\d{9,10}",
         },
-        sign=r'[\t:,]"?[2-5][\t:,."]',
+        signature=r'[\t:,]"?[2-5][\t:,."]',
     ),
     Headerless(
         "movielens-movies",
         _MOVIES,
         fields={"movieId": DIGITS, "title": r".*\(\d{4}\)", "genres": r"\D+"},
-        sign="::",
+        signature="::",
     ),
     Headerless(
         "movielens-movies",
@@ -50,12 +50,12 @@ FORMATS = (
         "movielens-users",
         _USERS,
         fields={"userId": DIGITS, "gender": "[FM]", "age": DIGITS, "occupation": ANY, "zip": ANY},
-        sign="::",
+        signature="::",
     ),
     Headerless(
         "movielens-users",
         _USERS,
         fields={"userId": DIGITS, "age": DIGITS, "gender": "[FM]", "occupation": ANY, "zip": ANY},
-        sign=r"\|",
+        signature=r"\|",
     ),
 )

@@ -122,7 +122,7 @@ FORMATS = (
         _DIEN,
         fields={"label": "[01]", "user": r"\S+", "item": r"\S+"}
         | {"category": ANY, "item_history": r"\S*", "category_history": ANY},
-        sign="\x02",
+        signature="\x02",
     ),
     _RecBole("recbole", companions=_recbole_tables),
     _FuxiCtr("fuxictr"),

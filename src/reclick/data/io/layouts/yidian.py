@@ -48,7 +48,7 @@ FORMATS = (
     Headerless(
         "yidian", _LOG, fields=_SHOWN | {"showPos": DIGITS, "click": "[01]", "duration": r"-?\d+"}
     ),
-    Headerless("yidian", _LOG, fields={"id": DIGITS} | _SHOWN, sign="\t"),
+    Headerless("yidian", _LOG, fields={"id": DIGITS} | _SHOWN, signature="\t"),
     Named("yidian", _LOG, marks=(*_SHOWN, "showPos")),
     Headerless(
         "yidian-users",
@@ -56,7 +56,7 @@ FORMATS = (
         fields={"userId": DIGITS}
         | dict.fromkeys(("deviceName", "OS", "province", "city"), ANY)
         | dict.fromkeys(_SHARES, _CHANCES),
-        sign="A_0_24:",
+        signature="A_0_24:",
     ),
     Headerless(
         "yidian-articles",
@@ -69,6 +69,6 @@ FORMATS = (
         adapt=by_frame(_without_weights),
         fields={"itemId": DIGITS, "title": ANY, "published": f"({_MILLISECONDS})?"}
         | {"images": r"\d*", "category": ANY, "subcategory": ANY, "keywords": _CHANCES},
-        sign=r"\t\d{13}\t",
+        signature=r"\t\d{13}\t",
     ),
 )

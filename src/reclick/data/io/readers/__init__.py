@@ -1,4 +1,4 @@
-"""From bytes to rows: compression, text, and the containers that any data may come in."""
+"""A reader for each kind of file, from its bytes to chunks of rows."""
 
 from reclick.data.io.files import File, opened
 from reclick.data.io.readers.arrow import ArrowStreamReader, ColumnarReader
@@ -12,7 +12,7 @@ __all__ = ["ReadState", "Reader", "reader_of"]
 
 
 def reader_of(file: File, state: ReadState) -> Reader:
-    """The first bytes decide, whatever the name says."""
+    """The file's first bytes choose the reader. Its name plays no part."""
     with opened(file, state.settings) as stream:
         start = stream.read(512)
     if start.startswith((b"PAR1", b"ARROW1\0")):

@@ -21,7 +21,7 @@ class ColumnarReader(Reader):
     def __init__(self, file: File, state: ReadState, kind: str) -> None:
         super().__init__(file.name, state)
         self.file, self.kind = file, kind
-        # A decompressed copy lasts as long as it is referred to.
+        # A decompressed copy is deleted once nothing refers to it, so keep the reference.
         self.plain = seekable(file, state.settings)
         scan = pl.scan_parquet if kind == "parquet" else pl.scan_ipc
         self.frame = scan(os.fspath(self.plain), glob=False, hive_partitioning=False)

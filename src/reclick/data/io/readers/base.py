@@ -1,4 +1,4 @@
-"""What a format sees of a file, and what one reading of a source keeps track of."""
+"""The interface of every reader, and the state that the readers of one source share."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -15,7 +15,7 @@ from reclick.data.schema.notices import Notices
 from reclick.errors import InputError
 
 CHUNK_BYTES = 32_000_000
-SKIP_HINT = "To skip such rows, pass --set read.skip_broken=true."
+_SKIP_HINT = "To skip such rows, pass --set read.skip_broken=true."
 
 
 @dataclass
@@ -23,20 +23,20 @@ class ReadState:
     settings: ReadSettings
     notices: Notices
     to_score: bool = False
-    """Whether every row must stay."""
+    """Whether the rows are read for scoring, in which case none may be dropped."""
     format: str | None = None
     columns: Sequence[str] = ()
     label: str | None = None
-    """These three are those of training, or else of the source's first file."""
+    """The format, columns and label to expect: those of training, or else of the first file."""
     broken: int = 0
     first_broken: str = ""
     left_out: Counter[str] = field(default_factory=Counter)
-    """How many rows, by what they are."""
+    """How many rows were left out, by the reason that a note gives."""
 
-    def skip(self, count: int, problem: str, fix: str = "Mend or remove that line.") -> None:
+    def skip(self, count: int, problem: str) -> None:
         """Count broken rows, if they are to be skipped. `problem` describes the first."""
         if not self.settings.skip_broken:
-            raise InputError(f"{problem} {fix} {SKIP_HINT}")
+            raise InputError(f"{problem} Mend or remove that line. {_SKIP_HINT}")
         self.broken += count
         self.first_broken = self.first_broken or problem
 
@@ -62,10 +62,10 @@ class ReadState:
 
 
 class Reader(ABC):
-    """A file or a frame, opened."""
+    """Reads one file or frame as chunks."""
 
     kind: str
-    """The name of its format, if it is no more than a table."""
+    """The name of the format of a file that follows no published layout."""
 
     def __init__(self, name: str, state: ReadState) -> None:
         self.name, self.state = name, state
@@ -73,16 +73,11 @@ class Reader(ABC):
     @property
     @abstractmethod
     def columns(self) -> list[str]:
-        """The names that it gives its columns. Empty without a header."""
-
-    @property
-    def cells(self) -> list[list[str]]:
-        """For text and sheets, the first rows, from the header on if there is one."""
-        return []
+        """The names in the header. Empty if there is no header."""
 
     @abstractmethod
     def chunks(self) -> Iterator[Chunk]:
-        """At least one, each of bounded size."""
+        """The rows in chunks of bounded size. There is always at least one chunk."""
 
 
 def rows_that_fit(frame: pl.DataFrame) -> int:

@@ -49,6 +49,7 @@ class CsvReader(TextReader):
 
     @property
     def cells(self) -> list[list[str]]:
+        """The first rows, from the header on if there is one."""
         return self._head.rows[self._start.at :]
 
     @property
@@ -83,13 +84,12 @@ class CsvReader(TextReader):
             is_whole = (records.frame["fields"] == len(names)).to_numpy()
             chunk = _parse(records.filter(is_whole), self.separator, names, quoted)
             chunk = self._without_headers(chunk, header)
+            cut_line = None
             if ends_abruptly and len(records) and records.lines[-1] > 1 + bool(header):
                 cut_line = records.lines[-1]
                 if is_whole[-1] and not self.state.to_score and _ends_early(chunk):
                     self.state.skip_cut_line(self.name, cut_line)
                     chunk = chunk.take(slice(0, -1))
-            else:
-                cut_line = None
             skipped = self._skip(records.filter(~is_whole), len(names), bool(header), cut_line)
             yield self.state.with_blanks(chunk, skipped)
 
@@ -107,6 +107,7 @@ class CsvReader(TextReader):
 
     @cached_property
     def _head(self) -> _Head:
+        """The separator that most lines agree on, else spaces, else none: a single column."""
         separators = [mark for mark in _SEPARATORS if mark in self.head]
         if plain(self.first_lines[0]) in map(plain, self.state.columns):
             separators = []
@@ -222,6 +223,6 @@ def _ends_early(chunk: Chunk) -> bool:
     others, last = sizes[:-1], sizes[-1]
     are_times = others.min() == others.max() >= 10 and is_number(values[0])
     words = values.head(-1).drop_nulls().unique()
-    is_stump = 0 < last < others.min() and len(words) <= _FEW_WORDS and not is_number(values[-1])
-    is_stump = is_stump and words.str.starts_with(values[-1]).any()
-    return bool(last < others.min() and (are_times or last == 0 or is_stump))
+    is_prefix = 0 < last < others.min() and len(words) <= _FEW_WORDS and not is_number(values[-1])
+    is_prefix = is_prefix and words.str.starts_with(values[-1]).any()
+    return bool(last < others.min() and (are_times or last == 0 or is_prefix))

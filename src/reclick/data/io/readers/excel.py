@@ -55,7 +55,7 @@ class ExcelReader(Reader):
     def chunks(self) -> Iterator[Chunk]:
         frame = self.frame.slice(self.first)
         if filled := {values.name for values in frame if values.count()}:
-            # As text, a number keeps only nine decimals.
+            # Read as text, a number keeps only nine decimals, so numeric columns are read again.
             typed = self.book.load_sheet(
                 self.sheet_name,
                 header_row=None,
@@ -76,7 +76,7 @@ class ExcelReader(Reader):
             for name in archive.namelist():
                 with archive.open(name) as member:
                     corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', member.read(4096))
-                # One stray cell far from the table would have all between them held in memory.
+                # The sheet is loaded as a rectangle, so one far cell could exhaust the memory.
                 if corner and _column_number(corner[1]) * int(corner[2]) > _MOST_CELLS:
                     raise InputError(
                         f"{self.name} has cells as far as {(corner[1] + corner[2]).decode()}. "

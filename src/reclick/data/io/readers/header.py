@@ -24,19 +24,19 @@ class Start(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    """Dates count, since they are no names either."""
+    """Dates count as numbers here, because neither can be a column's name."""
     return bool(_NUMBER.fullmatch(cell))
 
 
 def find_start(rows: Sequence[Cells], width: int) -> Start:
-    """`rows` are not blank, and most have `width` cells."""
+    """Skip any title rows. `rows` must not be blank, and most must have `width` cells."""
     for at, row in enumerate(rows[:10]):
         # A title may name a role or two as well, but then the row below it names more.
         below = rows[at + 1] if at + 1 < len(rows) else []
         if _names_roles(row) and len(row) == width:
             if _roles_named(below) > _roles_named(row):
                 continue
-            return Start(at, _fitted(row, rows[at + 1 :], width))
+            return Start(at, _column_names(row, rows[at + 1 :], width))
         if len(row) == width == _filled(row) and not any(map(is_number, row)):
             break
     full = [row for row in rows[len(rows) // 2 :] if len(row) == width]
@@ -55,7 +55,7 @@ def find_start(rows: Sequence[Cells], width: int) -> Start:
     if not candidates:
         return Start(next((at for at, row in enumerate(rows) if _filled(row) > 1), 0), [])
     at = max(candidates, key=lambda at: (len(rows[at]) == width, _filled(rows[at])))
-    return Start(at, _fitted(rows[at], rows[at + 1 :], width))
+    return Start(at, _column_names(rows[at], rows[at + 1 :], width))
 
 
 def checked_names(header: Cells, name: str) -> list[str]:
@@ -70,7 +70,7 @@ def checked_names(header: Cells, name: str) -> list[str]:
 
 
 def _filled(row: Cells) -> int:
-    """The cell above an index counts, though it is often empty."""
+    """How many cells are filled. The first always counts: above an index it is often empty."""
     return 1 + sum(map(bool, row[1:]))
 
 
@@ -97,7 +97,7 @@ def _is_header(row: Cells, below: Sequence[Cells]) -> bool:
     )
 
 
-def _fitted(header: Cells, below: Sequence[Cells], width: int) -> Cells:
+def _column_names(header: Cells, below: Sequence[Cells], width: int) -> Cells:
     header = [header[0].removeprefix("#").strip() or header[0], *header[1:]]
     if len(header) > width and not any(header[width:]):
         return header[:width]

@@ -34,14 +34,14 @@ class JsonLinesReader(TextReader):
 
     @cached_property
     def columns(self) -> list[str]:
-        """Those of the first lines. `chunks` looks further."""
+        """The keys of the first lines only. `chunks` may find more."""
         records = [record for line in self.first_lines if (record := _record(line))]
         if not records or self.first_lines[0].startswith("["):
             raise InputError(f"{self.name} is not JSON Lines. Write one whole record on each line.")
         return list(dict.fromkeys(key for record in records for key in record))
 
     def chunks(self, keys: Sequence[str] = ()) -> Iterator[Chunk]:
-        """With `keys`, no others are read."""
+        """Only `keys` are read, if they are given."""
         shape: Shape = dict.fromkeys(keys)
         seen: set[str] = set()
         for chunk in self.lines():
@@ -105,7 +105,7 @@ class JsonLinesReader(TextReader):
         self.state.check_width(self.name, _width(shape))
 
     def _with_expected(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """JSON leaves out what is missing, so a short file may lack a key altogether."""
+        """Add the expected keys that no line has, since JSON may omit every missing value."""
         have = set(map(plain, frame.columns))
         absent = [name for name in self.state.columns if plain(name) not in have]
         if self.state.format != self.kind or 2 * len(absent) > len(self.state.columns):

@@ -15,6 +15,7 @@ from reclick.data.parse.chunk import Chunk
 from reclick.errors import InputError
 
 BLOCK_BYTES = 16_000_000
+"""A multiple of 4, because chardet knows UTF-32 only in whole characters."""
 _HEAD_BYTES = 1 << 18
 _HEAD_LINES = 200
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
