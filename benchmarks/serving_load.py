@@ -3,6 +3,7 @@
 import http.client
 import itertools
 import json
+import os
 import re
 import subprocess
 import sys
@@ -23,9 +24,11 @@ SECONDS_TO_SETTLE = 2.5
 class Running:
     """`reclick serve` at its default settings, on a free port of the loopback address."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, source: Path | None = None) -> None:
+        """`source` is the folder with the reclick to run, if not the installed one."""
+        env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
         command = [sys.executable, "-m", "reclick", "serve", str(folder), "--port", "0"]
-        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env)
         lines = []
         for line in self.process.stderr:
             if found := re.search(r"http://127\.0\.0\.1:(\d+)", line):

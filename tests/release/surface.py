@@ -23,7 +23,8 @@ PUBLIC = {
     "tune report AlreadyTrainedError ExportError InputError ReclickError ReclickWarning "
     "TrainingError",
     "reclick.nn": "EmbeddingReset EmbeddingBanks SmoothAUCLoss BPRLoss UserBatchSampler",
-    "reclick.networks": "Network NetworkSettings register Lookup Field Output Inputs Layout History",
+    "reclick.networks": "Network NetworkSettings register Lookup Field Output Inputs Layout "
+    "History",
     "reclick.losses": "Loss LossSettings Targets register",
     "reclick.metrics": "auc",
     "reclick.cli": "main",
