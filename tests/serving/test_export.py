@@ -1,6 +1,8 @@
 """One trace serves most of these tests, since a trace takes seconds. slow/ has every network."""
 
+import builtins
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -228,3 +230,24 @@ def test_a_network_that_cannot_be_traced_is_refused_with_its_line(run, monkeypat
     assert len(result.err.splitlines()) == 1
     assert "depends on the values in a batch (test_export.py, line" in result.err
     assert not Path("out").exists()
+
+
+def test_a_network_may_call_len_in_any_module_and_python_keeps_its_own(tmp_path, monkeypatch):
+    (tmp_path / "shapes.py").write_text("def rows(values):\n    return len(values)\n")
+    rows, built_in, seen = runpy.run_path(str(tmp_path / "shapes.py"))["rows"], len, set()
+
+    class Sized(Branching):
+        def forward(self, inputs):
+            seen.add(builtins.len)
+            fields = inputs["fields"].reshape(len(inputs["fields"]), -1)
+            return networks.Output(
+                fields.sum(dim=1, keepdim=True) + self.bias.repeat(rows(fields), 1)
+            )
+
+    monkeypatch.setitem(networks.NETWORKS, "sized", Sized)
+    model = reclick.train(LOG[:300], model="sized", epochs=1, schedule="direct")
+    reclick.export(model, tmp_path / "out")
+    scores = reclick.load_export(tmp_path / "out").predict(LOG[:9])
+    np.testing.assert_allclose(scores, model.predict(LOG[:9]), atol=1e-5)
+    assert seen == {built_in}
+    assert "len" not in globals() | rows.__globals__

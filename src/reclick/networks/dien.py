@@ -44,7 +44,7 @@ class EvolvingInterest(RecurrentInterest):
         start = (torch.zeros_like(query),)
         interests = self.extract(steps, start, tokens)
         scores = self.scorer(self.query(query), interests, steps.owner)
-        attention = segment_softmax(scores, steps.owner, len(query))
+        attention = segment_softmax(scores, steps.owner, query.shape[0])
         (last,), _ = steps.scan(self.evolve, start, self.evolver.from_input(interests), attention)
         if not self._foretells:
             return Output(last)

@@ -26,11 +26,11 @@ class WeightedTokens(Interest):
         self.scorer = settings.scorer(width)
 
     def forward(self, query: Tensor, tokens: Tensor, lengths: Tensor) -> Output:
-        owner = owners(lengths, len(tokens))
+        owner = owners(lengths, tokens.shape[0])
         weights = self.scorer(query, tokens, owner)
         if self.softmax:
-            weights = segment_softmax(weights, owner, len(query))
-        return Output(segment_sum(weights * tokens, owner, len(query)))
+            weights = segment_softmax(weights, owner, query.shape[0])
+        return Output(segment_sum(weights * tokens, owner, query.shape[0]))
 
     def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Field) -> Output:
         if can_fuse(query, tokens) and self.scorer.is_fusable:

@@ -54,7 +54,7 @@ class MemoryInterest(RecurrentInterest):
             self.inducer, self.scorer = GRUGates(2 * width, width), settings.scorer(width)
 
     def forward(self, query: Tensor, tokens: Tensor, steps: Steps) -> Output:
-        blank = query.new_zeros(len(query), *self.slot_keys.shape)
+        blank = query.new_zeros(query.shape[0], *self.slot_keys.shape)
         first_read = self.first_read.tanh().expand_as(query)
         start = Memory(blank[:, 0], first_read, blank, blank, blank[:, :, 0], blank)
         past = Memory(*steps.scan(self.step, start, tokens)[0])

@@ -32,7 +32,7 @@ class ONN(Network[ONNSettings]):
     def interact(self, fields: Tensor) -> Tensor:
         """(rows, fields, fields * dim) -> each field's own copy, then each pair's inner product."""
         count, left, right = fields.shape[1], self.pairs.left, self.pairs.right
-        meeting = fields.reshape(len(fields), count * count, self.layout.dim)
+        meeting = fields.reshape(fields.shape[0], count * count, self.layout.dim)
         products = meeting.index_select(1, left * count + right) * meeting.index_select(
             1, right * count + left
         )

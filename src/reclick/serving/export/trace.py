@@ -1,6 +1,5 @@
 """A network as an ONNX graph, by running its own `forward` on tensors of unknown size."""
 
-import builtins
 import contextlib
 import copy
 import io
@@ -10,7 +9,6 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
 import numpy as np
 import onnx_ir as ir
@@ -25,6 +23,7 @@ from reclick.networks import Inputs, Network
 from reclick.serving.export import loops
 from reclick.serving.export.dummies import Dummies
 from reclick.serving.export.operators import OPSET, TRANSLATIONS
+from reclick.serving.export.symbolic_len import symbolic_len
 from reclick.serving.export.traced_inputs import Slot, TracedInputs
 
 WEIGHT_PREFIX = "network."
@@ -46,18 +45,19 @@ class _Scorer(nn.Module):
         self.network, self._loss, self._slots = network, loss, slots
 
     def forward(self, tensors: list[Tensor]) -> Tensor:
-        slots = dict(zip(self._slots, tensors, strict=True))
-        with _lengths_stay_unknown():
-            return self._loss.scores(self.network(TracedInputs(slots)).values)
+        return self.scores(TracedInputs(dict(zip(self._slots, tensors, strict=True))))
+
+    def scores(self, inputs: Inputs) -> Tensor:
+        return self._loss.scores(self.network(inputs).values)
 
 
 def trace(predictor: Predictor) -> Traced:
     """The members of an ensemble differ in their weights alone, so one trace serves them all."""
-    slots, network = _examples(predictor), copy.deepcopy(predictor.networks[0]).cpu()
+    (inputs, slots), network = _examples(predictor), copy.deepcopy(predictor.networks[0]).cpu()
     scorer, tensors = _Scorer(network, predictor.loss, list(slots)).eval(), list(slots.values())
     sizes = [{0: torch.export.Dim.DYNAMIC}] * len(tensors)
     try:
-        with _quiet(), torch.no_grad():
+        with _quiet(), torch.no_grad(), symbolic_len(lambda: scorer.scores(inputs)):
             program = torch.export.export(scorer, (tensors,), dynamic_shapes=(sizes,), strict=False)
             # Not optimised, which would fold the weights into new ones. The runtime does that.
             written = torch.onnx.export(
@@ -78,28 +78,22 @@ def trace(predictor: Predictor) -> Traced:
     return Traced(written.model.graph, slots)
 
 
-def _examples(predictor: Predictor) -> dict[Slot, Tensor]:
+def _examples(predictor: Predictor) -> tuple[Inputs, dict[Slot, Tensor]]:
+    """One dummy batch, as a network takes it and as the inputs of its graph."""
     dummies, network = Dummies(predictor), predictor.networks[0]
     batch = dummies.samples(_EXAMPLE_ROWS, _EXAMPLE_LONGEST).batch(np.arange(_EXAMPLE_ROWS))
     answers = predictor.banks[predictor.pairs[0][1]].lookup(network.lookups, batch)
-    inputs = Inputs({}, batch, torch.device("cpu"))
+    answers = {name: answer.cpu() for name, answer in answers.items()}
+    inputs = Inputs(answers, batch, torch.device("cpu"))
     slots = {Slot("dense"): inputs.dense, Slot("labels"): inputs.labels}
-    slots |= {Slot("lookup", name): answer.cpu() for name, answer in answers.items()}
+    slots |= {Slot("lookup", name): answer for name, answer in answers.items()}
     for field in network.layout.all_fields:
         slots[Slot("ids", field.name)] = inputs.ids(field)
         if field.name in dummies.lists:
             slots[Slot("lengths", field.name)] = inputs.lengths(field)
             slots[Slot("ages", field.name)] = inputs.ages(field)
             slots[Slot("places", field.name)] = torch.arange(_EXAMPLE_LONGEST)
-    return {slot: example.clone() for slot, example in slots.items()}
-
-
-def _lengths_stay_unknown() -> contextlib.AbstractContextManager[Any]:
-    """Python's `len` must give an int, which would fix the size of the batch at the example's."""
-    plain = len
-    return mock.patch.object(
-        builtins, "len", lambda of: of.shape[0] if isinstance(of, Tensor) else plain(of)
-    )
+    return inputs, {slot: example.clone() for slot, example in slots.items()}
 
 
 @contextlib.contextmanager

@@ -55,7 +55,7 @@ class TracedInputs(Inputs):
 
     def steps(self, field: Field) -> Any:
         places = self._slots[Slot("places", field.name)]
-        return PaddedSteps(self.lengths(field), len(self.ids(field)), places)
+        return PaddedSteps(self.lengths(field), self.ids(field).shape[0], places)
 
     def groups(self, field: Field) -> Any:
         places = self._slots[Slot("places", field.name)]
@@ -64,7 +64,7 @@ class TracedInputs(Inputs):
 
 class PaddedSteps:
     def __init__(self, lengths: Tensor, tokens: int, places: Tensor) -> None:
-        self._lengths, self._longest = lengths, len(places)
+        self._lengths, self._longest = lengths, places.shape[0]
         self._starts = lengths.cumsum(0) - lengths
         self.owner = owners(lengths, tokens)
 
@@ -81,8 +81,8 @@ class PaddedSteps:
             for new, old in zip(stepped, held, strict=True)
         )
         last, firsts = loops.end(at, state, self._longest)
-        place = torch.arange(len(self.owner)) - self._starts.index_select(0, self.owner)
-        slots = place * len(self._lengths) + self.owner
+        place = torch.arange(self.owner.shape[0]) - self._starts.index_select(0, self.owner)
+        slots = place * self._lengths.shape[0] + self.owner
         return last, firsts.flatten(0, 1).index_select(0, slots)
 
 
