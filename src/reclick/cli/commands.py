@@ -1,13 +1,16 @@
 """The commands. Listing them imports none of them, nor the parser, so `--help` is quick."""
 
+import json
 from collections.abc import Sequence
 
 import reclick
+from reclick.cli.plugins import load_plugins
 from reclick.errors import InputError
+from reclick.ranks import is_quiet
 
 _ABOUT = "Train click-through-rate models that keep improving after the first epoch."
 
-# Each is the function NAME in cli/NAME.py.
+# Each is the function NAME in cli/NAME.py. It returns what --json prints.
 COMMANDS = {
     "Start": {
         "demo": "Train on real purchases, directly and with MEDA, and compare",
@@ -54,15 +57,18 @@ def dispatch(arguments: Sequence[str]) -> None:
         version=lambda: reclick.__version__,
         help_format="plaintext",
         default_parameter=Parameter(negative=(), show_default=False),
-        suppress_keyboard_interrupt=False,
-        result_action="return_value",
     )
     for name in (name for commands in COMMANDS.values() for name in commands):
         app.command(f"reclick.cli.{name}:{name}", name=name)
     try:
-        app(_with_standard_input(arguments), exit_on_error=False, print_error=False)
+        words = _with_standard_input(arguments)
+        command, given, _ = app.parse_args(words, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         raise InputError(f"{' '.join(str(error).split())} See --help.") from None
+    load_plugins(given.arguments.get("plugin"))
+    result = command(*given.args, **given.kwargs)
+    if given.arguments.get("json") and not is_quiet():
+        print(json.dumps(result, allow_nan=False))
 
 
 def _with_standard_input(arguments: Sequence[str]) -> list[str]:

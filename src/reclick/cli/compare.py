@@ -8,22 +8,21 @@ from reclick.cli.options import (
     DataFlags,
     Json,
     Plugins,
-    SettingFlags,
+    RunFlags,
+    StudyFolder,
     TrainingFlags,
-    keywords,
-    print_json,
+    assignment,
 )
-from reclick.cli.plugins import load_plugins
-from reclick.cli.study_options import StudyFolder, parsed
+from reclick.cli.study import run_study
 
 
 # Numbers become text here, so that they can be lists.
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class _DataLists(DataFlags):
     history: str | None = None  # type: ignore[assignment]
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class _TrainingLists(TrainingFlags):
     epochs: str | None = None  # type: ignore[assignment]
     banks: str | None = None  # type: ignore[assignment]
@@ -31,6 +30,12 @@ class _TrainingLists(TrainingFlags):
     batch_size: str | None = None  # type: ignore[assignment]
     dim: str | None = None  # type: ignore[assignment]
     seed: str | None = None  # type: ignore[assignment]
+
+
+@dataclass(kw_only=True, frozen=True)
+class _GridFlags(RunFlags):
+    columns: _DataLists = _DataLists()
+    training: _TrainingLists = _TrainingLists()
 
 
 def compare(
@@ -43,29 +48,18 @@ def compare(
     ] = None,
     plugin: Plugins = None,
     json: Json = False,
-    columns: _DataLists | None = None,
-    training: _TrainingLists | None = None,
-    settings: SettingFlags | None = None,
-) -> None:
+    flags: _GridFlags = _GridFlags(),
+) -> dict[str, Any]:
     """Train a grid of settings, and rank them.
 
     Give a training flag, --history or --set several values, with commas between:
     --model dnn,din --seed 0,1,2 --set 'network.hidden=[64],[200,80]'
     """
     from reclick import studies
-    from reclick.display.findings import show_study
-    from reclick.display.studies import StudyDisplay
-    from reclick.display.text import console
 
-    load_plugins(plugin)
-    screen, shared = console(stderr=json), keywords(columns, training, settings)
-    grid = _take_grid(shared, (settings and settings.set) or [])
-    study = studies.compare(
-        data, out=out, grid=grid, baseline=baseline, progress=StudyDisplay(screen), **shared
-    )
-    show_study(screen, study, out)
-    if json:
-        print_json(study)
+    shared = flags.keywords()
+    grid = _take_grid(shared, flags.settings.set or [])
+    return run_study(studies.compare, data, out, json, grid=grid, baseline=baseline, **shared)
 
 
 def _take_grid(shared: dict[str, Any], assignments: list[str]) -> dict[str, list[Any]]:
@@ -76,9 +70,9 @@ def _take_grid(shared: dict[str, Any], assignments: list[str]) -> dict[str, list
     for flag in [*(field.name for field in fields(TrainingFlags)), "history"]:
         if isinstance(text := shared.get(flag), str) and "," in text:
             grid[flag] = alternatives(flag, shared.pop(flag))
-    for assignment in assignments:
-        key, _, text = (part.strip() for part in assignment.partition("="))
+    for each in assignments:
+        key, _, text = (part.strip() for part in each.partition("="))
         if len(values := alternatives(key, text)) > 1:
-            grid[key] = [parsed(key, value) for value in values]
+            grid[key] = [assignment(f"{key}={value}")[1] for value in values]
             shared["settings"].pop(key, None)
     return grid

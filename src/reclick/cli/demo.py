@@ -2,12 +2,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from reclick.cli.options import Json, print_json
+from reclick.cli.options import Json
 from reclick.errors import InputError
 from reclick.shell import quoted
 
 
-def demo(*, weeks: int = 12, epochs: int = 5, json: Json = False) -> None:
+def demo(*, weeks: int = 12, epochs: int = 5, json: Json = False) -> dict[str, Any]:
     """Train on real purchases, directly and with MEDA, and compare the two.
 
     Parameters
@@ -56,8 +56,7 @@ def demo(*, weeks: int = 12, epochs: int = 5, json: Json = False) -> None:
         for schedule in ("direct", "meda")
     }
     _compare(runs, json)
-    if json:
-        print_json(runs)
+    return runs
 
 
 def _compare(runs: dict[str, dict[str, Any]], on_stderr: bool) -> None:

@@ -1,10 +1,9 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from reclick.cli.options import Json, ModelFolder, Plugins, ReadingFlags, keywords, print_json
-from reclick.cli.plugins import load_plugins
+from reclick.cli.options import Json, ModelFolder, Plugins, ReadingFlags
 
 Out = Annotated[Path, Parameter(help="The folder to write. An earlier export in it is replaced.")]
 Tables = Annotated[
@@ -30,19 +29,17 @@ def export(
     join: Join = None,
     plugin: Plugins = None,
     json: Json = False,
-    reading: ReadingFlags | None = None,
-) -> None:
+    reading: ReadingFlags = ReadingFlags(),
+) -> dict[str, Any]:
     """Write a model as ONNX, to score rows without PyTorch."""
     from reclick.display.export import show_export
     from reclick.display.text import console
     from reclick.serving.export import writer
 
-    load_plugins(plugin)
     with console(stderr=True).status("Exporting and checking"):
         result = writer.export(
-            model, out, tables=tables, data=data, events=events, join=join, **keywords(reading)
+            model, out, tables=tables, data=data, events=events, join=join, **reading.keywords()
         )
-    if json:
-        print_json(result)
-    else:
+    if not json:
         show_export(console(stderr=False), result)
+    return result

@@ -1,14 +1,11 @@
-from reclick.cli.options import (
-    Data,
-    DataFlags,
-    Json,
-    Plugins,
-    SettingFlags,
-    TrainingFlags,
-    keywords,
-    print_json,
+from typing import Any
+
+from reclick.cli.options import Data, Json, Plugins, RunFlags
+
+_HOW_TO_CHANGE = (
+    "To change a role, pass --label, --user, --item, --time, --weight or --ignore,",
+    "or --set columns.KIND=NAME, with category, number, list or vector as KIND.",
 )
-from reclick.cli.plugins import load_plugins
 
 
 def inspect(
@@ -17,32 +14,20 @@ def inspect(
     *,
     plugin: Plugins = None,
     json: Json = False,
-    columns: DataFlags | None = None,
-    training: TrainingFlags | None = None,
-    settings: SettingFlags | None = None,
-) -> None:
+    flags: RunFlags = RunFlags(),
+) -> dict[str, Any]:
     """Show what would be trained on, and why."""
     from reclick import api
     from reclick.display.tables import show_data
     from reclick.display.text import console, say
 
-    load_plugins(plugin)
-    description = api.inspect(data, **keywords(columns, training, settings))
+    description = api.inspect(data, **flags.keywords())
     screen = console(stderr=json)
-    if json:
-        print_json(description)
-    else:
+    if not json:
         show_data(screen, description)
         say(screen)
-        say(
-            screen,
-            "To change a role, pass --label, --user, --item, --time, --weight or --ignore,",
-            "dim",
-        )
-        say(
-            screen,
-            "or --set columns.KIND=NAME, with category, number, list or vector as KIND.",
-            "dim",
-        )
+        for line in _HOW_TO_CHANGE:
+            say(screen, line, "dim")
     for warning in description["warnings"]:
         say(console(stderr=True), f"Warning: {warning}", "yellow")
+    return description

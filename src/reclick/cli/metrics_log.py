@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from reclick.errors import InputError, first_line
+from reclick.ranks import is_quiet
 from reclick.training.progress import Callback
 
 
 def log_to(path: Path | None) -> Callback | None:
     """A callback that adds a line for each pass. A file that cannot be written is refused now."""
-    if path is None:
+    if path is None or is_quiet():
         return None
     if path.suffix not in (".jsonl", ".ndjson", ".log"):
         raise InputError(f"--log adds JSON Lines to its file. End the name {path} in .jsonl.")

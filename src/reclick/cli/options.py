@@ -1,4 +1,4 @@
-"""The flags that several commands share."""
+"""The flags that several commands share. `dispatch` acts on --plugin and --json for all."""
 
 import json
 from collections.abc import Sequence
@@ -30,6 +30,9 @@ Data = Annotated[
 ]
 ModelFolder = Annotated[Path, Parameter(help="The folder that `reclick train` wrote.")]
 Json = Annotated[bool, Parameter(help="Print one JSON object; everything else goes to stderr.")]
+StudyFolder = Annotated[
+    Path, Parameter(help="The study's folder. With the same one, a study goes on where it stopped.")
+]
 Events = Annotated[str | None, Parameter(help="Newer events to add to the stored histories.")]
 NewerTables = Annotated[list[str] | None, Parameter(help="A newer user or item table. Repeatable.")]
 Plugins = Annotated[
@@ -42,7 +45,7 @@ Device = Annotated[str, Parameter(help="cpu (the default), cuda, cuda:N or auto.
 
 
 @Parameter(name="*", group=_DATA)
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class DataFlags:
     valid: str | None = None
     """Validation rows. With these and no --test, no test rows are taken."""
@@ -67,19 +70,16 @@ class DataFlags:
     history: int | None = None
     """How many of the newest events a history keeps; 0 for none."""
 
-    def keywords(self) -> dict[str, Any]:
-        return asdict(self) | {"ignore": ",".join(self.ignore) if self.ignore else None}
-
 
 @Parameter(name="*", group=_TRAINING)
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class TrainingFlags:
     model: str | None = None
     """dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp. Unset: by the data."""
     loss: str | None = None
     """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None
-    """auto (the default: it finds the best cure), meda, direct or meda-incremental."""
+    """auto (the default: it tries MEDA and regularisers), meda, direct or meda-incremental."""
     epochs: int | None = None
     """Run exactly this many passes. Without it, training stops by itself."""
     banks: int | None = None
@@ -101,12 +101,9 @@ class TrainingFlags:
     preset: str | None = None
     """paper: start from the papers' settings."""
 
-    def keywords(self) -> dict[str, Any]:
-        return asdict(self)
-
 
 @Parameter(name="*", group=_OTHER)
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class SettingFlags:
     set: list[str] | None = None
     """Any setting, as key=value. Repeatable. docs/settings.md lists them."""
@@ -114,11 +111,11 @@ class SettingFlags:
     """A TOML file of settings. --set and flags override it."""
 
     def keywords(self) -> dict[str, Any]:
-        return {"settings": dict(map(_assignment, self.set or [])), "config": self.config}
+        return {"settings": dict(map(assignment, self.set or [])), "config": self.config}
 
 
 @Parameter(name="*", group=_OTHER)
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class ReadingFlags:
     format: str | None = None
     """The format of the data, if its content does not tell."""
@@ -127,21 +124,39 @@ class ReadingFlags:
 
     def keywords(self) -> dict[str, Any]:
         stated = {"format": self.format} if self.format else {}
-        return {"settings": dict(map(_assignment, self.set or [])) | stated}
+        return {"settings": dict(map(assignment, self.set or [])) | stated}
 
 
-def keywords(
-    *flags: DataFlags | TrainingFlags | SettingFlags | ReadingFlags | None,
-) -> dict[str, Any]:
-    """The flags as the Python API takes them."""
-    return {key: value for group in flags if group for key, value in group.keywords().items()}
+@Parameter(name="*")
+@dataclass(kw_only=True, frozen=True)
+class RunFlags:
+    """All that says what to train on, and how."""
+
+    columns: DataFlags = DataFlags()
+    training: TrainingFlags = TrainingFlags()
+    settings: SettingFlags = SettingFlags()
+
+    def keywords(self) -> dict[str, Any]:
+        """The flags as the Python API takes them."""
+        ignore = {"ignore": ",".join(self.columns.ignore or []) or None}
+        return asdict(self.columns) | ignore | asdict(self.training) | self.settings.keywords()
 
 
-def print_json(content: Any) -> None:
-    print(json.dumps(content, allow_nan=False))
+@Parameter(name="*")
+@dataclass(kw_only=True, frozen=True)
+class ScoringFlags:
+    """All that says how a trained model takes new rows."""
+
+    events: Events = None
+    join: NewerTables = None
+    reading: ReadingFlags = ReadingFlags()
+
+    def keywords(self) -> dict[str, Any]:
+        return {"events": self.events, "join": self.join} | self.reading.keywords()
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
+    """The key and the value of one --set."""
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
         raise InputError(f"--set {text} gives no value. Write it as --set {key}=VALUE.")

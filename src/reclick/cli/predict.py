@@ -4,19 +4,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from reclick.cli.options import (
-    Data,
-    Device,
-    Events,
-    Json,
-    ModelFolder,
-    NewerTables,
-    Plugins,
-    ReadingFlags,
-    keywords,
-    print_json,
-)
-from reclick.cli.plugins import load_plugins
+from reclick.cli.options import Data, Device, Json, ModelFolder, Plugins, ScoringFlags
 from reclick.errors import InputError
 
 _CARRY = "Columns of the input to put before each score, with commas between. Repeatable."
@@ -31,27 +19,22 @@ def predict(
         Path | None, Parameter(help="A CSV, TSV or Parquet file. Else CSV on stdout.")
     ] = None,
     carry: Annotated[list[str] | None, Parameter(help=_CARRY)] = None,
-    events: Events = None,
-    join: NewerTables = None,
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
-    reading: ReadingFlags | None = None,
-) -> None:
+    scoring: ScoringFlags = ScoringFlags(),
+) -> dict[str, Any]:
     """Score rows: a column `score`, with one line for each row of the input, in its order."""
     from reclick import api
     from reclick.data import output
     from reclick.display.tables import show_unseen
     from reclick.display.text import console, say
 
-    load_plugins(plugin)
     if out is not None:
         output.check_writable(out)
-        _check_is_no_input(out, [*data, *(join or []), *([events] if events else [])])
+        _check_is_no_input(out, [*data, *(scoring.join or []), *filter(None, [scoring.events])])
     loaded, screen = api.load(model, device=device), console(stderr=True)
-    frames = loaded.predict_blocks(
-        data, carry=",".join(carry or []), events=events, join=join, **keywords(reading)
-    )
+    frames = loaded.predict_blocks(data, carry=",".join(carry or []), **scoring.keywords())
     result: dict[str, Any] = {}
     if out is not None:
         output.write(frames, out)
@@ -67,12 +50,10 @@ def predict(
         for text in output.as_csv(frames):
             sys.stdout.write(text)
             sys.stdout.flush()
-    if json:
-        facts = {"rows": frames.rows, "score_kind": loaded.score_kind, "unseen": frames.unseen}
-        print_json(facts | result)
     show_unseen(screen, frames.unseen)
     if loaded.score_kind == "ranking":
         say(screen, loaded.score_note)
+    return {"rows": frames.rows, "score_kind": loaded.score_kind, "unseen": frames.unseen} | result
 
 
 def _check_is_no_input(out: Path, inputs: list[str]) -> None:

@@ -4,18 +4,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from reclick.cli.evaluate import Against, By
-from reclick.cli.options import (
-    Device,
-    Events,
-    Json,
-    NewerTables,
-    Plugins,
-    ReadingFlags,
-    keywords,
-    print_json,
-    standard_input,
-)
-from reclick.cli.plugins import load_plugins
+from reclick.cli.options import Device, Json, Plugins, ScoringFlags, standard_input
 
 
 def report(
@@ -33,20 +22,16 @@ def report(
     out: Annotated[Path | None, Parameter(help="By default, report.html in that folder.")] = None,
     against: Against = None,
     by: By = None,
-    events: Events = None,
-    join: NewerTables = None,
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
-    reading: ReadingFlags | None = None,
-) -> None:
+    scoring: ScoringFlags = ScoringFlags(),
+) -> dict[str, Any]:
     """Write one HTML file on a model or a study. It works offline."""
     from reclick import studies
     from reclick.display.text import console, say
 
-    load_plugins(plugin)
-    rows: dict[str, Any] = {"against": against, "by": by or (), "events": events, "join": join}
-    written = studies.report(source, data, out=out, device=device, **rows, **keywords(reading))
+    rows = {"against": against, "by": by or (), **scoring.keywords()}
+    written = studies.report(source, data, out=out, device=device, **rows)
     say(console(stderr=json), f"Wrote {written}. Open it in a browser.")
-    if json:
-        print_json({"report": str(written)})
+    return {"report": str(written)}

@@ -1,7 +1,9 @@
-from reclick.cli.options import Json, ModelFolder, print_json
+from typing import Any
+
+from reclick.cli.options import Json, ModelFolder
 
 
-def rollback(model: ModelFolder, /, *, json: Json = False) -> None:
+def rollback(model: ModelFolder, /, *, json: Json = False) -> dict[str, Any]:
     """Go back to the version before the current one."""
     from reclick import api
     from reclick.display.text import console, say
@@ -11,5 +13,4 @@ def rollback(model: ModelFolder, /, *, json: Json = False) -> None:
         console(stderr=json),
         f"{model} is back at version {version}, and has forgotten what came after.",
     )
-    if json:
-        print_json({"version": version})
+    return {"version": version}

@@ -5,33 +5,24 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
-from reclick.cli.options import (
-    Device,
-    Events,
-    ModelFolder,
-    NewerTables,
-    Plugins,
-    ReadingFlags,
-    keywords,
-)
-from reclick.cli.plugins import load_plugins
+from reclick.cli.options import Device, ModelFolder, Plugins, ScoringFlags
 
 
 @Parameter(name="*", group=Group.create_ordered("A/B test"))
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class ExperimentFlags:
     treatment: Path | None = None
     """A second model's folder. MODEL is then the control."""
     share: float | None = None
     """The share of users that the treatment takes, from 0 to 1."""
     salt: str | None = None
-    """Any text. Another salt deals the users anew."""
+    """Any text. Another salt assigns the users to the arms anew."""
     split_by: str | None = None
     """The column whose value picks the arm. By default the user's."""
 
 
 @Parameter(name="*", group=Group.create_ordered("Limits"))
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, frozen=True)
 class LimitFlags:
     max_bytes: int | None = None
     """The largest body; 4,000,000 by default."""
@@ -53,13 +44,11 @@ def serve(
     *,
     host: Annotated[str | None, Parameter(help="Where to listen; 127.0.0.1 by default.")] = None,
     port: Annotated[int | None, Parameter(help="8000 by default; 0 for any that is free.")] = None,
-    events: Events = None,
-    join: NewerTables = None,
     device: Device = "cpu",
     plugin: Plugins = None,
-    experiment: ExperimentFlags | None = None,
-    limits: LimitFlags | None = None,
-    reading: ReadingFlags | None = None,
+    experiment: ExperimentFlags = ExperimentFlags(),
+    limits: LimitFlags = LimitFlags(),
+    scoring: ScoringFlags = ScoringFlags(),
 ) -> None:
     """Score and rank over HTTP, and follow the model's updates.
 
@@ -70,10 +59,8 @@ def serve(
     extras.require("serve")
     from reclick.serving.http import Server, settings_from
 
-    load_plugins(plugin)
     # A full collection of the libraries' objects would hold up every request that waits.
     gc.freeze()
-    given = {"model": model, "host": host, "port": port, "events": events, "join": join}
-    given |= asdict(experiment) if experiment else {}
-    given |= asdict(limits) if limits else {}
-    Server(settings_from(**given, device=device, reading=keywords(reading).get("settings"))).run()
+    given = scoring.keywords() | asdict(experiment) | asdict(limits)
+    given["reading"] = given.pop("settings")
+    Server(settings_from(model=model, host=host, port=port, device=device, **given)).run()

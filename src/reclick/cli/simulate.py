@@ -1,6 +1,7 @@
 from pathlib import Path
+from typing import Any
 
-from reclick.cli.options import Json, print_json
+from reclick.cli.options import Json
 from reclick.shell import quoted
 
 
@@ -12,7 +13,7 @@ def simulate(
     items: int | None = None,
     seed: int = 0,
     json: Json = False,
-) -> None:
+) -> dict[str, Any]:
     """Write a made-up click log with known true probabilities.
 
     Parameters
@@ -44,5 +45,4 @@ def simulate(
         screen, f"The true probabilities have AUC {number(best)}, which no model beats but by luck."
     )
     say(screen, f"Next: reclick train {quoted(out)} --out model")
-    if json:
-        print_json({"out": str(out), "rows": rows, "click_rate": labels.mean(), "true_auc": best})
+    return {"out": str(out), "rows": rows, "click_rate": labels.mean(), "true_auc": best}

@@ -1,21 +1,9 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from reclick.cli.options import (
-    Data,
-    DataFlags,
-    Json,
-    Log,
-    Plugins,
-    Resume,
-    SettingFlags,
-    TrainingFlags,
-    keywords,
-    print_json,
-)
-from reclick.cli.plugins import load_plugins
+from reclick.cli.options import Data, Json, Log, Plugins, Resume, RunFlags
 from reclick.ranks import is_quiet
 
 
@@ -28,10 +16,8 @@ def train(
     log: Log = None,
     plugin: Plugins = None,
     json: Json = False,
-    columns: DataFlags | None = None,
-    training: TrainingFlags | None = None,
-    settings: SettingFlags | None = None,
-) -> None:
+    flags: RunFlags = RunFlags(),
+) -> dict[str, Any]:
     """Train a model and save it."""
     from reclick import api
     from reclick.api.runs import checkpoint_folder
@@ -41,21 +27,17 @@ def train(
     from reclick.display.text import console
     from reclick.training.summary import Summary
 
-    load_plugins(plugin)
     screen = console(stderr=json)
     with checkpoint_folder(out.expanduser()):
-        flags = keywords(columns, training, settings)
         model = api.train(
             data,
             checkpoints=out,
             resume=resume,
             progress=RunDisplay(screen),
-            callback=None if is_quiet() else log_to(log),
-            **flags,
+            callback=log_to(log),
+            **flags.keywords(),
         )
         model.save(out)
-    if is_quiet():
-        return
-    show_closing(screen, Summary(**model.summary), out)
-    if json:
-        print_json(model.summary)
+    if not is_quiet():
+        show_closing(screen, Summary(**model.summary), out)
+    return model.summary

@@ -3,18 +3,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from reclick.cli.options import (
-    Data,
-    DataFlags,
-    Json,
-    Plugins,
-    SettingFlags,
-    TrainingFlags,
-    keywords,
-    print_json,
-)
-from reclick.cli.plugins import load_plugins
-from reclick.cli.study_options import StudyFolder, parsed
+from reclick.cli.options import Data, Json, Plugins, RunFlags, StudyFolder, assignment
+from reclick.cli.study import run_study
 from reclick.errors import InputError
 
 Search = Annotated[
@@ -33,46 +23,30 @@ def tune(
     search: Search = None,
     plugin: Plugins = None,
     json: Json = False,
-    columns: DataFlags | None = None,
-    training: TrainingFlags | None = None,
-    settings: SettingFlags | None = None,
-) -> None:
+    flags: RunFlags = RunFlags(),
+) -> dict[str, Any]:
     """Search for better settings, and write them to a file for --config.
 
     What a flag, --set or --config fixes is not searched.
     """
     from reclick import studies
-    from reclick.display.findings import show_study
-    from reclick.display.studies import StudyDisplay
-    from reclick.display.text import console
 
-    load_plugins(plugin)
-    screen = console(stderr=json)
-    study = studies.tune(
-        data,
-        out=out,
-        minutes=minutes,
-        trials=trials,
-        search=dict(map(_dimension, search)) if search else None,
-        progress=StudyDisplay(screen),
-        **keywords(columns, training, settings),
-    )
-    show_study(screen, study, out)
-    if json:
-        print_json(study)
+    space = dict(map(_dimension, search)) if search else None
+    budget = {"minutes": minutes, "trials": trials}
+    return run_study(studies.tune, data, out, json, search=space, **budget, **flags.keywords())
 
 
-def _dimension(assignment: str) -> tuple[str, Any]:
+def _dimension(flag: str) -> tuple[str, Any]:
     from reclick.studies.grid import alternatives
 
-    key, _, text = (part.strip() for part in assignment.partition("="))
+    key, _, text = (part.strip() for part in flag.partition("="))
     if ".." not in text and len(values := alternatives(key, text)) > 1:
-        return key, [parsed(key, value) for value in values]
+        return key, [assignment(f"{key}={value}")[1] for value in values]
     try:
         low, high = (int(e) if re.fullmatch(r"\d+", e) else float(e) for e in text.split(".."))
     except ValueError:
         raise InputError(
-            f"--search {assignment} gives no range and no choices. "
+            f"--search {flag} gives no range and no choices. "
             f"Write it as {key}=LOW..HIGH or {key}=A,B,C."
         ) from None
     return key, (low, high)

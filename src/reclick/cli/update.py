@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -13,10 +13,7 @@ from reclick.cli.options import (
     Plugins,
     Resume,
     SettingFlags,
-    keywords,
-    print_json,
 )
-from reclick.cli.plugins import load_plugins
 from reclick.errors import AlreadyTrainedError
 from reclick.ranks import current, is_quiet
 
@@ -40,8 +37,8 @@ def update(
     log: Log = None,
     plugin: Plugins = None,
     json: Json = False,
-    settings: SettingFlags | None = None,
-) -> None:
+    settings: SettingFlags = SettingFlags(),
+) -> dict[str, Any]:
     """Score the next period, then train on it. All or nothing."""
     from reclick import api
     from reclick.api.runs import checkpoint_folder
@@ -53,7 +50,6 @@ def update(
     from reclick.training.checkpoints import clear_checkpoints
     from reclick.training.summary import Summary
 
-    load_plugins(plugin)
     screen, place = console(stderr=json), model.expanduser()
     screen.quiet = is_quiet()
     folder.current_version(place)
@@ -72,8 +68,8 @@ def update(
                 checkpoints=place,
                 resume=resume,
                 progress=RunDisplay(screen),
-                callback=None if is_quiet() else log_to(log),
-                **keywords(settings),
+                callback=log_to(log),
+                **settings.keywords(),
             )
         except AlreadyTrainedError as error:
             if not (resume and error.wholly):
@@ -85,5 +81,4 @@ def update(
             show_update(
                 screen, Summary(**loaded.summary), model, folder.current_version(place).path.name
             )
-    if json and not is_quiet():
-        print_json(loaded.summary)
+    return loaded.summary
