@@ -202,13 +202,11 @@ def test_it_switches_versions_without_a_failed_request_and_frees_the_old(updated
             replies.append(client.post("/predict", json={"rows": [ROW]}).raise_for_status().json())
 
     with serving(folder) as client, ThreadPoolExecutor() as pool:
-        senders = [pool.submit(send) for _ in range(2)]
         newest = reclick.load(folder)
-        parts = client.server.service.models["control"].served.scorer._predictor
-        held = [
-            weakref.ref(each) for each in (parts.bank(0), parts.networks[0], parts.pipeline.log)
-        ]
-        del parts
+        old = client.server.service.models["control"].served.scorer._predictor
+        held = [weakref.ref(each) for each in (old.banks[0], old.networks[0], old.pipeline.log)]
+        del old
+        senders = [pool.submit(send) for _ in range(2)]
         try:
             for name, change in (
                 ("000002", lambda: None),
