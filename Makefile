@@ -5,7 +5,7 @@ INSTALL := install --quiet --constraint constraints.txt
 # TorchRec asks for the CUDA build of FBGEMM, so on the CPU the two go in without their needs.
 TORCHREC := --no-deps torchrec fbgemm-gpu-cpu
 
-.PHONY: install demo test test-export test-wheel lint distributed test-distributed peers
+.PHONY: install demo test test-export test-wheel lint distributed test-distributed test-benchmarks peers
 
 install: .venv/.installed
 
@@ -42,6 +42,9 @@ distributed: .venv/.distributed
 test-distributed: distributed
 	$(BIN)/python -c "import torchrec"
 	$(BIN)/python -m pytest tests/distributed
+
+test-benchmarks: distributed
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 tests/benchmarks
 
 # The environment of benchmarks/peers.py and speed.py, with the project's own PyTorch.
 peers: $(PEERS)/.installed

@@ -31,6 +31,7 @@ ROWS = {"dnn": 1_024_000, "din": 256_000, "deepfm": 409_600, "dien": 25_600}
 PADDED_ROWS = {"dnn": 51_200, "din": 12_288, "deepfm": 65_536, "dien": 12_288}
 PEERS = ("fuxictr", "torch-rechub", "torchrec")
 REPEATS = 3
+TABLE_ROWS, TABLE_STEPS = (500_000, 50_000_000), 200
 TIMES_PLAIN = {"dnn": 8, "din": 5}
 TIMES_PLAIN_ON_A_GPU = 10
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
@@ -43,8 +44,8 @@ def peak_bytes(device: str, less: int = 0) -> int:
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) - less
 
 
-def time_reclick(network: str, device: str, precision: str) -> dict:
-    rows = ROWS[network] * (1 if device == "cpu" else 8)
+def time_reclick(network: str, device: str, precision: str, rows: int | None) -> dict:
+    rows = rows or ROWS[network] * (1 if device == "cpu" else 8)
     passes = Passes(
         network, workload := workload_of(network, rows), device=device, precision=precision
     )
@@ -69,12 +70,12 @@ def time_plain(network: str, data: Path, device: str) -> dict:
 
 
 def contenders(network: str, data: Path, given: argparse.Namespace) -> dict[str, dict]:
-    np.savez(data, **padded(workload_of(network, PADDED_ROWS[network])))
+    np.savez(data, **padded(workload_of(network, given.rows or PADDED_ROWS[network])))
     shared = ["--network", network, "--data", data, "--device", given.device]
     shared += ["--threads", given.threads]
     own = ["reclick"] if network == "dien" else ["reclick", "plain"]
     commands = {name: [sys.executable, __file__, "--child", name] for name in own}
-    commands["reclick"] += ["--precision", given.precision]
+    commands["reclick"] += ["--precision", given.precision, "--rows", given.rows or 0]
     for peer in () if given.no_peers else PEERS:
         script = Path(__file__).with_name("peer_runs") / "speed.py"
         commands[peer] = [given.peers / "bin" / "python", script, "--peer", peer]
@@ -124,13 +125,14 @@ def compare(network: str, data: Path, given: argparse.Namespace) -> dict[str, bo
 
 def table_sizes(device: str) -> dict[str, bool]:
     """The same steps of `dnn` on tables of 500,000 rows and of 50 million, by turns."""
-    steps, runs = 200, {}
-    for rows in (500_000, 50_000_000):
+    steps, runs = TABLE_STEPS, {}
+    for rows in TABLE_ROWS:
         sizes = {"user": rows // 5, "item": rows * 4 // 5 - 9_407, "category": 9_407}
         workload = with_histories((2 * REPEATS + 1) * steps * 1024, sizes=sizes)
         runs[rows] = partial(Passes.take, Passes("dnn", workload, device=device).started(), steps)
     small, large = (each / steps * 1e3 for each in median_seconds(runs, 2 * REPEATS).values())
-    claim = f"a step takes {small:.1f} ms with 500,000 table rows and {large:.1f} with 50 million"
+    few, many = TABLE_ROWS
+    claim = f"a step takes {small:.1f} ms with {few:,} table rows and {large:.1f} with {many:,}"
     return {f"{claim}: {large / small:.2f} times, target 1.5": large <= 1.5 * small}
 
 
@@ -148,6 +150,7 @@ def main() -> int:
     add("--peers", type=Path, default=Path("build/peers"), help="the environment of `make peers`")
     add("--no-peers", action="store_true", help="compare with plain PyTorch alone")
     add("--seconds", type=float, default=8, help="how long each peer is timed")
+    add("--rows", type=int, help="in a pass, to check this script quickly")
     add("--threads", type=int, default=torch.get_num_threads())
     add("--device", default="cpu")
     add("--precision", default="auto", help="reclick's; the others run in float32")
@@ -157,7 +160,7 @@ def main() -> int:
     torch.set_num_threads(given.threads)
     if given.child:
         run = {
-            "reclick": partial(time_reclick, precision=given.precision),
+            "reclick": partial(time_reclick, precision=given.precision, rows=given.rows),
             "plain": partial(time_plain, data=given.data),
         }[given.child]
         print(json.dumps(run(given.network[0], device=given.device)))

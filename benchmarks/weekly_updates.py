@@ -35,6 +35,10 @@ QUARTERS = {
 DIRECT_EPOCHS = 2
 
 
+def quarter_ends() -> list[int]:
+    return [weeks[-1] for weeks in QUARTERS.values()]
+
+
 def play(weeks: dict[int, pl.DataFrame], folder: Path, banks: int, repeats: int, seed: int) -> dict:
     """`repeats` passes over each week with the same bank are direct epochs."""
     settings = SETTINGS | {"calibration.method": "none", "batch_size": 512}
@@ -42,8 +46,8 @@ def play(weeks: dict[int, pl.DataFrame], folder: Path, banks: int, repeats: int,
     reclick.train(weeks[1], join=complete_journey("products"), progress=False, **options).save(
         folder
     )
-    aucs, seconds = {}, []
-    for week in range(2, 53):
+    aucs, seconds, ends = {}, [], quarter_ends()
+    for week in range(2, ends[-1] + 1):
         began = time.perf_counter()
         model = reclick.load(folder)
         aucs[week] = model.update(weeks[week], progress=False)["valid"]["auc"]
@@ -51,8 +55,8 @@ def play(weeks: dict[int, pl.DataFrame], folder: Path, banks: int, repeats: int,
             model.update(weeks[week], force=True, progress=False)
         model.save(folder)
         seconds.append(time.perf_counter() - began)
-        if week == 13:
-            shutil.copytree(folder, folder.with_name(f"{folder.name} at 13"))
+        if week == ends[0]:
+            shutil.copytree(folder, folder.with_name(f"{folder.name}, frozen"))
     version = folder / "versions" / (folder / "CURRENT").read_text().strip()
     megabytes = sum(file.stat().st_size for file in version.iterdir()) / 1e6
     return {"aucs": aucs, "cost": (f"{statistics.median(seconds):.1f}", f"{megabytes:.0f}")}
@@ -61,8 +65,9 @@ def play(weeks: dict[int, pl.DataFrame], folder: Path, banks: int, repeats: int,
 def frozen(weeks: dict[int, pl.DataFrame], folder: Path, until_then: dict[int, float]) -> dict:
     """Its weights stay as they were, but its histories are kept current."""
     model, aucs = reclick.load(folder), dict(until_then)
-    for week in range(14, 53):
-        events = pl.concat(weeks[each] for each in range(14, week + 1))
+    ends = quarter_ends()
+    for week in range(ends[0] + 1, ends[-1] + 1):
+        events = pl.concat(weeks[each] for each in range(ends[0] + 1, week + 1))
         aucs[week] = model.evaluate(weeks[week], events=events)["auc"]
     return {"aucs": aucs, "cost": ("", "")}
 
@@ -80,15 +85,15 @@ def main() -> int:
         f"{DIRECT_EPOCHS} direct epochs": (1, DIRECT_EPOCHS),
     }
     header("mean next-week AUC", *QUARTERS, "s an update", "MB a version")
-    means = {}
+    means, stopped = {}, f"4 banks, frozen after week {quarter_ends()[0]}"
     with tempfile.TemporaryDirectory() as scratch:
         results = {}
-        for name in [*recipes, "4 banks, frozen after week 13"]:
+        for name in [*recipes, stopped]:
             if name in recipes:
                 results[name] = play(weeks, Path(scratch, name), *recipes[name], seed)
             else:
                 results[name] = frozen(
-                    weeks, Path(scratch, "4 banks at 13"), results["4 banks"]["aucs"]
+                    weeks, Path(scratch, "4 banks, frozen"), results["4 banks"]["aucs"]
                 )
             aucs = results[name]["aucs"]
             means[name] = [
@@ -101,7 +106,7 @@ def main() -> int:
         "",
         "",
     )
-    later = zip(means["4 banks"][1:], means["4 banks, frozen after week 13"][1:], strict=True)
+    later = zip(means["4 banks"][1:], means[stopped][1:], strict=True)
     return exit_status({"updated beats frozen in each later quarter": all(a > b for a, b in later)})
 
 

@@ -1,0 +1,187 @@
+"""Each benchmark script, at a tiny size on made-up data. `make test-benchmarks` runs these.
+
+Such sizes miss the scripts' targets, so the tests look at what is printed and not at the status.
+"""
+
+import re
+import sys
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from logs import events_with_taste, in_history, item_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")
+
+ROOT = Path(__file__).parents[2]
+RUN_BY_MAKE_TEST = {"faults", "smooth_auc_paper"}
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Imports a module of benchmarks/, with other values for some of its constants."""
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+
+    def script(name, **constants):
+        module = import_module(name)
+        for key, value in constants.items():
+            monkeypatch.setattr(module, key, value)
+        return module
+
+    for name in script("workloads", FIELD_IDS=500_000).SIZES:
+        monkeypatch.setitem(script("workloads").SIZES, name, 10_000)
+    return script
+
+
+@pytest.fixture
+def main(monkeypatch, capsys):
+    """Runs a script. Gives the rows of its tables by their first cell, and all that it printed."""
+
+    def main(module, *arguments):
+        monkeypatch.setattr(sys, "argv", [module.__file__, *map(str, arguments)])
+        module.main()
+        out = capsys.readouterr().out
+        rows = [line[2:-2].split(" | ") for line in out.splitlines() if line.startswith("| ")]
+        return {name: cells for name, *cells in rows}, out
+
+    return main
+
+
+@pytest.fixture
+def split(tmp_path):
+    """A folder that is laid out as the Amazon split is."""
+    folder, rows = tmp_path / "amazon-sports", in_history(600)
+    (folder / "train").mkdir(parents=True)
+    names = "train/part-1", "train/part-2", "valid", "test"
+    for name, part in zip(names, rows.iter_slices(150), strict=True):
+        part.write_parquet(folder / f"{name}.parquet")
+    events = events_with_taste(500, 20).rename({"time": "timestamp"})
+    events.with_columns(pl.col("timestamp") * 3600 + 10**9).write_parquet(folder / "events.parquet")
+    item_table().write_csv(folder / "items.csv")
+    return folder
+
+
+def complete_journey(table):
+    if table == "products":
+        return item_table().rename({"item": "product_id", "category": "product_category"})
+    nth, events = pl.col("time"), events_with_taste(52 * 60, 12)
+    return events.select(
+        household_id="user",
+        product_id="item",
+        basket_id=nth // 2,
+        sales_value=1.5 + nth % 7,
+        week=nth // 60 + 1,
+        transaction_timestamp=pl.from_epoch(1_483_228_800 + nth * 10_080),
+    )
+
+
+def are_aucs(cells):
+    return all(0 < float(cell) <= 1 for cell in cells)
+
+
+def test_every_script_has_a_test():
+    files = (ROOT / "benchmarks").glob("*.py")
+    scripts = {file.stem for file in files if "__main__" in file.read_text("utf-8")}
+    assert {name for name in scripts if f"test_{name}" not in globals()} == RUN_BY_MAKE_TEST
+
+
+def test_bank_memory(script, main):
+    rows, _ = main(script("bank_memory", ROWS=500, DIM=4))
+    assert all(float(cell) > 0 for cell in rows["train"] + rows["update"])
+
+
+def test_bank_updates(script, main, split):
+    rows, _ = main(script("bank_updates"), split)
+    assert are_aucs(rows["validated on a split"] + rows["validated on the given file"])
+
+
+def test_defaults(script, main, split):
+    defaults = script("defaults", complete_journey=complete_journey)
+    rows, _ = main(defaults, split.parent, "--log", "amazon", "--log", "journey")
+    assert are_aucs(rows["amazon"][2:5] + rows["journey"][2:5])
+
+
+def test_distributed(script, main, split):
+    rows, out = main(script("distributed"), split, "--epochs", 1)
+    assert are_aucs(rows["one process"][1:3] + rows["2 ranks"][1:3])
+    assert "holds   the job ran on 2 ranks" in out
+
+
+def test_meda_paper(script, split, tmp_path, capsys):
+    """`make test` runs its other parts."""
+    script("lifetime_value", complete_journey=complete_journey)
+    flags = ["--part", "lifetime-value", "--network", "dnn", "--seeds", "1"]
+    script("meda_paper").main([str(split), *flags, "--out", str(tmp_path / "runs")])
+    out = capsys.readouterr().out
+    assert re.search(r"\| 0?\.\d+", out)
+    assert "| - |" not in out
+
+
+def test_networks(script, main):
+    networks = script("networks")
+    rows, _ = main(networks, "--rows", 32)
+    assert all(float(rows[name][0].replace(",", "")) > 0 for name in networks.NETWORKS)
+
+
+def test_peers(script, split, tmp_path):
+    """reclick's side alone, since the peers need an environment of their own."""
+    peers = script("peers")
+    ours = peers.run_reclick(split, tmp_path)
+    assert are_aucs([ours["test_auc"], *(point["valid_auc"] for point in ours["points"])])
+    slower = {"seconds": ours["seconds"] + 1, "test_auc": 0.84}
+    assert [*peers.checks({peers.OURS: ours, peers.FUXICTR["plain"]: slower}).values()][1:] == [
+        1,
+        1,
+    ]
+
+
+def test_same_scores(script, main, split):
+    """More negatives change the model of the events, and not that of the labelled rows."""
+    same_scores = script("same_scores", NETWORKS=["dnn"], ROWS_TO_WARM_UP=150, CANDIDATES=20)
+    sizes = "--events", 2000, "--epochs", 1, "--requests", 7, "--repeats", 1
+    rows, out = main(same_scores, ROOT, split, *sizes, "--set", "negatives.count=3")
+    assert "holds   train dnn, split: the same scores" in out
+    assert "MISSED  train dnn, events: the same scores" in out
+    assert "MISSED  /rank dnn: the same scores" in out
+    assert float(rows["read 2,000 events"][2]) > 0
+
+
+def test_scale(script, main, tmp_path):
+    measure = script("scale", ITEMS=2000, CATEGORIES=20).measure
+    once = cache(lambda: measure(2000, tmp_path))
+    rows, _ = main(script("scale", measure=lambda *_: once()), tmp_path)
+    assert are_aucs(rows["validation AUC"][:1])
+    assert float(rows["cache, GB"][0]) > 0
+
+
+def test_serving(script, main):
+    script("serving_load", SECONDS_TO_SETTLE=0)
+    rows, out = main(script("serving", CONNECTIONS=2, CANDIDATES=20, PLAIN_BATCHES=[20]), "--quick")
+    assert all(float(rows[history][0]) > 0 for history in ("stored", "sent"))
+    assert "holds   0 failed requests under load" in out
+    assert "holds   3 versions answered" in out
+
+
+def test_speed(script, main, tmp_path):
+    """Without the peers. One network goes through the script's processes, and the others here."""
+    script("ceiling", _SIDE=64)
+    speed = script("speed", REPEATS=1, TABLE_ROWS=(20_000, 40_000), TABLE_STEPS=1)
+    rows, _ = main(speed, "--network", "dnn", "--no-peers", "--rows", 1024)
+    assert all(float(rows[name][1]) > 0 for name in ("reclick", "plain", "ceiling"))
+    for network in ("din", "deepfm", "dien"):
+        assert speed.time_reclick(network, "cpu", "auto", rows=64)["rows_per_second"] > 0
+    for network in ("din", "deepfm"):
+        np.savez(file := tmp_path / "rows.npz", **speed.padded(speed.workload_of(network, 64)))
+        assert speed.time_plain(network, file, "cpu")["rows_per_second"] > 0
+    step, start_up = speed.table_sizes("cpu") | speed.start_up()
+    assert re.match(r"a step takes [\d.]+ ms with 20,000 table rows", step)
+    assert start_up.startswith("reclick --help takes")
+
+
+def test_weekly_updates(script, main):
+    quarters = {"first": range(2, 3), "second": range(3, 4)}
+    rows, _ = main(script("weekly_updates", complete_journey=complete_journey, QUARTERS=quarters))
+    assert are_aucs(rows["4 banks"][:2] + rows["4 banks, frozen after week 2"][:2])
