@@ -13,7 +13,7 @@ from logs import easy_to_memorise
 
 import reclick
 from reclick.data.batches.samples import Samples
-from reclick.embeddings.settings import Remedies
+from reclick.embeddings.settings import Regularisers
 from reclick.metrics import auc
 from reclick.model.calibration import Calibration
 from reclick.training.results import PassResult, Results
@@ -26,7 +26,7 @@ def race(value_of, stated=None, thin=(), **options):
     """Runs the search with `value_of(method, strength, muted, epoch)` in place of training."""
     chosen = TrainingSettings(**options)
     results, available = Results(chosen.metric), {0}
-    search = Search(results, chosen, Remedies(**stated or {}), thin)
+    search = Search(results, chosen, Regularisers(**stated or {}), thin)
     for plan in search.passes():
         number = len(results) + 1
         assert plan.after in (None, number - 1, *available), "its weights were not kept"

@@ -93,7 +93,7 @@ class Bank(ABC):
         """In each table, add up the gradients of each distinct ID, then take one step for it."""
 
     @abstractmethod
-    def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
+    def _decay(self, table: Table, rows: NDArray[np.int32], decay: Decay) -> None:
         """Shrink each of `rows` once, for the time since it was last touched, and touch it."""
 
     def catch_up(self, lookups: Mapping[str, Lookup], batch: Batch) -> None:
@@ -128,7 +128,7 @@ class Bank(ABC):
         updates = []
         for name, parts in self._by_table(lookups, batch, gradients).items():
             table = self.tables[name]
-            self._fade(
+            self._decay_stale(
                 table, {part.read.column: part.read.ids for part in parts}.values(), batch.size
             )
             penalty = self.settings.batch_l2 * self._strength(table) / batch.size
@@ -137,7 +137,7 @@ class Bank(ABC):
         self.rows_trained += batch.size
 
     def place_of(self, table: Table) -> tuple[int, Table]:
-        """Where the bank holds only some rows of a table: the first of them, and the whole."""
+        """The index of the first row that this rank holds of a table, and the whole table."""
         return 0, table
 
     def reset(self, seed: list[int], how: ResetSettings | None = None) -> None:
@@ -243,12 +243,14 @@ class Bank(ABC):
     def _unknown_row(self, table: Table) -> Tensor:
         return table.weights[UNKNOWN].clone()
 
-    def _fade(self, table: Table, columns: Iterable[NDArray[np.int32]], batch_rows: int) -> None:
+    def _decay_stale(
+        self, table: Table, columns: Iterable[NDArray[np.int32]], batch_rows: int
+    ) -> None:
         if staleness := self.settings.staleness * self._strength(table):
-            law = Decay(self._clock(), self._clock(batch_rows), staleness=staleness)
+            decay = Decay(self._clock(), self._clock(batch_rows), staleness=staleness)
             self._track(table)
             for rows in columns:
-                self._decay(table, rows, law)
+                self._decay(table, rows, decay)
 
     def _shrink(self, table: Table, rows: NDArray[np.int32], rows_trained: int) -> None:
         if l2 := self.settings.lazy_l2 * self._strength(table):

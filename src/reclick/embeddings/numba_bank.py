@@ -26,11 +26,11 @@ from reclick.kernels.lanes import FLOAT
 from reclick.kernels.threads import Task, run_all, shares_for
 
 _SECONDS_TO_READ, _SECONDS_TO_UPDATE = 5e-9, 15e-9
-"""For a token, roughly."""
+"""The rough cost of one token, which decides how many threads are worth waking."""
 _NO_COUNTS = np.empty(0, np.float32)
 
 
-class _Room(threading.local):
+class _Workspace(threading.local):
     """Reused from step to step, since fresh memory costs a page fault for every 64 rows."""
 
     space = aligned_zeros(0, 1)
@@ -41,7 +41,7 @@ class _Room(threading.local):
         return self.space
 
 
-_ROOM = _Room()
+_WORKSPACE = _Workspace()
 
 
 class NumbaBank(Bank):
@@ -63,10 +63,10 @@ class NumbaBank(Bank):
             ]
         run_all(tasks, threads)
 
-    def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
+    def _decay(self, table: Table, rows: NDArray[np.int32], decay: Decay) -> None:
         assert table.touched is not None
         arrays = table.weights.numpy(), table.state.numpy(), table.touched.numpy()
-        updating.decay(*arrays, rows, *law)
+        updating.decay(*arrays, rows, *decay)
 
 
 class _Addresses:
@@ -107,7 +107,9 @@ class _Addresses:
     ) -> None:
         (size, width), is_adam = table[0].shape, table[1].shape[1] > table[0].shape[1]
         pooled = sum(row[reading.ROWS] for row in self._rows)
-        room = _ROOM.of((pooled + min(self.tokens, size)) * width)
+        workspace = _WORKSPACE.of((pooled + min(self.tokens, size)) * width)
         epsilon = ADAM_EPSILON if is_adam else ADAGRAD_EPSILON
         reads = np.array(self._rows)
-        updating.update(reads, shard, room, table, float(penalty), rate, epsilon, (BETA1, BETA2))
+        updating.update(
+            reads, shard, workspace, table, float(penalty), rate, epsilon, (BETA1, BETA2)
+        )

@@ -1,4 +1,4 @@
-"""The settings of a bank: its size, its optimiser, and its remedies for overfitting."""
+"""The settings of a bank: its size, its optimiser, and its regularisers."""
 
 from typing import Literal, Self
 
@@ -7,7 +7,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 from reclick.config import Config, Names, Width
 
 
-class Remedies(Config):
+class Regularisers(Config):
     """What keeps a table from memorising its rows. Scoring does not depend on any of it."""
 
     l2: NonNegativeFloat = 0.0
@@ -24,7 +24,7 @@ class Remedies(Config):
     """Columns whose tables stay at zero, so that their IDs tell the network nothing."""
 
 
-class EmbeddingSettings(Remedies):
+class EmbeddingSettings(Regularisers):
     dim: Width = 16
     """The width of an embedding."""
     optimizer: Literal["rowwise-adagrad", "adagrad", "adam"] = "rowwise-adagrad"

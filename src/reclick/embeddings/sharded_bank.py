@@ -57,7 +57,7 @@ class ShardedBank(TorchBank):
         self._is_training = False
 
     def catch_up(self, lookups: Mapping[str, Lookup], batch: Batch) -> None:
-        """It waits for `lookup`, where the owners learn which of their rows are read."""
+        """The decay happens in `lookup`, since only then does a rank know which rows are read."""
         self._is_training = True
 
     def lookup(self, lookups: Mapping[str, Lookup], batch: Batch) -> dict[str, Tensor]:
@@ -86,7 +86,7 @@ class ShardedBank(TorchBank):
         for group in self._groups:
             for name, rows in group.asked_for().items() if self.settings.staleness else ():
                 if self._shards[name].vocabulary not in self.settings.muted:
-                    self._fade(self._shards[name], [rows], batch.whole)
+                    self._decay_stale(self._shards[name], [rows], batch.whole)
             group.send(totals, batch.share)
         self.steps += 1
         self.rows_trained += batch.whole

@@ -25,7 +25,7 @@ class Table:
     state: Tensor
     """The optimiser's numbers for each row. All zero until the row has had a gradient."""
     touched: Tensor | None = None
-    """(rows, 1): the bank's clock at each row's last decay. None until a remedy needs it."""
+    """(rows, 1): the bank's clock at each row's last decay. None until a regulariser needs it."""
 
     def blocks(self) -> Iterator[slice]:
         """Sweeps go block by block, so that a mapped table needs no temporary of its size."""

@@ -96,17 +96,17 @@ class TorchBank(Bank):
             step = gradient / (table.state.index_select(0, rows).sqrt() + ADAGRAD_EPSILON)
         table.weights.index_add_(0, rows, step, alpha=-rate)
 
-    def _decay(self, table: Table, rows: NDArray[np.int32], law: Decay) -> None:
+    def _decay(self, table: Table, rows: NDArray[np.int32], decay: Decay) -> None:
         assert table.touched is not None
         # A row that comes twice is given the same value twice.
         at = to_device(rows, self.device).long()
-        idle = (law.until - table.touched.index_select(0, at)).clamp(min=0)
-        factor = (1 - law.staleness * idle).clamp(min=0)
-        if law.l2:
+        idle = (decay.until - table.touched.index_select(0, at)).clamp(min=0)
+        factor = (1 - decay.staleness * idle).clamp(min=0)
+        if decay.l2:
             squares = table.state.index_select(0, at)[:, -table.weights.shape[1] :]
-            factor = factor * (-law.l2 * idle / squares.sqrt()).exp().masked_fill(squares <= 0, 1)
+            factor = factor * (-decay.l2 * idle / squares.sqrt()).exp().masked_fill(squares <= 0, 1)
         table.weights.index_copy_(0, at, table.weights.index_select(0, at) * factor)
-        table.touched.index_fill_(0, at, law.now)
+        table.touched.index_fill_(0, at, decay.now)
 
     def _by_token(self, gradient: Slot) -> tuple[Tensor, Tensor]:
         ids, values = to_device(gradient.read.ids, self.device), gradient.values[:, gradient.field]

@@ -52,7 +52,7 @@ def deviations_of(sums: Sums) -> dict[str, Floats]:
 
 
 def resampled(ratios: Mapping[str, tuple[Array, Array]]) -> list[tuple[str, float, Floats]]:
-    """From two sums for each bundle: the name, value and deviations of each that enough add to."""
+    """Each ratio's name, value and deviations, if enough bundles add to its denominator."""
     values, sums = {}, []
     for name, (above, below) in ratios.items():
         if np.count_nonzero(below) >= FEWEST_UNITS and (whole := below.sum()) > 0:

@@ -12,7 +12,7 @@ Verdict = Literal["better", "worse", "within noise", "unknown"]
 
 
 def difference(metric: str, ours: float, theirs: float, moves: Floats | None) -> Difference:
-    """Ours less theirs. `moves` has the same difference of the two models' deviations."""
+    """Ours less theirs. `moves` has our bootstrap deviations less theirs."""
     ends = interval(ours - theirs, moves)
     verdict: Verdict = "unknown" if ends is None else "within noise"
     if ends is not None and (ends[0] > 0 or ends[1] < 0):

@@ -8,7 +8,7 @@ from reclick import arrays
 from reclick.arrays import Array, Places
 
 ROWS_A_PIECE = 1 << 17
-"""So few are also sorted faster, since they fit the processor's cache."""
+"""A piece of this size also sorts faster, since it fits the processor's cache."""
 
 _MOST_PIECES = 256
 _SAMPLED_A_PIECE = 200

@@ -88,7 +88,7 @@ class Truth:
 
     @property
     def fingerprint(self) -> str:
-        """Where it is equal, resamples are too, so that two models' can be subtracted."""
+        """Rows with the same fingerprint get the same resamples, so differences are paired."""
         state = hashlib.sha256()
         for each in (self.labels, self.weights, self.bundles[0]):
             for at in arrays.blocks(len(self)):

@@ -43,7 +43,7 @@ def newest_events(tokens: Tensor, lengths: Tensor, count: int) -> tuple[Tensor, 
 
 
 def octaves(values: Tensor) -> Tensor:
-    """The whole part of log2(1 + value). By comparing, as runtimes round a logarithm variously."""
+    """The whole part of log2(1 + value). Runtimes round a logarithm differently, so it compares."""
     edges = 2.0 ** torch.arange(1, _BUCKETS, device=values.device)
     return (values[:, None] + 1 >= edges).sum(dim=1)
 
@@ -65,7 +65,7 @@ class Level(nn.Module):
         return groups.spread(tokens.index_select(0, groups.newest) + described)
 
     def select(self, members: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
-        """Each group's gate, and whether it is kept. No candidate has a say."""
+        """Each group's gate, and whether it is kept. Neither depends on the candidate."""
         members = members.detach()
         logits = self.gate(members + self.context(members, members, present)).to(members.dtype)
         order = (

@@ -14,11 +14,15 @@ from reclick.embeddings import Field
 from reclick.kernels.stack import can_fuse
 from reclick.networks.attention import segment_softmax
 from reclick.networks.base import Inputs, Output
-from reclick.networks.histories import AttentionSettings, Interest, InterestNetwork
+from reclick.networks.histories import (
+    AttentionSettings,
+    Interest,
+    InterestNetwork,
+    RecurrentInterest,
+)
 from reclick.networks.layers import linear, mlp
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
 from reclick.networks.recurrence import GRUGates, State, Steps
-from reclick.networks.recurrent_interest import RecurrentInterest
 
 
 class DIENSettings(AttentionSettings):
@@ -46,7 +50,7 @@ class EvolvingInterest(RecurrentInterest):
         scores = self.scorer(self.query(query), interests, steps.owner)
         attention = segment_softmax(scores, steps.owner, query.shape[0])
         (last,), _ = steps.scan(self.evolve, start, self.evolver.from_input(interests), attention)
-        if not self._foretells:
+        if not self._has_auxiliary_loss:
             return Output(last)
         return self._with_loss(last, interests, tokens, steps.following)
 
@@ -67,13 +71,13 @@ class EvolvingInterest(RecurrentInterest):
         evolved = self.evolver.fused(interests, lengths, base, attention - base)
         newest, has_any = torch.from_numpy((offsets[1:] - 1).clip(0)), torch.from_numpy(lengths > 0)
         last = evolved.index_select(0, newest) * has_any[:, None]
-        if not self._foretells:
+        if not self._has_auxiliary_loss:
             return Output(last)
         following = np.delete(np.arange(len(tokens)), offsets[:-1][lengths > 0])
         return self._with_loss(last, interests, tokens, torch.from_numpy(following))
 
     @property
-    def _foretells(self) -> bool:
+    def _has_auxiliary_loss(self) -> bool:
         return self.training and self.settings.auxiliary_weight > 0
 
     def _with_loss(
@@ -99,11 +103,11 @@ class EvolvingInterest(RecurrentInterest):
         drawn = torch.randint_like(following, max(len(tokens), 1))
         before = interests.index_select(0, following - 1)
         real, fake = (
-            self._foretell(before, tokens.index_select(0, at)) for at in (following, drawn)
+            self._next_event_logits(before, tokens.index_select(0, at)) for at in (following, drawn)
         )
         return (functional.softplus(-real) + functional.softplus(fake)).sum() / max(len(real), 1)
 
-    def _foretell(self, interests: Tensor, tokens: Tensor) -> Tensor:
+    def _next_event_logits(self, interests: Tensor, tokens: Tensor) -> Tensor:
         if self.foreteller is None:
             return (interests * tokens).sum(dim=1)
         logits: Tensor = self.foreteller(torch.cat([interests, tokens], dim=1))

@@ -78,6 +78,14 @@ class Interest(torch.nn.Module):
         return output
 
 
+class RecurrentInterest(Interest):
+    """Goes through a history in order. It is called with the query, the tokens and their steps."""
+
+    def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Field) -> Output:
+        output: Output = self(query, tokens, inputs.steps(history))
+        return output
+
+
 HeadSettingsT = TypeVar("HeadSettingsT", bound=HeadSettings)
 
 

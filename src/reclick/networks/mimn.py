@@ -9,12 +9,16 @@ from torch.nn import functional
 
 from reclick.networks import memory
 from reclick.networks.base import Output
-from reclick.networks.histories import AttentionSettings, Interest, InterestNetwork
+from reclick.networks.histories import (
+    AttentionSettings,
+    Interest,
+    InterestNetwork,
+    RecurrentInterest,
+)
 from reclick.networks.layers import linear
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
 from reclick.networks.precision import full_precision
 from reclick.networks.recurrence import GRUGates, State, Steps
-from reclick.networks.recurrent_interest import RecurrentInterest
 
 _CLIP = 20.0
 _USAGE_SCALE = 400.0

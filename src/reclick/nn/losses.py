@@ -97,16 +97,16 @@ class UserBatchSampler(Sampler[list[int]]):
         ):
             raise InputError("Give a user, and any label, for each row, and sizes of 1 or more.")
         self._sizes, self._random = (batch_size, most_rows), np.random.default_rng(seed)
-        self._cuts, self._used = self._draw(), False
+        self._batches, self._used = self._draw(), False
 
     def __len__(self) -> int:
         """The number of batches in the epoch under way. It varies a little from one to the next."""
-        return len(self._cuts)
+        return len(self._batches)
 
     def __iter__(self) -> Iterator[list[int]]:
-        self._cuts, self._used = self._draw() if self._used else self._cuts, True
-        for cut in self._cuts:
-            yield cut.positions.tolist()
+        self._batches, self._used = self._draw() if self._used else self._batches, True
+        for batch in self._batches:
+            yield batch.positions.tolist()
 
     def _draw(self) -> list[BatchRows]:
         size, most_rows = self._sizes

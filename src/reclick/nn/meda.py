@@ -99,7 +99,7 @@ class EmbeddingBanks(EmbeddingReset):
             raise InputError(f"There is no bank {bank}. Give one from 0 to {self.k - 1}.")
         if bank == self.active:
             return
-        self._waiting[self.active] = [self._put_away(table.weight) for table in self._tables]
+        self._waiting[self.active] = [self._offload(table.weight) for table in self._tables]
         self.active = bank
         if bank not in self._waiting:
             self.reset()
@@ -121,7 +121,7 @@ class EmbeddingBanks(EmbeddingReset):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.active, self._waiting = state["active"], copy.deepcopy(state["waiting"])
 
-    def _put_away(self, weight: Tensor) -> dict[str, Any]:
+    def _offload(self, weight: Tensor) -> dict[str, Any]:
         states, beside = {}, {}
         for at, optimizer in enumerate(self._optimizers):
             state = optimizer.state.get(weight, {})
@@ -129,7 +129,9 @@ class EmbeddingBanks(EmbeddingReset):
             states[at] = state | {key: value.to("cpu", copy=True) for key, value in tensors.items()}
             # An optimiser may keep its step count on the CPU while the rest is on a GPU.
             beside[at] = [key for key, value in tensors.items() if value.device == weight.device]
-        states = {at: state for at, state in states.items() if _holds(self._optimizers[at], weight)}
+        states = {
+            at: state for at, state in states.items() if _group_of(self._optimizers[at], weight)
+        }
         return {"weight": weight.to("cpu", copy=True), "states": states, "beside": beside}
 
 
@@ -149,7 +151,7 @@ def _find_tables(
     for name, module in embeddings.items():
         weight = module.weight
         if module in chosen and weight.requires_grad and len(weight) >= min_rows:
-            # Every module that shares the table has a say in which rows are padding.
+            # A row is padding if any module that shares the table says so.
             padding = {m.padding_idx for m in embeddings.values() if m.weight is weight}
             rows = {row for row in padding if row is not None}
             real = torch.ones(len(weight), dtype=torch.bool)
@@ -164,14 +166,14 @@ def _find_tables(
     return list(tables.values())
 
 
-def _holds(optimizer: Optimizer, weight: Tensor) -> dict[str, Any] | None:
+def _group_of(optimizer: Optimizer, weight: Tensor) -> dict[str, Any] | None:
     """The optimiser's group that has `weight`."""
     groups = optimizer.param_groups
     return next((group for group in groups if any(p is weight for p in group["params"])), None)
 
 
 def _clear_state(optimizer: Optimizer, weight: Tensor) -> None:
-    state, group = optimizer.state.get(weight), _holds(optimizer, weight)
+    state, group = optimizer.state.get(weight), _group_of(optimizer, weight)
     if state and group and isinstance(optimizer, torch.optim.Adagrad):
         # Adagrad makes its state when it is built; the others make it at their first step.
         state["step"].zero_()

@@ -4,18 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from reclick.api.dataset import DataSet
 from reclick.api.training import Options
 from reclick.data import DataSettings, Source
 from reclick.display.figures import listed, with_interval
 from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, TrainingError, suggest
 from reclick.settings import Settings, StrPath, flat, layers, resolve
-from reclick.studies import folder
 from reclick.studies.grid import Cell, Layer, plan
 from reclick.studies.recipes import Recipe, ranked, recipes
-from reclick.studies.reports import publish
-from reclick.studies.runs import Result, Runner, public
+from reclick.studies.runs import Result, Runs, open_runs
 
 
 def compare(
@@ -50,12 +47,11 @@ def compare(
         )
     if baseline is not None:
         baseline = _recipe_named(baseline, names)
-    with folder.opened(out) as place, StudyDisplay.of(progress) as display:
-        runner = Runner(DataSet(data, valid, test, join), place, display)
-        description, chosen = _introduced(runner, planned)
+    with open_runs([data, valid, test, join], out, progress) as runs:
+        chosen = _introduced(runs, planned)
         title = f"Comparing {len(names)} recipe{'s' * (len(names) > 1)} in {len(planned)} runs"
-        display.announce(title, chosen.metric, names, len(planned), notes)
-        results = runner.run_all(planned)
+        runs.display.announce(title, chosen.metric, names, len(planned), notes)
+        results = runs.run_all(planned)
         found = recipes(results)
         if not found:
             raise TrainingError(f"Every run failed. The first: {results[0]['error']}")
@@ -67,13 +63,10 @@ def compare(
             "metric": chosen.metric,
             "baseline": reference.name,
             "ranking": [recipe.entry(chosen.metric, reference) for recipe in order],
-            "cells": [public(result) for result in results],
             "unit": order[0].runs[0]["resamples"]["valid"]["unit"],
             "notes": notes,
-            "data": description,
         }
-        publish(study, place)
-    return study
+        return runs.publish(study, results)
 
 
 def _by_one_metric(cells: list[Cell], notes: list[str]) -> list[Cell]:
@@ -86,15 +79,15 @@ def _by_one_metric(cells: list[Cell], notes: list[str]) -> list[Cell]:
     return [replace(cell, settings=cell.settings | {"metric": shared}) for cell in cells]
 
 
-def _introduced(runner: Runner, cells: list[Cell]) -> tuple[dict[str, Any], Settings]:
-    """The data as the first cell that can read it does. If none can, the first one's error."""
+def _introduced(runs: Runs, cells: list[Cell]) -> Settings:
+    """Show the data as the first cell that can read it does, or raise the first cell's error."""
     errors: dict[tuple[str, str], InputError] = {}
     for cell in cells:
         chosen = resolve(cell.settings)
         reading = DataSettings.part_of(chosen).model_dump_json(), chosen.loss.name
         if reading not in errors:
             try:
-                return runner.introduce(cell.settings)
+                return runs.introduce(cell.settings)
             except InputError as error:
                 errors[reading] = error
     raise next(iter(errors.values()))
@@ -110,7 +103,7 @@ def _recipe_named(name: str, names: list[str]) -> str:
 def _verdict(
     order: list[Recipe], baseline: Recipe, results: list[Result], metric: str
 ) -> list[str]:
-    """Validation rows chose the best, which flatters it there. So test rows judge its lead."""
+    """The best was chosen on validation rows, so its lead is measured on test rows."""
     best, others = order[0], order[1:]
     part = "test" if best.runs[0]["test"] else "valid"
     rows = "test rows" if part == "test" else "validation rows"

@@ -3,24 +3,21 @@
 from collections.abc import Mapping
 from typing import Any, Unpack
 
-from reclick.api.dataset import DataSet
 from reclick.api.training import Options
 from reclick.data import TRAIN, Prepared, Source
 from reclick.display.figures import as_text
 from reclick.display.studies import StudyDisplay
-from reclick.embeddings.settings import Remedies
+from reclick.embeddings.settings import Regularisers
 from reclick.errors import InputError, TrainingError
 from reclick.evaluation.slices import main_id_columns
 from reclick.settings import Settings, StrPath, flat, layers
-from reclick.studies import folder
 from reclick.studies.findings import DIRECT, FRESH_BANK, FRESH_NETWORK, FROZEN_NETWORK, findings
 from reclick.studies.grid import Cell
 from reclick.studies.probes import CloseProbe, EpochProbe
-from reclick.studies.reports import publish
-from reclick.studies.runs import Probe, Runner, public
+from reclick.studies.runs import Probe, open_runs
 
 _EPOCHS, _SEEDS, _SHARES = 5, 3, (2, 4, 8)
-_OURS_TO_SET = ("schedule", "banks", "select", "ensemble", "keep", "refit")
+_SET_BY_THE_DIAGNOSIS = ("schedule", "banks", "select", "ensemble", "keep", "refit")
 _CONTROLS = {
     FRESH_BANK: "meda",
     FRESH_NETWORK: "network-reset",
@@ -48,45 +45,45 @@ def diagnose(
     progress: bool | StudyDisplay | None = None,
     **options: Unpack[Options],
 ) -> dict[str, Any]:
-    """Train directly, under the paper's controls, with each remedy, and on shares of the rows.
+    """Train directly, under the paper's controls, with each regulariser, and on shares of the rows.
 
     The result's `verdict` answers in words. `quick` runs only what that answer needs. The other
     arguments are those of `train`. With a folder `out`, a finished run is never repeated.
     """
     given = flat(*layers(config, settings, options))
-    notes = [f"{key} is left out: a diagnosis sets it." for key in _OURS_TO_SET if key in given]
-    shared = {key: value for key, value in given.items() if key not in _OURS_TO_SET}
+    notes = [
+        f"{key} is left out: a diagnosis sets it." for key in _SET_BY_THE_DIAGNOSIS if key in given
+    ]
+    shared = {key: value for key, value in given.items() if key not in _SET_BY_THE_DIAGNOSIS}
     shared |= {"schedule": "direct", "epochs": shared.get("epochs") or _EPOCHS}
-    with folder.opened(out) as place, StudyDisplay.of(progress) as display:
-        runner = Runner(DataSet(data, valid, test, join), place, display)
-        description, chosen = runner.introduce(shared)
+    with open_runs([data, valid, test, join], out, progress) as runs:
+        chosen = runs.introduce(shared)
         if chosen.epochs == 1:
             raise InputError("A diagnosis compares epochs. Give --epochs 2 or more.")
-        cells = _cells(shared, chosen, runner.data.prepare([shared])[0])
+        cells = _cells(shared, chosen, runs.data.prepare([shared])[0])
         cells = [cell for cell in cells if cell.name in _QUICK or not quick]
-        notes += _remedies_in_force(chosen)
+        notes += _regularisers_in_force(chosen)
         title = f"Diagnosing {chosen.network.name} in {len(cells)} runs of {chosen.epochs} epochs"
-        display.announce(title, chosen.metric, [cell.name for cell in cells], len(cells), notes)
+        runs.display.announce(
+            title, chosen.metric, [cell.name for cell in cells], len(cells), notes
+        )
 
         def probe_for(cell: Cell) -> Probe:
             is_close = cell is cells[0] or cell.name == FRESH_BANK
             return (CloseProbe if is_close else EpochProbe)(chosen.metric)
 
-        results = [runner.run(cells[0], probe_for(cells[0]))]
+        results = [runs.run(cells[0], probe_for(cells[0]))]
         if error := results[0]["error"]:
             raise TrainingError(error)
-        results += runner.run_all(cells[1:], probe_for)
+        results += runs.run_all(cells[1:], probe_for)
         study = {
             "study": "diagnose",
             **findings(results, chosen.metric),
             "metric": chosen.metric,
-            "cells": [public(result) for result in results],
             "unit": results[0]["resamples"]["valid"]["unit"],
             "notes": notes,
-            "data": description,
         }
-        publish(study, place)
-    return study
+        return runs.publish(study, results)
 
 
 def _cells(shared: dict[str, Any], chosen: Settings, prepared: Prepared) -> list[Cell]:
@@ -99,7 +96,7 @@ def _cells(shared: dict[str, Any], chosen: Settings, prepared: Prepared) -> list
     # These follow from the rows by default, and only the rows may differ between shares.
     sizes = {"batch_size": chosen.batch_size_for(rows), "embeddings.dim": chosen.embeddings.dim}
     epochs, most_ids = chosen.epochs or _EPOCHS, max(pipeline.encoder.sizes.values(), default=0)
-    remedies: dict[str, dict[str, Any]] = {
+    regularisers: dict[str, dict[str, Any]] = {
         _STALENESS: {"embeddings.staleness": chosen.auto.staleness},
         _LAZY_L2: {"embeddings.lazy_l2": chosen.auto.lazy_l2, "rate_cut": 0.3},
         "mini-batch aware L2": {"embeddings.batch_l2": chosen.auto.lazy_l2},
@@ -111,16 +108,16 @@ def _cells(shared: dict[str, Any], chosen: Settings, prepared: Prepared) -> list
     }
     # The two decays exclude each other, and the user may have set one.
     if chosen.embeddings.lazy_l2:
-        remedies[_STALENESS]["embeddings.lazy_l2"] = 0
+        regularisers[_STALENESS]["embeddings.lazy_l2"] = 0
     if chosen.embeddings.staleness:
-        remedies[_LAZY_L2]["embeddings.staleness"] = 0
+        regularisers[_LAZY_L2]["embeddings.staleness"] = 0
     known = flat(chosen.model_dump())
     return [
         *(cell("direct", DIRECT, {"seed": chosen.seed + n}) for n in range(_SEEDS)),
         *(cell("control", name, {"schedule": schedule}) for name, schedule in _CONTROLS.items()),
         *(
             cell("remedy", name, own)
-            for name, own in remedies.items()
+            for name, own in regularisers.items()
             if own.keys() <= known.keys() and any(known[key] != own[key] for key in own)
         ),
         *(
@@ -144,7 +141,7 @@ def _cells(shared: dict[str, Any], chosen: Settings, prepared: Prepared) -> list
     ]
 
 
-def _remedies_in_force(chosen: Settings) -> list[str]:
-    values = Remedies.part_of(chosen.embeddings).model_dump(exclude={"strengths"})
+def _regularisers_in_force(chosen: Settings) -> list[str]:
+    values = Regularisers.part_of(chosen.embeddings).model_dump(exclude={"strengths"})
     active = [f"embeddings.{key}={as_text(value)}" for key, value in values.items() if value]
     return [f"Every run has {', '.join(active)}, which works against overfitting."] * bool(active)

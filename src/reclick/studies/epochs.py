@@ -41,8 +41,8 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Judge:
-    """Compares epochs. Most recipes have one seed, so `direct`'s seeds show what chance can do."""
+class EpochGaps:
+    """Compares epochs. Most recipes have one seed, so the seeds' variance comes from `direct`."""
 
     direct: Curve
 
@@ -55,7 +55,7 @@ class Judge:
         return difference(ours.metric, ours.values[epoch], theirs.values[their_epoch], paired)
 
     def fall(self, curve: Curve) -> Difference:
-        """Its last epoch, less the one before which direct training was still improving."""
+        """Its last epoch, less its value at the best epoch of direct training."""
         last = len(curve.values) - 1
         return self.gap(curve, last, curve, min(self.direct.best, last - 1))
 

@@ -1,11 +1,11 @@
-"""From a diagnosis's runs to its findings, and to an answer that claims nothing within noise."""
+"""The findings of a diagnosis, and their wording. A difference within noise is never claimed."""
 
 from typing import Any
 
 from reclick.display.figures import as_text, listed, with_interval
 from reclick.metrics import Metric, is_better
 from reclick.shell import quoted
-from reclick.studies.epochs import Curve, Judge
+from reclick.studies.epochs import Curve, EpochGaps
 from reclick.studies.recipes import recipes
 from reclick.studies.runs import Result
 from reclick.training.results import objective
@@ -18,24 +18,24 @@ Entry = dict[str, Any]
 
 def findings(results: list[Result], metric: Metric) -> dict[str, Any]:
     curves = {name: Curve(recipe, metric) for name, recipe in recipes(results).items()}
-    judge, direct = Judge(curves[DIRECT]), curves[DIRECT]
+    gaps, direct = EpochGaps(curves[DIRECT]), curves[DIRECT]
 
     def entries(*kinds: str) -> list[Entry]:
         chosen = (curve for curve in curves.values() if curve.recipe.runs[0]["cell"] in kinds)
-        return [_entry(curve, judge) for curve in chosen]
+        return [_entry(curve, gaps) for curve in chosen]
 
     controls = entries("direct", "control")
     remedies = [e for e in controls if e["name"] == FRESH_BANK] + entries("remedy", "column")
     remedies.sort(key=lambda entry: -objective(metric, entry["by_epoch"][entry["best_epoch"] - 1]))
-    overfits, *whether = _whether(judge)
+    overfits, *whether = _whether(gaps)
     where, where_words = None, list[str]()
     if overfits in ("yes", "later"):
-        where, *where_words = _where(curves, judge)
+        where, *where_words = _where(curves, gaps)
     last = len(direct.values) - 1
     culprits = {
         entry["varied"]["embeddings.muted"][-1]: gap
         for entry in entries("column")
-        if (gap := judge.gap(curves[entry["name"]], last, direct, last))["verdict"] == "better"
+        if (gap := gaps.gap(curves[entry["name"]], last, direct, last))["verdict"] == "better"
     }
     if where and culprits:
         spared = [f"{gap['value']:+.4f} without {name!r}" for name, gap in culprits.items()]
@@ -58,16 +58,16 @@ def findings(results: list[Result], metric: Metric) -> dict[str, Any]:
     }
 
 
-def _entry(curve: Curve, judge: Judge) -> Entry:
+def _entry(curve: Curve, gaps: EpochGaps) -> Entry:
     entry = {"name": curve.recipe.name, "varied": curve.recipe.runs[0]["varied"]}
-    entry |= {"by_epoch": curve.values, "best_epoch": curve.best + 1, "fall": judge.fall(curve)}
-    return entry | {"gain": None if curve is judge.direct else judge.gain(curve)}
+    entry |= {"by_epoch": curve.values, "best_epoch": curve.best + 1, "fall": gaps.fall(curve)}
+    return entry | {"gain": None if curve is gaps.direct else gaps.gain(curve)}
 
 
-def _whether(judge: Judge) -> tuple[str, str, str]:
+def _whether(gaps: EpochGaps) -> tuple[str, str, str]:
     """The answer as a key, as a headline, and with its figures."""
-    direct, metric = judge.direct, judge.direct.metric
-    values, fall, second = direct.values, judge.fall(direct), judge.gap(direct, 1, direct, 0)
+    direct, metric = gaps.direct, gaps.direct.metric
+    values, fall, second = direct.values, gaps.fall(direct), gaps.gap(direct, 1, direct, 0)
     if second["verdict"] == "unknown":
         return "unknown", "The validation rows are too few to tell.", "Give more, or --valid."
     if second["verdict"] == "worse" and direct.best == 0:
@@ -82,31 +82,31 @@ def _whether(judge: Judge) -> tuple[str, str, str]:
         figures = f"Validation {metric} is {values[direct.best]:.4f} at its best"
         figures += f", and by epoch {len(values)} it has moved {with_interval(fall)}."
         return "later", f"This data overfits{',' * (not direct.best)} {when}.", figures
-    whole = judge.gap(direct, len(values) - 1, direct, 0)
+    whole = gaps.gap(direct, len(values) - 1, direct, 0)
     trend = "improves" if whole["verdict"] == "better" else "moves"
     figures = f"From the first to the last, validation {metric} {trend} by {with_interval(whole)}."
     return "no", f"No overfitting shows in {len(values)} epochs.", figures
 
 
-def _where(curves: dict[str, Curve], judge: Judge) -> tuple[str, str]:
-    """A part is at fault if the fall stays when the other part has no way to remember."""
+def _where(curves: dict[str, Curve], gaps: EpochGaps) -> tuple[str, str]:
+    """A part overfits if the metric still falls when the other part is reset or frozen."""
     ways = {FRESH_NETWORK: "a fresh network each epoch", FROZEN_NETWORK: "the network frozen"}
-    falls = {way: judge.fall(curves[name]) for name, way in ways.items() if name in curves}
+    falls = {way: gaps.fall(curves[name]) for name, way in ways.items() if name in curves}
     if FRESH_BANK not in curves or not falls:
         return "unclear", "The controls failed, so nothing shows where."
     way = next((way for way in falls if falls[way]["verdict"] == "worse"), next(iter(falls)))
-    meda, last = curves[FRESH_BANK], len(judge.direct.values) - 1
+    meda, last = curves[FRESH_BANK], len(gaps.direct.values) - 1
     evidence = (
-        f"By epoch {last + 1}, direct training moves {judge.fall(judge.direct)['value']:+.4f}; "
+        f"By epoch {last + 1}, direct training moves {gaps.fall(gaps.direct)['value']:+.4f}; "
         f"with {way}, {falls[way]['value']:+.4f}; with fresh embeddings, "
-        f"{judge.fall(meda)['value']:+.4f}."
+        f"{gaps.fall(meda)['value']:+.4f}."
     )
-    in_bank, in_network = (fall["verdict"] == "worse" for fall in (falls[way], judge.fall(meda)))
+    in_bank, in_network = (fall["verdict"] == "worse" for fall in (falls[way], gaps.fall(meda)))
     if in_bank and in_network:
         return "both", f"The embeddings and the network both overfit. {evidence}"
-    # A fall that is only just within noise is no cure, so the cure must also beat direct training.
-    cure = meda if in_bank else curves.get(FRESH_NETWORK, judge.direct)
-    if in_bank != in_network and judge.gap(cure, last, judge.direct, last)["verdict"] == "better":
+    # A fall that is only just within noise proves little, so the control must also beat direct.
+    control = meda if in_bank else curves.get(FRESH_NETWORK, gaps.direct)
+    if in_bank != in_network and gaps.gap(control, last, gaps.direct, last)["verdict"] == "better":
         where = "embeddings" if in_bank else "network"
         return where, f"The overfitting is in the {where}. {evidence}"
     return "unclear", f"The controls do not show where, beyond noise. {evidence}"

@@ -23,7 +23,7 @@ _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^\[\]]*\])(?![^{}]*\})")
 @dataclass(frozen=True)
 class Cell:
     name: str
-    """Its recipe's, which its other seeds share."""
+    """The name of its recipe. Cells that differ in their seed alone share it."""
     settings: dict[str, Any]
     """By their full names."""
     varied: tuple[str, ...] = ()
@@ -67,13 +67,9 @@ def plan(
 def alternatives(key: str, text: str) -> list[str]:
     """The values that a flag lists with commas. A value with commas of its own takes brackets."""
     (key,) = flat({key: None})
-    if _has_commas(key) and not text.lstrip().startswith("["):
+    if (key in _TEXT_WITH_COMMAS or takes(key, tuple)) and not text.lstrip().startswith("["):
         return [text]
     return [value.strip() for value in _COMMA_OUTSIDE_BRACKETS.split(text) if value.strip()]
-
-
-def takes_fractions(key: str) -> bool:
-    return _takes(key, float)
 
 
 def applicable(settings: Layer) -> dict[str, Any]:
@@ -103,11 +99,7 @@ def _applies(key: str, settings: Layer) -> bool:
     return not (key == "epochs" and is_incremental)
 
 
-def _has_commas(key: str) -> bool:
-    return key in _TEXT_WITH_COMMAS or _takes(key, tuple)
-
-
-def _takes(key: str, kind: type) -> bool:
+def takes(key: str, kind: type) -> bool:
     """Whether the setting is of that type, for any network or loss."""
 
     def mentions(annotation: Any) -> bool:

@@ -31,17 +31,15 @@ class Recipe:
         return statistics.fmean(values) if values else None
 
     def less(self, other: "Recipe", part: str, metric: str) -> Difference | None:
-        """It has no interval where the two were measured on different rows."""
+        """This recipe's mean less the other's. It has no interval if their rows differ."""
         ours, theirs = self.mean(part, metric), other.mean(part, metric)
         if ours is None or theirs is None:
             return None
         moves, other_moves = self._moves(part, metric), other._moves(part, metric)
-        if moves is None or other_moves is None or not self.shares_rows(other, part):
+        rows = {run["resamples"][part]["rows"] for run in self.runs + other.runs}
+        if moves is None or other_moves is None or len(rows) > 1:
             return difference(metric, ours, theirs, None)
         return difference(metric, ours, theirs, moves - other_moves)
-
-    def shares_rows(self, other: "Recipe", part: str) -> bool:
-        return len({run["resamples"][part]["rows"] for run in self.runs + other.runs}) == 1
 
     def entry(self, metric: str, baseline: "Recipe") -> dict[str, Any]:
         """Its row of a ranking."""
@@ -66,7 +64,7 @@ class Recipe:
         return [] if None in values else values  # type: ignore[return-value]
 
     def _moves(self, part: str, metric: str) -> Floats | None:
-        """Each resample draws the seeds anew too, so an interval covers both kinds of chance."""
+        """Bootstrap deviations. The seeds are resampled too, so intervals cover their noise."""
         moves = [run["resamples"].get(part, {}).get("moves", {}).get(metric) for run in self.runs]
         if None in moves or not (values := np.array(self._values(part, metric))).size:
             return None

@@ -4,8 +4,8 @@ import hashlib
 import json
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from typing import Any
@@ -17,9 +17,10 @@ from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
 from reclick.evaluation.evidence import truth_of
 from reclick.inspection import describe
 from reclick.metrics.bootstrap import Floats, deviations
-from reclick.settings import Settings, flat, resolve
-from reclick.studies.folder import StudyFolder
+from reclick.settings import Settings, StrPath, flat, resolve
+from reclick.studies.folder import REPORT, RESULT, StudyFolder, opened
 from reclick.studies.grid import Cell
+from reclick.studies.reports import report
 from reclick.training.progress import Progress
 
 Result = dict[str, Any]
@@ -32,7 +33,7 @@ class Probe(Progress):
     """Watches a run, and adds what it saw to the result."""
 
     purpose = ""
-    """Tells its results from those of the same settings under another probe."""
+    """Part of a run's key, so that the same settings under another probe are run again."""
 
     def findings(self) -> dict[str, Any]:
         return {}
@@ -60,31 +61,29 @@ class _Resampler(Progress):
 
 
 @dataclass
-class Runner:
+class Runs:
+    """The runs of one study, which share its data, its folder and its display."""
+
     data: DataSet
     folder: StudyFolder
     display: StudyDisplay
     score_test: bool = True
+    description: dict[str, Any] = field(default_factory=dict)
+    """The data as `inspect` describes it, once `introduce` has read it."""
     _warned: set[str] = field(default_factory=set)
 
-    def __post_init__(self) -> None:
-        # Runs that read the data differently each read it anew, which a pipe would not allow.
-        given = self.data.valid, self.data.test, self.data.join
-        others = (None if each is None else rereadable(each) for each in given)
-        self.data = DataSet(rereadable(self.data.data), *others)
-
-    def introduce(self, settings: Mapping[str, Any]) -> tuple[dict[str, Any], Settings]:
-        """Read and show the data. A fault in it ends the study here, not cell by cell."""
+    def introduce(self, settings: Mapping[str, Any]) -> Settings:
+        """Read and show the data, so that a fault in it ends the study before any run."""
         prepared, chosen = self.data.prepare([settings])
         if VALID not in prepared.samples:
             raise InputError(
                 "A study chooses on validation rows, and this data has none. "
                 "Give more rows, --valid, or a split.valid above 0."
             )
-        description = describe(prepared)
-        self.display.prepared(description)
-        self._warn(description["warnings"])
-        return description, chosen
+        self.description = describe(prepared)
+        self.display.prepared(self.description)
+        self._warn(self.description["warnings"])
+        return chosen
 
     def run_all(
         self, cells: Sequence[Cell], probe_for: Callable[[Cell], Probe] = lambda _: Probe()
@@ -108,6 +107,19 @@ class Runner:
         self.display.cell_finished(result, is_known)
         return result
 
+    def publish(self, study: dict[str, Any], results: Sequence[Result]) -> dict[str, Any]:
+        """Complete and save the study's result. A missing extra costs only the report."""
+        cells = [{k: v for k, v in each.items() if not k.endswith("resamples")} for each in results]
+        study |= {"cells": cells, "data": self.description, "report": None}
+        if (path := self.folder.path) is not None:
+            self.folder.write(RESULT, json.dumps(study, indent=1))
+            (path / REPORT).unlink(missing_ok=True)
+            try:
+                study["report"] = str(report(path))
+            except InputError as error:
+                warnings.warn(f"The study has no report. {error}", ReclickWarning, stacklevel=3)
+        return study
+
     def _outcome(self, settings: Mapping[str, Any], probe: Probe) -> tuple[Result, bool]:
         empty: Result = {"error": None, "passes": [], "valid": None, "test": None}
         try:
@@ -125,7 +137,7 @@ class Runner:
         return outcome, False
 
     def _key(self, settings: Mapping[str, Any], purpose: str) -> str:
-        """It changes with the data's content, any setting, and the release."""
+        """The name of a run's file. It changes with the data, any setting, and the release."""
         prepared, chosen = self.data.prepare([settings])
         tables = [table.frame for table in prepared.pipeline.tables.values()]
         facts = [
@@ -160,11 +172,21 @@ class Runner:
                 warnings.warn(message, ReclickWarning, stacklevel=4)
 
 
+@contextmanager
+def open_runs(
+    sources: Sequence[Any],
+    out: StrPath | None,
+    progress: bool | StudyDisplay | None,
+    score_test: bool = True,
+) -> Iterator[Runs]:
+    """`sources` are the `data`, `valid`, `test` and `join` of `train`."""
+    with opened(out) as folder, StudyDisplay.of(progress) as display:
+        # Runs that read the data differently each read it anew, which a pipe would not allow.
+        copies: list[Any] = [None if each is None else rereadable(each) for each in sources]
+        yield Runs(DataSet(*copies), folder, display, score_test)
+
+
 def _reason(error: Exception) -> str:
     if isinstance(error, ReclickError):
         return str(error)
     return f"{type(error).__name__}: {first_line(error)}."
-
-
-def public(result: Result) -> Result:
-    return {key: value for key, value in result.items() if not key.endswith("resamples")}

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from reclick import extras
-from reclick.api.dataset import DataSet
 from reclick.api.training import Options
 from reclick.data import Source
 from reclick.display.figures import with_interval
@@ -15,8 +14,7 @@ from reclick.settings import StrPath, flat, layers, resolve
 from reclick.studies import folder
 from reclick.studies.grid import Cell, applicable
 from reclick.studies.recipes import ranked, recipes
-from reclick.studies.reports import publish
-from reclick.studies.runs import Probe, Result, Runner, public
+from reclick.studies.runs import Probe, Result, open_runs
 from reclick.studies.space import own_space, usual_space
 
 UNTUNED = "untuned"
@@ -54,19 +52,18 @@ def tune(
     refit = {"refit": True} if resolve({"refit": fixed.pop("refit", False)}).refit else {}
     space = own_space(search, fixed) if search else None
     start = applicable(fixed) if space else fixed
-    with folder.opened(out) as place, StudyDisplay.of(progress) as display:
-        runner = Runner(DataSet(data, valid, test, join), place, display, score_test=False)
-        description, chosen = runner.introduce(start)
-        space = space or usual_space(chosen, fixed, description["parts"]["train"]["rows"])
+    with open_runs([data, valid, test, join], out, progress, score_test=False) as runs:
+        chosen = runs.introduce(start)
+        space = space or usual_space(chosen, fixed, runs.description["parts"]["train"]["rows"])
         title = f"Tuning for up to {minutes:g} min and {trials} trials"
-        display.announce(
+        runs.display.announce(
             title, chosen.metric, [f"trial {trials}"], None, [f"Searching {', '.join(space)}."]
         )
         cells = {UNTUNED: Cell(UNTUNED, start)}
         budget = {"max_minutes": minutes * _UNTUNED_SHARE}
-        results = [runner.run(Cell(UNTUNED, budget | start), Probe())]
+        results = [runs.run(Cell(UNTUNED, budget | start), Probe())]
         with quiet_optuna():
-            for cell, result in run_trials(runner, space, fixed, chosen, trials, deadline):
+            for cell, result in run_trials(runs, space, fixed, chosen, trials, deadline):
                 cells[cell.name] = cell
                 results.append(result)
         if not (found := recipes(results)):
@@ -91,14 +88,11 @@ def tune(
             "space": {
                 k: {"range" if isinstance(v, tuple) else "choices": [*v]} for k, v in space.items()
             },
-            "cells": [public(result) for result in results],
             "unit": best.runs[0]["resamples"]["valid"]["unit"],
             "notes": ["The untuned run had at most half of the time, or else one pass."],
-            "data": description,
         }
-        place.write(folder.CONFIG, _as_toml(study["settings"]))
-        publish(study, place)
-    return study
+        runs.folder.write(folder.CONFIG, _as_toml(study["settings"]))
+        return runs.publish(study, results)
 
 
 def _verdict(

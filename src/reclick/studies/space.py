@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from reclick.errors import InputError
 from reclick.settings import Settings, flat
-from reclick.studies.grid import Layer, plan, takes_fractions
+from reclick.studies.grid import Layer, plan, takes
 
 if TYPE_CHECKING:
     from optuna import Trial
@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 Space = dict[str, Any]
 """By setting: a tuple for a range, or a list of choices."""
 
-_CURE_KEYS = {"schedule", "rate_cut", "embeddings.staleness", "embeddings.lazy_l2"}
-_CURES: dict[str, Space] = {
+_REGULARISER_KEYS = {"schedule", "rate_cut", "embeddings.staleness", "embeddings.lazy_l2"}
+_REGULARISERS: dict[str, Space] = {
     "staleness": {"schedule": ["direct"], "embeddings.staleness": (0.1, 8.0)},
     "lazy_l2": {"schedule": ["direct"], "embeddings.lazy_l2": (0.3, 200.0), "rate_cut": [0.3]},
     "meda": {"schedule": ["meda"]},
@@ -34,7 +34,7 @@ def own_space(search: Layer, fixed: Layer) -> Space:
             )
     # `0..1` is a range of fractions, unless the setting takes whole numbers alone.
     for key, values in space.items():
-        if isinstance(values, tuple) and takes_fractions(key):
+        if isinstance(values, tuple) and takes(key, float):
             space[key] = tuple(map(float, values))
     # Each end and each choice is checked now, not in the middle of the search.
     kinds: Space = {k: space[k] for k in ("network.name", "loss.name", "schedule") if k in space}
@@ -43,7 +43,7 @@ def own_space(search: Layer, fixed: Layer) -> Space:
 
 
 def usual_space(chosen: Settings, fixed: Layer, rows: int) -> Space:
-    """Around the defaults for this data. `cure` picks one of several spaces."""
+    """Ranges around this data's defaults. The key `cure` picks a regulariser, with its own."""
     rate, batch, dim = chosen.embeddings.rate, chosen.batch_size_for(rows), chosen.embeddings.dim
     space: Space = {
         "learning_rate": (chosen.learning_rate / 5, chosen.learning_rate * 10),
@@ -59,10 +59,10 @@ def usual_space(chosen: Settings, fixed: Layer, rows: int) -> Space:
         space["embeddings.l2"] = (l2 / 5, l2 * 5)
     free = flat(chosen.model_dump()).keys() - fixed.keys()
     space = {key: values for key, values in space.items() if key in free}
-    if not fixed.keys() & _CURE_KEYS:
-        space["cure"] = list(_CURES)
-    elif chosen.schedule == "direct" and not fixed.keys() & (_CURE_KEYS - {"schedule"}):
-        space["cure"] = [name for name in _CURES if name != "meda"]
+    if not fixed.keys() & _REGULARISER_KEYS:
+        space["cure"] = list(_REGULARISERS)
+    elif chosen.schedule == "direct" and not fixed.keys() & (_REGULARISER_KEYS - {"schedule"}):
+        space["cure"] = [name for name in _REGULARISERS if name != "meda"]
     if not space:
         raise InputError("Every usual setting is fixed. Free one, or name others with --search.")
     return space
@@ -72,7 +72,7 @@ def suggested(trial: "Trial", space: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for key, values in space.items():
         if isinstance(values, list):
-            # By place, since Optuna's choices cannot be lists.
+            # Optuna's choices cannot be lists, so it chooses an index.
             places = range(len(values))
             found[key] = values[trial.suggest_categorical(key, places) if len(values) > 1 else 0]
             continue
@@ -83,5 +83,5 @@ def suggested(trial: "Trial", space: Mapping[str, Any]) -> dict[str, Any]:
         else:
             value = float(f"{trial.suggest_float(key, low, high, log=log):.3g}")
             found[key] = min(max(value, low), high)
-    cure = found.pop("cure", None)
-    return found | suggested(trial, _CURES[cure]) if cure else found
+    regulariser = found.pop("cure", None)
+    return found | suggested(trial, _REGULARISERS[regulariser]) if regulariser else found

@@ -11,7 +11,7 @@ from optuna.trial import Trial, TrialState
 from reclick.metrics import Metric
 from reclick.settings import Settings, flat
 from reclick.studies.grid import Cell, Layer, applicable
-from reclick.studies.runs import AbandonedError, Probe, Result, Runner
+from reclick.studies.runs import AbandonedError, Probe, Result, Runs
 from reclick.studies.space import Space, suggested
 from reclick.training.results import PassResult, objective
 
@@ -56,7 +56,7 @@ class _Pruner(Probe):
 
 
 def run_trials(
-    runner: Runner, space: Space, fixed: Layer, chosen: Settings, most: int, deadline: float
+    runs: Runs, space: Space, fixed: Layer, chosen: Settings, most: int, deadline: float
 ) -> Iterator[tuple[Cell, Result]]:
     """The sampler is seeded, so resuming asks for the same trials again and finds them done."""
     search = optuna.create_study(
@@ -73,7 +73,7 @@ def run_trials(
         cell = Cell(f"trial {number}", settings, tuple(key for key in own if key in settings))
         # Whether it is pruned depends on the trials before it, and so on the space.
         pruner = _Pruner(trial, chosen.metric, deadline, purpose=f"tuning {space}")
-        result = runner.run(cell, pruner)
+        result = runs.run(cell, pruner)
         yield cell, result
         pruner.catch_up(result["passes"])
         if result.get("remark") == "out of time":

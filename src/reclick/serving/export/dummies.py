@@ -26,7 +26,7 @@ class Dummies:
         """The rows of each table that are drawn from."""
         features, network = predictor.pipeline.schema.features, predictor.networks[0]
         self.lists = {column.name: column.name for column in features if column.role == "list"}
-        """For each list, one that stands for all those which must be as long as it is."""
+        """For each list, the one whose lengths it takes. A history's lists are equally long."""
         by_token = [lookup for lookup in network.lookups.values() if lookup.pooling is None]
         for fields in [h.fields for h in network.layout.histories] + [t.fields for t in by_token]:
             joined = {self.lists[field.name] for field in fields if field.name in self.lists}
@@ -53,7 +53,7 @@ class Dummies:
         return Samples(columns, np.arange(rows), labels, weights)
 
     def _draw(self, table: str, count: int) -> NDArray[np.int32]:
-        """The first IDs come far more often, so that a history has them any number of times."""
+        """The first IDs come far more often, so that histories have repeated IDs."""
         ids = self.ids[table]
         return np.asarray(ids[(len(ids) * self._random.random(count) ** 2).astype(int)], np.int32)
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from reclick.api.scoring import Scored
 from reclick.data import Notices, Source, labelled_rows, refreshed
 from reclick.embeddings import Bank
 from reclick.errors import ExportError, first_line
 from reclick.evaluation.evidence import measure
+from reclick.metrics.bootstrap import Floats
 from reclick.model.predictor import Predictor
 from reclick.serving.export.dummies import Dummies
 from reclick.serving.export.runtime import ExportedModel
@@ -21,8 +21,6 @@ from reclick.serving.export.tables import Banks, StoredTable
 TOLERANCE = 1e-4
 BATCH_SIZES = (1, 2, 7, 200)
 _SHARE_OF_NEAR_TIES = 1e-3
-
-Floats = NDArray[np.float64]
 
 
 def check_parity(predictor: Predictor, banks: Banks, exported: ExportedModel) -> dict[str, Any]:
@@ -70,7 +68,7 @@ def compare_on(
     scores = exported.scores(pipeline.held_out_samples(rows))
     gaps = _differences(predictor, own.scores, scores)
     off = int((~(gaps <= TOLERANCE)).sum())
-    # Where a network takes the largest of two all but equal numbers, a last digit decides.
+    # A few rows may differ, since rounding can flip an argmax between two nearly equal numbers.
     if exported.manifest.tables == "float32" and off > _SHARE_OF_NEAR_TIES * len(gaps):
         raise _mismatch(f"{off:,} of {len(gaps):,} rows are off, by up to {gaps.max():.2g}")
     before, after = (measure(pipeline, own.samples, each) for each in (own.scores, scores))
@@ -85,7 +83,7 @@ def compare_on(
 
 
 def _differences(predictor: Predictor, expected: Floats, found: Floats) -> Floats:
-    """Values have any unit, so theirs are shares: of each value, or of the usual one if larger."""
+    """Absolute for probabilities. For values, relative to each, or to the median if larger."""
     gaps = np.abs(found - expected)
     if predictor.calibration.meaning != "value":
         return gaps

@@ -89,14 +89,14 @@ class Routes:
 
     async def metrics(self, request: Request) -> Response:
         """Latency, scores, unseen IDs and versions, for Prometheus."""
-        return self._stranger(request) or Response(
+        return self._unauthorised(request) or Response(
             generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST
         )
 
     async def _answer(self, route: str, request: Request, work: _Work) -> Response:
         began = time.perf_counter()
         try:
-            response = self._stranger(request) or await self._scored(request, work)
+            response = self._unauthorised(request) or await self._scored(request, work)
         except FieldError as error:
             status = 413 if isinstance(error, TooLargeError) else 422
             response = _reply(Problem(detail=str(error), field=error.field), status)
@@ -136,7 +136,7 @@ class Routes:
             )
         return bytes(body)
 
-    def _stranger(self, request: Request) -> Response | None:
+    def _unauthorised(self, request: Request) -> Response | None:
         """The refusal, if the request lacks the token."""
         if self._settings.token is None:
             return None

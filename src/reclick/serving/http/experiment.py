@@ -34,7 +34,7 @@ class Experiment:
         return [arms[user] for user in users]
 
     def arm_of(self, user: int | str | None) -> Arm:
-        """A user's place is fixed, so a larger share takes nobody out of the treatment."""
+        """A user's hash is fixed, so a larger share takes nobody out of the treatment."""
         if user is None:
             return "control"
         digest = hashlib.sha256(f"{self.salt}:{user}".encode(errors="surrogateescape")).digest()

@@ -1,4 +1,4 @@
-"""A model folder that is followed: its current version is served once it has proved whole."""
+"""A model folder that is followed: each new version is loaded and checked, and then served."""
 
 import logging
 import time

@@ -1,9 +1,9 @@
 """What /metrics tells Prometheus."""
 
 import threading
-from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,24 +38,12 @@ class _Scores:
         return list(zip([*map(str, self.edges), "+Inf"], np.cumsum(self.counts), strict=True))
 
 
-@dataclass
-class _Ids:
-    ever: NDArray[np.int64] = field(default_factory=lambda: np.zeros(2, np.int64))
-    """How many were unseen, and of how many."""
-    version: str = ""
-    by_version: NDArray[np.int64] = field(default_factory=lambda: np.zeros(2, np.int64))
-
-    def add(self, counts: tuple[int, int], version: str) -> None:
-        self.ever += counts
-        self.by_version = self.by_version * (version == self.version) + counts
-        self.version = version
-
-
 class Metrics(Collector):
     def __init__(self, service: Service, queued: Callable[[], int]) -> None:
         self._service, self._lock = service, threading.Lock()
         self._scores: dict[tuple[Arm, str], _Scores] = {}
-        self._ids: dict[tuple[Arm, str], _Ids] = defaultdict(_Ids)
+        self._latest: dict[tuple[Arm, str], tuple[str, int, int]] = {}
+        """By arm and column: the latest version, and its counts of unseen IDs and of all."""
         self.registry = registry = CollectorRegistry()
         self._requests = Counter(
             "reclick_requests", "Requests answered.", ["route", "status"], registry=registry
@@ -66,6 +54,12 @@ class Metrics(Collector):
             ["route"],
             buckets=_SECONDS,
             registry=registry,
+        )
+        by_column: dict[str, Any] = {"labelnames": ["arm", "column"], "registry": registry}
+        self._ids = Counter("reclick_ids", "IDs that were scored.", **by_column)
+        self._unseen = Counter("reclick_unseen_ids", "Those that were new or missing.", **by_column)
+        self._share = Gauge(
+            "reclick_unseen_share", "Their share, under the latest version.", **by_column
         )
         queue = Gauge("reclick_queue", "Requests that wait or are being scored.", registry=registry)
         queue.set_function(queued)
@@ -82,14 +76,17 @@ class Metrics(Collector):
         with self._lock:
             edges = _AMOUNTS if kind == "value" else _CHANCES
             self._scores.setdefault((arm, kind), _Scores(edges)).add(answer.scores)
-            for column, counts in answer.unseen.items():
-                self._ids[arm, column].add(counts, served.version)
+        for column, (unseen, ids) in answer.unseen.items():
+            self._unseen.labels(arm, column).inc(unseen)
+            self._ids.labels(arm, column).inc(ids)
+            version, unseen_before, ids_before = self._latest.get((arm, column), ("", 0, 0))
+            if version == served.version:
+                unseen, ids = unseen + unseen_before, ids + ids_before
+            self._latest[arm, column] = served.version, unseen, ids
+            self._share.labels(arm, column).set(unseen / max(ids, 1))
 
-    def collect(self) -> Iterator[Metric]:
-        with self._lock:
-            yield from [*self._of_models(), *self._of_requests()]
-
-    def _of_models(self) -> list[Metric]:
+    def collect(self) -> list[Metric]:
+        """The metrics that are read from the service's state, or added up here."""
         info = GaugeMetricFamily(
             "reclick_model_info", "The version that is served.", labels=["arm", "version"]
         )
@@ -108,22 +105,8 @@ class Metrics(Collector):
             stale.add_metric([arm], model.problem is not None)
             loads.add_metric([arm, "switched"], model.switches)
             loads.add_metric([arm, "failed"], model.failures)
-        return [info, stale, loads]
-
-    def _of_requests(self) -> list[Metric]:
-        labels = ["arm", "column"]
         scores = HistogramMetricFamily("reclick_score", "Every score.", labels=["arm", "kind"])
-        ids = CounterMetricFamily("reclick_ids", "IDs that were scored.", labels=labels)
-        unseen = CounterMetricFamily(
-            "reclick_unseen_ids", "Those that were new or missing.", labels=labels
-        )
-        share = GaugeMetricFamily(
-            "reclick_unseen_share", "Their share, under the latest version.", labels=labels
-        )
-        for key, each in self._scores.items():
-            scores.add_metric(key, each.buckets(), each.total)
-        for key, counts in self._ids.items():
-            unseen.add_metric(key, counts.ever[0])
-            ids.add_metric(key, counts.ever[1])
-            share.add_metric(key, counts.by_version[0] / max(counts.by_version[1], 1))
-        return [scores, ids, unseen, share]
+        with self._lock:
+            for key, each in self._scores.items():
+                scores.add_metric(key, each.buckets(), each.total)
+        return [info, stale, loads, scores]

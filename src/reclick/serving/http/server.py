@@ -96,7 +96,7 @@ class Server:
 
 
 class _Draining(uvicorn.Server):
-    """A first signal gives load balancers `seconds` to look away, and a second one does not."""
+    """After one signal it serves for `seconds` more, for load balancers. A second stops it now."""
 
     def __init__(self, config: uvicorn.Config, routes: Routes, seconds: float) -> None:
         super().__init__(config)

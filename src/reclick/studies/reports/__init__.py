@@ -1,7 +1,6 @@
 """One self-contained HTML file on a model or a study. The chart library is imported on demand."""
 
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from reclick import extras
 from reclick.api import Model, load
 from reclick.data import Source
-from reclick.errors import InputError, ReclickWarning, first_line
+from reclick.errors import InputError, first_line
 from reclick.settings import StrPath
 from reclick.studies import folder
 
@@ -58,19 +57,6 @@ def report(
         page = model_page(subject, home.resolve().name if home else "", measured, rival)
     folder.write_text(target, page.html())
     return target
-
-
-def publish(study: dict[str, Any], place: folder.StudyFolder) -> None:
-    """Save a study, and add the path of its `report`. A missing extra costs only the report."""
-    study["report"] = None
-    if place.path is None:
-        return
-    place.write(folder.RESULT, json.dumps(study, indent=1))
-    (place.path / folder.REPORT).unlink(missing_ok=True)
-    try:
-        study["report"] = str(report(place.path))
-    except InputError as error:
-        warnings.warn(f"The study has no report. {error}", ReclickWarning, stacklevel=3)
 
 
 def _opened(path: Path, device: str) -> Model | Mapping[str, Any]:

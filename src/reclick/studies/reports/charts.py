@@ -48,7 +48,6 @@ class Line:
     """The x of the points that follow a reset."""
     kept: Sequence[float] = ()
     is_faint: bool = False
-    is_joined: bool = True
     has_dots: bool = True
 
 
@@ -71,8 +70,7 @@ def lines_chart(
             axes.axhline(level[1], color=_PAINT["faint"], linestyle="--", linewidth=1.2)
         for line in sorted(lines, key=lambda line: not line.is_faint):
             colour, heights = _PAINT[marks[line.name]], dict(zip(line.x, line.y, strict=True))
-            form = "o" * line.has_dots + "-" * line.is_joined
-            axes.plot(line.x, line.y, form, color=colour)
+            axes.plot(line.x, line.y, "o-" if line.has_dots else "-", color=colour)
             rings: list[tuple[Sequence[float], str, dict[str, Any]]] = [
                 (line.resets, "D", {"ms": 4.5, "mec": colour, "mfc": _PAINT["card"]}),
                 (line.kept, "o", {"ms": 11, "mec": _PAINT["ink"], "mfc": "none"}),

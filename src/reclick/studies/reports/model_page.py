@@ -34,7 +34,7 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
             and part == "valid"
         ):
             rows = "rows of the newest period, before it was trained on them"
-        verdict = [*_quality(metrics, metric, rows), *verdict, *_weak_slices(metrics)]
+        verdict = [*_quality(metrics, rows), *verdict, *_weak_slices(metrics)]
         if "difference" in metrics:
             verdict.insert(0, rivalry(metrics, metric, name or "This model", rival))
         tiles = _tiles(metrics, metric, part)
@@ -53,7 +53,7 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
     return Page("model report", name, verdict, tiles, sections, warnings)
 
 
-def _quality(metrics: Metrics, metric: str, rows: str) -> list[str]:
+def _quality(metrics: Metrics, rows: str) -> list[str]:
     is_real, auc = metrics["mae"] is not None, metrics["auc"]
     ends, on = metrics.get("intervals", {}).get("auc"), f"{metrics['rows']:,} {rows}"
     if is_real and metrics["gini"] is not None:
@@ -90,7 +90,7 @@ def _training_words(model: Model, summary: Summary) -> list[str]:
 
 
 def _weak_slices(metrics: Metrics) -> list[str]:
-    """Only where the two intervals do not meet."""
+    """The slices of new IDs whose interval of the AUC lies wholly below that of all rows."""
     whole = metrics.get("intervals", {}).get("auc")
     weak = [
         (each["auc"], slicing["column"], each["rows"])

@@ -106,7 +106,7 @@ def recipe_line(study: Study, name: str, metric: str | None) -> Line:
 
 
 def _main_line(cell: Cell) -> list[Any]:
-    """All the passes, or where `auto` tried several cures, those that led through the kept one."""
+    """All the passes, or under `auto` those of the kept trial and those that it started from."""
     passes = [result for result in cell["passes"] if result["valid"]]
     if not (trial := passes[cell.get("kept_pass", 1) - 1]["trial"]):
         return list(passes)

@@ -10,7 +10,7 @@ from math import inf
 from typing import Any, Literal
 
 from reclick.data import Pipeline
-from reclick.embeddings.settings import Remedies
+from reclick.embeddings.settings import Regularisers
 from reclick.model.state import StoredTrial
 from reclick.training.results import PassResult, Results
 from reclick.training.schedules.early_stop import ensemble_extras, is_out_of_time
@@ -85,7 +85,7 @@ class Trial:
 class Search:
     results: Results
     settings: TrainingSettings
-    stated: Remedies
+    stated: Regularisers
     thin: tuple[str, ...]
     """The columns with so few rows for each ID that they may do harm, the thinnest first."""
     trials: list[Trial] = field(default_factory=list)
