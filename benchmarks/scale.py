@@ -150,7 +150,7 @@ def measure(events: int, folder: Path) -> dict[str, float]:
         "users trained on": first.facts["users"],
         "items trained on": first.facts["items"],
         "CSV, GB": log.stat().st_size / 1e9,
-        "cache, GB": sum(file.stat().st_size for file in (work / "cache").iterdir()) / 1e9,
+        "cache, GB": sum(file.stat().st_size for file in (work / "cache").rglob("*")) / 1e9,
         "to the first step, s": first.seconds["prepare"],
         "to the first step of a second run, s": again.seconds["prepare"],
         "the pass, s": first.seconds["pass"],

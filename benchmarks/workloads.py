@@ -80,7 +80,7 @@ def _workload(schema: Schema, sizes: dict[str, int], samples: Samples) -> Worklo
         for name, size in sizes.items()
     }
     encoder = Encoder(vocabularies, Transforms(buckets={}, scalers={}))
-    return Workload(Pipeline(schema, DataSettings(), encoder, {}, None), samples, sizes)
+    return Workload(Pipeline(schema, DataSettings(), encoder, {}, None, {}), samples, sizes)
 
 
 def padded(workload: Workload) -> dict[str, NDArray]:

@@ -32,7 +32,7 @@ def script(monkeypatch):
         return module
 
     for name in script("workloads", FIELD_IDS=500_000).SIZES:
-        monkeypatch.setitem(script("workloads").SIZES, name, 10_000)
+        monkeypatch.setitem(script("workloads").SIZES, name, 5_000)
     return script
 
 
@@ -67,7 +67,7 @@ def split(tmp_path):
 def complete_journey(table):
     if table == "products":
         return item_table().rename({"item": "product_id", "category": "product_category"})
-    nth, events = pl.col("time"), events_with_taste(52 * 60, 12)
+    nth, events = pl.col("time"), events_with_taste(52 * 60, 150)
     return events.select(
         household_id="user",
         product_id="item",

@@ -3,7 +3,7 @@
 Every shape in a step is known from the batch's arrays on the host, so none waits for the device.
 """
 
-from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +22,7 @@ from reclick.embeddings.bank import (
     Slot,
     Update,
 )
-from reclick.embeddings.lookup import Lookup, Pooled
-from reclick.embeddings.settings import EmbeddingSettings
+from reclick.embeddings.lookup import Pooled
 from reclick.embeddings.tables import Table
 from reclick.embeddings.transfer import all_to_device, to_device
 
@@ -41,15 +40,9 @@ class _Bags(NamedTuple):
 
 
 class TorchBank(Bank):
-    def __init__(
-        self,
-        lookups: Iterable[Lookup],
-        sizes: Mapping[str, int],
-        settings: EmbeddingSettings,
-        device: torch.device,
-    ) -> None:
-        super().__init__(lookups, sizes, settings, device)
-        self._sent_counts: dict[str, tuple[object, Tensor]] = {}
+    @cached_property
+    def _sent_counts(self) -> dict[str, tuple[object, Tensor]]:
+        return {}
 
     def _readable(self, table: str) -> Tensor:
         """The rows that a read's IDs point into."""
