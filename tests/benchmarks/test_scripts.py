@@ -14,6 +14,8 @@ import polars as pl
 import pytest
 from logs import events_with_taste, in_history, item_table
 
+from reclick.data.load.cache import FEWEST_BYTES
+
 pytestmark = pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")
 
 ROOT = Path(__file__).parents[2]
@@ -151,7 +153,8 @@ def test_same_scores(script, main, split):
 
 def test_scale(script, main, tmp_path):
     measure = script("scale", ITEMS=2000, CATEGORIES=20).measure
-    once = cache(lambda: measure(2000, tmp_path))
+    # One measurement serves for all three sizes. A smaller log would not be cached.
+    once = cache(lambda: measure(FEWEST_BYTES // 20, tmp_path))
     rows, _ = main(script("scale", measure=lambda *_: once()), tmp_path)
     assert are_aucs(rows["validation AUC"][:1])
     assert float(rows["cache, GB"][0]) > 0
