@@ -121,6 +121,11 @@ def constant(shape: int | tuple[int, ...], value: Any, dtype: DTypeLike) -> Arra
     return np.broadcast_to(np.asarray(value, dtype), shape)
 
 
+def plain(array: Array) -> Array:
+    """Contiguous and writable, so that a kernel is compiled for one kind of array alone."""
+    return array if array.flags.c_contiguous and array.flags.writeable else concatenated([array])
+
+
 def is_constant(array: Array) -> bool:
     return array.size > 1 and array.strides[0] == 0
 

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from reclick import arrays
-from reclick.arrays import Array, Indices
+from reclick.arrays import Array, Indices, Places
 from reclick.jit import kernel
+
+_SAMPLED_A_BLOCK = 64
 
 
 class Groups(NamedTuple):
@@ -28,6 +30,18 @@ def by_group(codes: Indices, count: int, keys: Array | None = None) -> Groups:
             if ((own[1:] < own[:-1]) & (owner[1:] == owner[:-1])).any():
                 order[rows] = order[rows][np.lexsort((own, owner))]
     return Groups(order, offsets)
+
+
+def in_order(values: Array) -> Places:
+    """The places that sort `values`. Equal ones keep their order."""
+    if _is_sorted(values):
+        return slice(0, len(values))
+    # Ranges of about a block each are sorted one at a time.
+    edges = np.sort(values[:: max(arrays.BLOCK // _SAMPLED_A_BLOCK, 1)])[::_SAMPLED_A_BLOCK]
+    ranges = arrays.computed(
+        len(values), lambda at: edges.searchsorted(values[at]).astype(np.int32)
+    )
+    return by_group(ranges, len(edges) + 1, values).order
 
 
 def by_pair(codes: Indices, count: int, keys: Array) -> Groups:

@@ -39,6 +39,7 @@ def sent_whole(batch: Batch, device: torch.device) -> Iterator[None]:
     arrays: list[NDArray[Any]] = []
     if not is_host(device):
         arrays += [batch.dense, batch.labels, batch.weights, *(batch.users or ())]
+        arrays += [] if batch.corrections is None else [batch.corrections]
         arrays += [
             a for ids in batch.ids.values() for a in (ids.values, ids.offsets) if a is not None
         ]

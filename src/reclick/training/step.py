@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from reclick.data import Batch
+from reclick.embeddings.transfer import to_device
 from reclick.losses import Targets
 from reclick.model.state import TrainingState
 from reclick.networks import Inputs, Network
@@ -33,7 +34,10 @@ def take_step(
     embeddings = {name: e.requires_grad_() for name, e in bank.lookup(lookups, batch).items()}
     with mixed_precision(state.settings.precision, device):
         output = network(Inputs(embeddings, batch, device))
-    loss = state.loss(output.values.float(), Targets.of(batch, plan.epoch, device))
+    values = output.values.float()
+    if batch.corrections is not None:
+        values = values - to_device(batch.corrections, device)[:, None]
+    loss = state.loss(values, Targets.of(batch, plan.epoch, device))
     optimizer.zero_grad()
     sum(output.auxiliary_losses.values(), loss).backward()
     if trains_network:

@@ -12,7 +12,10 @@ from reclick.arrays import Array, Indices
 from reclick.arrays.groups import Groups, distinct_pairs
 from reclick.arrays.kernels import mix
 from reclick.config import Config
+from reclick.data.batches.hard_negatives import Proposal
 from reclick.jit import kernel
+
+Sampling = Literal["uniform", "popularity", "hard"]
 
 _TRIES = 30
 
@@ -22,8 +25,8 @@ class NegativeSettings(Config):
     """Negatives for each training event."""
     held_out: PositiveInt | None = None
     """Negatives for each validation or test event. Unset: as many as in training."""
-    sampling: Literal["uniform", "popularity"] = "uniform"
-    """Whether every item is as likely, or as likely as it is among the events."""
+    sampling: Sampling = "uniform"
+    """Every item as likely; as likely as among the events; or `hard`, for ranking the catalogue."""
     redraw: bool = True
     """Whether each epoch draws new training negatives. Held-out ones are always fixed."""
 
@@ -40,9 +43,7 @@ class Pool:
     new_share: float = 0.0
 
     @classmethod
-    def of(
-        cls, items: Indices, is_new: NDArray[np.bool_], sampling: Literal["uniform", "popularity"]
-    ) -> "Pool":
+    def of(cls, items: Indices, is_new: NDArray[np.bool_], sampling: Sampling) -> "Pool":
         """Items that training never saw get the share that they have among the events' `items`.
 
         Otherwise being new would tell a positive from a negative.
@@ -59,6 +60,8 @@ class Drawn(NamedTuple):
 
     events: Indices
     items: Indices
+    corrections: Array | None = None
+    """What training takes off each logit, where items are not all as likely to be drawn."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class Sampler:
     """For each block, sorted."""
     drawable: NDArray[np.bool_]
     """For each event, whether any item is left."""
+    proposal: Proposal | None = None
 
     @classmethod
     def barring(cls, pool: Pool, blocks: Indices, members: Groups, items: Indices) -> "Sampler":
@@ -101,7 +105,12 @@ class Sampler:
         bounds = self.offsets[blocks], self.offsets[blocks + 1]
         source = pool.items, pool.new, pool.new_share, pool.size
         events = events.astype(np.int32)
-        return Drawn(*_draw(events, own[events], count, state, *source, self.barred, *bounds))
+        drawn, items = _draw(events, own[events], count, state, *source, self.barred, *bounds)
+        if self.proposal is None:
+            return Drawn(drawn, items)
+        blocks = self.blocks[drawn]
+        barred = self.barred, self.offsets[blocks], self.offsets[blocks + 1]
+        return Drawn(drawn, items, self.proposal.harden(drawn, items, own, state, *barred))
 
 
 @kernel

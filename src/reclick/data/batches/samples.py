@@ -1,6 +1,6 @@
 """Encoded rows, and the batches that are cut from them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -24,7 +24,7 @@ It takes each sample's row and item, and gives (samples, width). Where rows hold
 the two are the same.
 """
 
-_BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items")
+_BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items", "corrections")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,16 @@ class Batch:
     ages: dict[str, Callable[[], NDArray[np.float32]]] = field(default_factory=dict)
     """For each list, as `Ids.expanded` has it. Few networks ask, so they are made on demand."""
     users: BatchUsers | None = None
+    corrections: NDArray[np.float32] | None = None
+    """(size,): what training takes off each logit, for how likely its item was to be drawn."""
+
+
+@dataclass(frozen=True)
+class Zeros:
+    width: int
+
+    def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
+        return np.zeros((len(rows), self.width), np.float32)
 
 
 @dataclass(frozen=True)
@@ -61,6 +71,7 @@ class Samples:
     """The items, and their attributes before they were encoded."""
     sampler: Sampler | None = None
     """Set while the samples are events that still lack their negatives."""
+    corrections: NDArray[np.float32] | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -74,7 +85,7 @@ class Samples:
     ) -> tuple["Samples", Indices]:
         """Some events, each followed by `count` negatives; and each sample's place in `events`."""
         assert self.sampler is not None and self.items is not None  # noqa: PT018
-        source, items = self.sampler.draw(events, self.items, count, seed)
+        source, items, corrections = self.sampler.draw(events, self.items, count, seed)
         is_event = changes(source)
         samples = replace(
             self,
@@ -84,6 +95,7 @@ class Samples:
             weights=self.weights[source] * np.where(is_event, 1, weight).astype(np.float32),
             users=None if self.users is None else self.users[source],
             groups=source,
+            corrections=corrections,
             sampler=None,
         )
         return samples, np.cumsum(is_event) - 1
@@ -107,6 +119,10 @@ class Samples:
         return replace(
             self, rows=rows, items=items, labels=labels, weights=weights, users=None, groups=None
         )
+
+    def muted(self, widths: Mapping[str, int]) -> "Samples":
+        """With zeros in place of the numbers of `by_pair`."""
+        return replace(self, by_pair={name: Zeros(widths.get(name, 0)) for name in self.by_pair})
 
     def head(self, count: int) -> "Samples":
         """The first samples, to score or to measure."""
@@ -146,8 +162,9 @@ class Samples:
             np.empty((len(positions), 0), np.float32),
             *(dense[name] for name in in_name_order(dense)),
         ]
+        corrections = None if self.corrections is None else self.corrections[positions]
         targets = self.labels[positions], self.weights[positions]
-        return Batch(len(positions), ids, np.hstack(blocks), *targets, ages, users)
+        return Batch(len(positions), ids, np.hstack(blocks), *targets, ages, users, corrections)
 
     def in_order(self, size: int, share_lists: bool = False) -> Iterator[Batch]:
         for start in range(0, len(self), size):

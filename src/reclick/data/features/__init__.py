@@ -1,6 +1,6 @@
 """Everything that turns a row into the inputs of a model, with one file for each feature."""
 
-from reclick.data.features import calendar, columns, histories, position
+from reclick.data.features import calendar, columns, histories, list_matches, position, signals
 from reclick.data.features.base import Feature
 
 FEATURES: dict[str, type[Feature]] = {
@@ -8,5 +8,7 @@ FEATURES: dict[str, type[Feature]] = {
     "calendar": calendar.Calendar,
     "position": position.Position,
     "histories": histories.Histories,
+    "signals": signals.Signals,
+    "list-matches": list_matches.ListMatches,
 }
 """By the name that a saved model knows each by."""

@@ -4,12 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 import polars as pl
 
+from reclick import arrays
+from reclick.arrays import Array
 from reclick.arrays.ragged import Encoded
 from reclick.data.batches.samples import PairInput
 from reclick.data.schema.roles import Schema
 from reclick.data.state.shared import SharedState
+from reclick.data.state.vocabulary import VocabularySettings
 from reclick.data.store.columns import TypedColumn
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import TEST
@@ -27,6 +31,13 @@ class Query:
     """A catalogue or a request's candidates. None if each row holds its own item."""
     varying: frozenset[str] = frozenset()
     """The columns that come from the candidates."""
+    cuts: Array | None = None
+    """For training rows: the earlier times that their features are read as of."""
+
+    @property
+    def until(self) -> Array:
+        """Each row sees the events before this, less `history.lag`."""
+        return self.rows.moments() if self.cuts is None else self.cuts
 
     @property
     def items(self) -> Rows:
@@ -35,6 +46,24 @@ class Query:
 
     def holding(self, name: str) -> Rows:
         return self.items if name in self.varying else self.rows
+
+
+def drawn_cuts(rows: Rows, max_age: int) -> Array | None:
+    """Each row's moment less a drawn age, so that one model suits fresh events and old ones.
+
+    Events are ranked for the whole of the next period, so their ages are spread evenly. Half of
+    the impressions are live. A request's rows share their moment, and so their age.
+    """
+    if not max_age:
+        return None
+    moments = rows.moments()
+
+    def cuts(at: slice) -> Array:
+        shares = (arrays.mix(moments[at].astype(np.uint64)) >> np.uint64(11)) * 2.0**-53
+        shares = shares if rows.schema.events else np.maximum(2 * shares - 1, 0) ** 2
+        return np.asarray(moments[at] - (shares * max_age).astype(np.int64))
+
+    return arrays.computed(len(rows), cuts)
 
 
 class Saved(NamedTuple):
@@ -77,6 +106,20 @@ class Feature:
         """Whether `with_events` changes it."""
         return False
 
+    @property
+    def max_age(self) -> int:
+        """The largest age that training rows should read their features at."""
+        return 0
+
+    @property
+    def latest(self) -> int | None:
+        """The time of the newest event in its own state."""
+        return None
+
+    def description(self) -> dict[str, Any]:
+        """What `inspect` lists of its numbers, as JSON values."""
+        return {}
+
     def event_attributes(self, schema: Schema) -> Iterable[str]:
         """The item's columns that it needs of every event."""
         return ()
@@ -85,7 +128,7 @@ class Feature:
         """After labelled `rows`, clicked or not. Some may have been given before."""
         return self
 
-    def trimmed(self, state: SharedState, rows: Rows) -> Self:
+    def trimmed(self, state: SharedState, rows: Rows, settings: VocabularySettings) -> Self:
         """Without the state that an update with `rows` has made useless."""
         return self
 

@@ -12,9 +12,8 @@ from reclick.data.features.base import Feature, Inputs, Query
 from reclick.data.schema.roles import Schema
 from reclick.data.state.encoder import table_of
 from reclick.data.state.shared import SharedState
-from reclick.data.state.tables import look_up
-from reclick.data.store.columns import NO_TIME, IdColumn
-from reclick.data.store.rows import Rows
+from reclick.data.state.tables import described
+from reclick.data.store.columns import NO_TIME
 from reclick.data.store.split import TEST
 
 
@@ -29,7 +28,7 @@ class Histories(Feature):
         if query.part != TEST and (seen := log.seen_by(query.part, rows.latest)) is not log:
             state, log = replace(state, log=seen), seen
         now = moments = rows.moments()
-        starts, stops = log.before(rows.ids("user"), moments, state.settings.history)
+        starts, stops = log.before(rows.ids("user"), query.until, state.settings.history)
         if not rows.is_timed:
             now = arrays.computed(
                 len(rows), lambda at: np.where(moments[at] == NO_TIME, log.latest, moments[at])
@@ -48,9 +47,8 @@ def _encoded(state: SharedState, name: str) -> Array:
     if (key := f"history of {name}") not in state.memo:
         assert state.log is not None
         ids = state.log.items
-        items = Rows.of_columns(
-            state.schema, {state.keys["item"]: IdColumn.of_keys(ids.keys)}, len(ids.keys)
+        encoded = np.asarray(
+            state.encode(name, described(ids.keys, state.schema, state.tables, name))
         )
-        encoded = np.asarray(state.encode(name, look_up(items, state.tables, name)))
         state.memo[key] = arrays.gather(encoded, ids.codes)
     return state.memo[key]

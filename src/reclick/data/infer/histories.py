@@ -1,11 +1,13 @@
 """Which lists are histories, and which histories are to be built from the log."""
 
+from collections.abc import Collection, Sequence
+
 from reclick.data.infer import roles
 from reclick.data.infer.draft import Draft
 from reclick.data.parse import lists
 from reclick.data.schema import names
 from reclick.data.schema.history_settings import HistorySettings
-from reclick.data.schema.roles import Column
+from reclick.data.schema.roles import Column, Schema
 from reclick.errors import InputError, suggest
 
 _ATTRIBUTES_IN_HISTORIES = 2
@@ -50,8 +52,8 @@ def can_build(draft: Draft, settings: HistorySettings) -> bool:
             "Histories need a user, an item and a time. Name them with --user, --item and "
             "--time, or state that the rows are oldest first with --set history.ordered=true."
         )
-    if settings.lag and (draft.name_of("time") is None or draft.name_of("item") in given):
-        raise InputError("history.lag needs histories that are built from a time column. Drop it.")
+    if settings.lag and (draft.name_of("time") is None or not possible):
+        raise InputError("history.lag needs a user, an item and a time column. Drop it.")
     return possible and settings.length != 0 and draft.name_of("item") not in given
 
 
@@ -60,22 +62,32 @@ def add_built(draft: Draft, stated: tuple[str, ...] | None) -> None:
     choices = [
         n for n, c in draft.columns.items() if c.describes == "item" and c.role == "category"
     ]
-    if stated is None:
-        finest = sorted(choices, key=lambda name: -draft.typed(name).n_unique())
-        stated = tuple(finest[:_ATTRIBUTES_IN_HISTORIES])
-    for target in dict.fromkeys((item, *stated)):
+    for target in dict.fromkeys((item, *(stated or ()))):
         if target not in (item, *choices):
             raise InputError(
                 f"history.columns names {target!r}, which is no category of the item. "
                 + suggest(target, [item, *choices])
             )
-        name = f"{target}_history"
-        while name in draft.columns:
-            name = f"built_{name}"
-        reason = "built from the user's earlier positives"
-        draft.columns[name] = Column(
-            name=name, role="list", reason=reason, history_of=target, built=True
-        )
+        column = _built(target, draft.columns)
+        draft.columns[column.name] = column
+
+
+def with_built(schema: Schema, ranked: Sequence[str]) -> Schema:
+    """With the histories of the first of the `ranked` attributes beside the item's."""
+    taken, (item,) = {column.name for column in schema.columns}, schema.built
+    added = [_built(target, taken) for target in ranked[:_ATTRIBUTES_IN_HISTORIES]]
+    at, names = schema.columns.index(item) + 1, tuple(column.name for column in added)
+    columns = (*schema.columns[:at], *added, *schema.columns[at:])
+    sequences = tuple(each + names * (item.name in each) for each in schema.sequences)
+    return schema.model_copy(update={"columns": columns, "sequences": sequences})
+
+
+def _built(target: str, taken: Collection[str]) -> Column:
+    name = f"{target}_history"
+    while name in taken:
+        name = f"built_{name}"
+    reason = "built from the user's earlier positives"
+    return Column(name=name, role="list", reason=reason, history_of=target, built=True)
 
 
 def drop(draft: Draft) -> None:

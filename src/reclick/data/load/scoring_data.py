@@ -15,7 +15,7 @@ from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
 from reclick.data.state.tables import look_up
 from reclick.data.store.rows import Rows
-from reclick.data.store.split import TEST
+from reclick.data.store.split import NEWER
 from reclick.errors import InputError
 
 VALUES_A_BLOCK = 1 << 22
@@ -33,7 +33,7 @@ def refreshed(
     events: Source | None,
     join: Source | None,
     notices: Notices,
-    part: int = TEST,
+    part: int = NEWER,
 ) -> Pipeline:
     """As `with_newer`, for rows that bring no events of their own."""
     if events is None and pipeline.needs_events:
@@ -49,14 +49,14 @@ def with_newer(
     events: Source | None,
     join: Source | None,
     notices: Notices,
-    part: int = TEST,
+    part: int = NEWER,
 ) -> Pipeline:
     """`pipeline` with more events in its histories, and with newer rows in its tables."""
     schema, loader = pipeline.schema, loader_for(pipeline, notices)
     if events is not None:
         if not schema.reads_events:
             raise InputError(
-                "This model builds no histories, so it has no use for --events. Drop it."
+                "This model has no histories or signals, so it has no use for --events. Drop it."
             )
         rows, _ = loader.load(events, lambda table: read_events(table, schema))
         pipeline = pipeline.with_newer_events(rows, part)
@@ -88,7 +88,7 @@ def labelled_rows(
         return rows
 
     rows, source = loader_for(pipeline, notices).load(data, typed)
-    if pipeline.schema.reads_events:
+    if pipeline.schema.reads_events and (pipeline.latest or pipeline.schema.built):
         _check_histories(pipeline, rows, source, notices)
     columns = {
         name: stack(raw[name]) if name in raw else look_up(rows, pipeline.tables, name).series()
@@ -103,12 +103,12 @@ def _check_histories(pipeline: Pipeline, rows: Rows, name: str, notices: Notices
             f"{name} has rows without a time, which see all of their user's stored events. "
             "If the model stored these very events, the metrics are too high."
         )
-    elif pipeline.log:
-        unknown = rows.positive & (rows.times > pipeline.log.latest)
-        if (unknown & (rows.times < rows.latest)).any():
+    else:
+        newer = rows.times > pipeline.latest
+        if (newer & (rows.times < rows.latest)).any():
             notices.warn(
-                f"Histories end with the model's own events, so {unknown.sum():,} newer positives "
-                f"are not in them. To let later rows see them, pass {name} with --events too."
+                f"Histories and signals end with the model's own events, so {newer.sum():,} newer "
+                f"rows are not in them. To let later rows see them, pass {name} with --events too."
             )
 
 

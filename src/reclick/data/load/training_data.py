@@ -7,6 +7,7 @@ import numpy as np
 
 from reclick import arrays
 from reclick.data.batches.samples import Samples
+from reclick.data.infer.histories import with_built
 from reclick.data.infer.joins import Join
 from reclick.data.infer.schema import infer_schema
 from reclick.data.io import sources
@@ -17,6 +18,7 @@ from reclick.data.parse.typed import TypedChunk, read_rows
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
+from reclick.data.state.relevance import helpful_attributes
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import with_newer
 from reclick.data.store.index import KeyIndex
@@ -73,6 +75,8 @@ def prepare(
         _note_few(rows[VALID], notices)
     rows[TRAIN] = training_share(rows[TRAIN], settings.split)
 
+    if schema.built and settings.history.columns is None:
+        schema = with_built(schema, helpful_attributes(rows[TRAIN], tables))
     pipeline = Pipeline.fit(schema, settings, tables, rows)
     samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], name)

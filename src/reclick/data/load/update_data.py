@@ -38,7 +38,7 @@ def load_update(
 ) -> UpdateData:
     notices, rows = Notices(), {}
     pipeline = refreshed(pipeline, events, join, notices, TRAIN)
-    loader, after = loader_for(pipeline, notices), pipeline.log.latest + 1 if pipeline.log else 0
+    loader, after = loader_for(pipeline, notices), pipeline.latest and pipeline.latest + 1
     typed = partial(read_rows, schema=pipeline.schema, labelled=True, looked_up=pipeline.looked_up)
 
     def checked(table: Chunk) -> TypedChunk:

@@ -14,7 +14,7 @@ from reclick.data.parse.cells import BadValueError, reject
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema import names
 from reclick.data.schema.history_settings import HistorySettings
-from reclick.data.schema.roles import ENTITIES, Column, Role, Schema
+from reclick.data.schema.roles import ENTITIES, Column, Role, Schema, is_of_events
 from reclick.errors import InputError
 
 
@@ -175,8 +175,7 @@ def with_order(
 
 def read_events(chunk: Chunk, schema: Schema) -> TypedChunk:
     """Events for histories: a user, an item, and perhaps a time, a label and attributes."""
-    roles = (*ENTITIES, "time", "label")
-    wanted = [column for column in schema.columns if column.role in roles or column.describes]
+    wanted = [c for c in schema.columns if c.role in ("time", "label") or is_of_events(c)]
     for entity in ENTITIES:
         chunk.require(str(schema.name_of(entity)), f"an event needs its {entity}")
     schema = schema.model_copy(update={"columns": tuple(wanted), "events": True, "sequences": ()})

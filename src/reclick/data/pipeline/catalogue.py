@@ -1,17 +1,23 @@
 """The items that an event's negatives are drawn from, and those that are barred."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from reclick import arrays
 from reclick.arrays import Indices
 from reclick.arrays.groups import Groups, by_group, by_pair, group_of_each
-from reclick.data.batches.negatives import NegativeSettings, Pool, Sampler
+from reclick.data.batches.hard_negatives import OWN_LENGTH, Proposal
+from reclick.data.batches.negatives import Pool, Sampler
+from reclick.data.features.base import Query
 from reclick.data.parse.values import distinct
 from reclick.data.state.events import EventLog
+from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import Tables, attach, last_of_each
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
+from reclick.data.store.split import TRAIN
 
 
 def catalogue_for(rows: Rows, log: EventLog, tables: Tables) -> pl.DataFrame:
@@ -23,15 +29,28 @@ def catalogue_for(rows: Rows, log: EventLog, tables: Tables) -> pl.DataFrame:
 
 
 def sampler_for(
-    rows: Rows,
-    part: int,
-    items: Indices,
-    catalogue: pl.Series,
-    log: EventLog,
-    settings: NegativeSettings,
+    query: Query, items: Indices, catalogue: pl.Series, log: EventLog, settings: DataSettings
 ) -> Sampler:
-    """`items` has each row's place in `catalogue`."""
-    pool = Pool.of(items, KeyIndex(log.trained_items).find(catalogue) < 0, settings.sampling)
+    """`items` has each row's place in `catalogue`. Only training gets hard negatives."""
+    sampling = settings.negatives.sampling
+    pool = Pool.of(items, KeyIndex(log.trained_items).find(catalogue) < 0, sampling)
+    sampler = _barring(query.rows, query.part, items, catalogue, log, pool)
+    if sampling != "hard" or query.part != TRAIN:
+        return sampler
+    popularity = arrays.tally(items, len(catalogue))[:-1] / len(items)
+    starts = stops = arrays.constant(len(items), 0, np.int32)
+    past: Indices = np.empty(0, np.int32)
+    if log.repeats_in_training and query.rows.is_timed:
+        log = log.seen_by(TRAIN, query.rows.latest)
+        history = settings.history.model_copy(update={"length": OWN_LENGTH})
+        starts, stops = log.before(query.rows.ids("user"), query.until, history)
+        past = log.items.among(catalogue)
+    return replace(sampler, proposal=Proposal(popularity, past, starts, stops))
+
+
+def _barring(
+    rows: Rows, part: int, items: Indices, catalogue: pl.Series, log: EventLog, pool: Pool
+) -> Sampler:
     if log.repeats_in_training:
         moments = _same_moment(rows)
         return Sampler.barring(pool, group_of_each(moments), moments, items)

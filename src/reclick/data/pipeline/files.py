@@ -38,6 +38,7 @@ class StoredPipeline(Config):
     """Into how many files the events, held-out rows and features are cut, if more than one."""
     features: dict[str, dict[str, Any]] = {}  # noqa: RUF012
     """What each feature with state of its own has saved."""
+    muted: bool = False
 
     def read_pipeline(self, frame: FrameReader) -> Pipeline:
         vocabularies = {
@@ -50,6 +51,7 @@ class StoredPipeline(Config):
             Encoder(vocabularies, self.transforms, self.period),
             tables={e: AttributeTable.of(frame(f"{e}s.parquet")) for e in self.tables},
             log=EventLog.from_stored(self._read("events", frame)) if self.has_events else None,
+            muted=self.muted,
             features={
                 name: feature
                 for name, kind in FEATURES.items()
@@ -93,6 +95,7 @@ def write_pipeline(
         period=encoder.period,
         vocabularies=tuple(encoder.vocabularies),
         tables=tuple(tables),
+        muted=pipeline.muted,
         has_events="events" in pieces,
         has_held_out="held-out" in pieces,
         pieces={name: count for name, count in pieces.items() if count > 1},

@@ -9,7 +9,7 @@ from reclick import arrays
 from reclick.arrays import Array
 from reclick.data.batches.samples import Samples
 from reclick.data.features import FEATURES
-from reclick.data.features.base import Feature, Query
+from reclick.data.features.base import Feature, Query, drawn_cuts
 from reclick.data.infer.joins import Join
 from reclick.data.pipeline.catalogue import catalogue_for, sampler_for
 from reclick.data.pipeline.unseen import UnseenCounts, id_columns
@@ -24,12 +24,14 @@ from reclick.data.state.vocabulary import VocabularySettings
 from reclick.data.store.builders import stored
 from reclick.data.store.columns import NumberColumn
 from reclick.data.store.rows import Rows
-from reclick.data.store.split import TEST, TRAIN
+from reclick.data.store.split import NEWER, TEST, TRAIN
 
 
 @dataclass(frozen=True)
 class Pipeline(SharedState):
     features: Mapping[str, Feature]
+    muted: bool = False
+    """Whether the features' own numbers are all 0, since the model does better without them."""
 
     @classmethod
     def fit(
@@ -53,6 +55,15 @@ class Pipeline(SharedState):
         return {_own(name): f.width for name, f in self.features.items() if f.width}
 
     @property
+    def latest(self) -> int:
+        """The time of the newest event that it holds, or 0."""
+        known = [
+            self.log.latest if self.log else None,
+            *(each.latest for each in self.features.values()),
+        ]
+        return max(filter(None, known), default=0)
+
+    @property
     def needs_events(self) -> bool:
         """Whether it was saved without events that it reads."""
         return self.log is None and bool(self.schema.built)
@@ -73,7 +84,8 @@ class Pipeline(SharedState):
         found = {name: feature.inputs(self, query) for name, feature in self.features.items()}
         encoded = {name: each for inputs in found.values() for name, each in inputs.encoded.items()}
         rows = query.rows
-        return Samples(
+        numbers = {_own(name): each.numbers for name, each in found.items() if each.numbers}
+        samples = Samples(
             {name: each for name, each in encoded.items() if name not in query.varying},
             arrays.counting(len(rows)),
             _labels(rows)[:, None],
@@ -81,8 +93,9 @@ class Pipeline(SharedState):
             users=rows.codes("user"),
             groups=rows.requests(),
             by_item={name: each for name, each in encoded.items() if name in query.varying},
-            by_pair={_own(name): each.numbers for name, each in found.items() if each.numbers},
+            by_pair=numbers,
         )
+        return samples.muted(self.own_widths) if self.muted else samples
 
     def samples_by_part(self, parts: Mapping[int, Rows]) -> dict[int, Samples]:
         """Training events come without negatives: each epoch may draw its own."""
@@ -100,18 +113,20 @@ class Pipeline(SharedState):
 
     def _of_rows(self, rows: Rows, part: int) -> Samples:
         """Events read their item's columns from a catalogue, just as their negatives will."""
+        max_age = max(feature.max_age for feature in self.features.values())
+        query = Query(rows, part, cuts=drawn_cuts(rows, max_age) if part == TRAIN else None)
         if not rows.needs_negatives:
-            return self.samples(Query(rows, part))
+            return self.samples(query)
         log = self.log or EventLog.of({TRAIN: rows})
         catalogue = catalogue_for(rows, log, self.tables)
         columns = {each.name: stored(each, self.schema[each.name]) for each in catalogue}
         candidates = Rows.of_columns(self.schema, columns, catalogue.height)
         items = rows.ids("item").among(keys := catalogue.to_series())
         return replace(
-            self.samples(Query(rows, part, candidates, self.schema.item_side)),
+            self.samples(replace(query, candidates=candidates, varying=self.schema.item_side)),
             items=items,
             catalogue=catalogue,
-            sampler=sampler_for(rows, part, items, keys, log, self.settings.negatives),
+            sampler=sampler_for(query, items, keys, log, self.settings),
         )
 
     def unseen_shares(self, rows: Rows) -> dict[str, float]:
@@ -126,13 +141,14 @@ class Pipeline(SharedState):
     def with_events(self, rows: Rows, part: int) -> "Pipeline":
         log = self.log
         if self.schema.events or self.schema.built:
-            log = log.extended(rows, part) if log else EventLog.of({part: rows})
+            logged = min(part, TEST)
+            log = log.extended(rows, logged) if log else EventLog.of({logged: rows})
         features = {name: f.with_events(self, rows, part) for name, f in self.features.items()}
         return replace(self, log=log, features=features)
 
-    def with_newer_events(self, rows: Rows, part: int = TEST) -> "Pipeline":
+    def with_newer_events(self, rows: Rows, part: int = NEWER) -> "Pipeline":
         """Events that come beside other rows. They may lack a time, and bring attributes."""
-        rows = rows.timed_after(self.log.latest if self.log else 0)
+        rows = rows.timed_after(self.latest)
         return self.with_tables([rows]).with_events(rows, part)
 
     def with_period(self, rows: Rows, settings: VocabularySettings) -> "Pipeline":
@@ -148,7 +164,9 @@ class Pipeline(SharedState):
     def trimmed(self, rows: Rows, settings: VocabularySettings) -> "Pipeline":
         """Without what an update with `rows` has made useless, so that the model stays bounded."""
         log, kept = without_the_past(self, rows, settings)
-        features = {name: feature.trimmed(self, rows) for name, feature in self.features.items()}
+        features = {
+            name: feature.trimmed(self, rows, settings) for name, feature in self.features.items()
+        }
         return replace(self, log=log, tables=kept, features=features)
 
 

@@ -97,7 +97,9 @@ class RequestEncoder:
                 "Give the user's events, or [] if there are none.",
             )
         if events and not self.schema.reads_events:
-            raise FieldError(events.name, "is of no use: this model builds no histories. Drop it.")
+            raise FieldError(
+                events.name, "is of no use: this model builds no histories or signals. Drop it."
+            )
         if events is None or not (events or self.pipeline.needs_events):
             return None
         rows = read_events(events, self.schema, self._longest)

@@ -4,14 +4,14 @@ import numpy as np
 
 from reclick.data.requests.records import Records
 from reclick.data.schema import names
-from reclick.data.schema.roles import ENTITIES, Column, Schema
+from reclick.data.schema.roles import Column, Schema, is_of_events
 from reclick.data.store.rows import Rows
 
 
 def event_columns(schema: Schema) -> list[Column]:
     timing = [column for column in schema.columns if column.role == "time"]
     clocks = [schema[column.clock] for column in timing if column.clock]
-    return [c for c in schema.features if c.role in ENTITIES or c.describes] + timing + clocks
+    return [c for c in schema.given if is_of_events(c)] + timing + clocks
 
 
 def read_events(events: Records, schema: Schema, longest: int) -> Rows:

@@ -21,8 +21,8 @@ class HistorySettings(Config):
     length: int | None = Field(None, ge=0, le=1_000_000)
     """How many of the newest events a history keeps; 0 for none. Unset: 50 built, all given."""
     lag: Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=1e12)] = 0
-    """How old an event must be to enter a history, in seconds or as in 30m, 6h or 1d."""
+    """How old an event must be for histories and signals: seconds, or as in 30m, 6h or 1d."""
     ordered: bool = False
     """Whether a log without times is oldest first."""
     columns: Names | None = None
-    """The item's categories that built histories hold. Unset: the two with the most values."""
+    """The item's categories that built histories hold. Unset: the two that predict best."""

@@ -158,5 +158,10 @@ class Schema(Config):
         return tuple(column for column in self.features if column.describes == entity)
 
 
+def is_of_events(column: Column) -> bool:
+    """Whether an event may bring it: its keys, their attributes, and the row's own categories."""
+    return column.role in (*ENTITIES, "category") or column.describes is not None
+
+
 def entity_keys(user: str | None, item: str | None) -> dict[Entity, str]:
     return {entity: key for entity, key in zip(ENTITIES, (user, item), strict=True) if key}

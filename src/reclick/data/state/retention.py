@@ -4,6 +4,7 @@ import polars as pl
 
 from reclick.data.parse.values import distinct
 from reclick.data.schema.history_settings import BUILT_LENGTH
+from reclick.data.schema.roles import Entity
 from reclick.data.state.events import EventLog
 from reclick.data.state.shared import SharedState
 from reclick.data.state.tables import AttributeTable, Tables
@@ -16,6 +17,14 @@ from reclick.data.store.split import TRAIN
 _EVENTS_KEPT_FOR_NEGATIVES = 1000
 
 
+def known_ids(state: SharedState, settings: VocabularySettings) -> dict[Entity, pl.Series]:
+    """The users and the items that are left, where vocabularies evict any."""
+    evicts = bool(settings.evict_after or settings.max_ids)
+    vocabularies = {e: state.encoder.vocabularies[key] for e, key in state.keys.items()}
+    # A hashed table has a place for every ID.
+    return {e: each.known for e, each in vocabularies.items() if evicts and not each.hashed}
+
+
 def without_the_past(
     state: SharedState, rows: Rows, settings: VocabularySettings
 ) -> tuple[EventLog | None, Tables]:
@@ -24,11 +33,7 @@ def without_the_past(
     Gone are the events that no later history can hold, and what the log told about users and items
     that the vocabularies have evicted. Joined tables stay whole.
     """
-    log = state.log
-    forgets = bool(settings.evict_after or settings.max_ids)
-    vocabularies = {e: state.encoder.vocabularies[key] for e, key in state.keys.items()}
-    # A hashed table has a place for every ID.
-    known = {e: each.known for e, each in vocabularies.items() if forgets and not each.hashed}
+    log, known = state.log, known_ids(state, settings)
     if log is not None and "user" in known:
         log = log.filter((log.users.among(known["user"]) >= 0) | (log.parts != TRAIN))
     if log is not None:

@@ -18,5 +18,12 @@ class DataSettings(Config):
     negatives: NegativeSettings = NegativeSettings()
     encoding: EncodingSettings = EncodingSettings()
     vocabulary: VocabularySettings = VocabularySettings()
+    signals: bool = True
+    """Whether the model also gets counts, rates, recencies and neighbours from the log."""
     carry: bool = True
     """Whether a saved model holds its events and joined tables, so that `user,item` will do."""
+
+    @property
+    def has_signals(self) -> bool:
+        """They are read from rows that the model holds, so a model that carries none has none."""
+        return self.signals and self.carry

@@ -15,7 +15,7 @@ from reclick.data.parse.typed import conform
 from reclick.data.parse.values import distinct
 from reclick.data.schema.roles import Entity, Schema
 from reclick.data.store.builders import stored
-from reclick.data.store.columns import TypedColumn, filled, has_missing
+from reclick.data.store.columns import IdColumn, TypedColumn, filled, has_missing
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 
@@ -93,6 +93,12 @@ def look_up(rows: Rows, tables: Tables, name: str) -> TypedColumn:
             older = layer.values(rows, entity, name)
             found = older if found is None else filled(found, older)
     return rows.column(name) if found is None else found
+
+
+def described(items: pl.Series, schema: Schema, tables: Tables, name: str) -> TypedColumn:
+    """The value of each of some distinct items in the column `name`."""
+    rows = Rows.of_columns(schema, {schema.keys["item"]: IdColumn.of_keys(items)}, len(items))
+    return look_up(rows, tables, name)
 
 
 def last_of_each(rows: Rows, entity: Entity) -> pl.DataFrame:

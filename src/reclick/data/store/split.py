@@ -15,6 +15,8 @@ from reclick.data.store.rows import Rows
 from reclick.errors import InputError
 
 TRAIN, VALID, TEST = 0, 1, 2
+NEWER = 3
+"""In place of a part, for the events that come with rows to score."""
 
 _FEWEST_HELD_OUT = 10
 

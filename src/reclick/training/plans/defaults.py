@@ -10,6 +10,7 @@ _MOST_WEIGHTS = 1 << 27
 _ROWS_TO_SEARCH = 100_000_000
 _FEWEST_PASSES = 5
 _NEGATIVES_FOR_IDS = 4
+_HARD_NEGATIVES = 8
 
 
 def defaults_for(
@@ -18,8 +19,13 @@ def defaults_for(
     """Settings by their full names. `given` has those that the user chose."""
     pipeline = prepared.pipeline
     schema, negatives = pipeline.schema, pipeline.settings.negatives
-    rows = len(prepared.rows[TRAIN]) * (1 + negatives.count * schema.events)
-    defaults: dict[str, Any] = {}
+    count, defaults = negatives.count, dict[str, Any]()
+    if schema.events and schema.keeps_events and schema.sequences:
+        # Its use is to rank the whole catalogue, where the errors that count are at the very top.
+        count = count if "negatives.count" in given else _HARD_NEGATIVES
+        defaults |= {"negatives.count": count, "negatives.sampling": "hard"}
+        defaults |= {} if "negatives.count" in given else {"negatives.held_out": 1}
+    rows = len(prepared.rows[TRAIN]) * (1 + count * schema.events)
     if schema.events and not schema.sequences and negatives.redraw:
         # With IDs alone, a reset would erase all that is known of a user. New negatives in each
         # pass make overfitting slow.

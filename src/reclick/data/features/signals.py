@@ -1,0 +1,172 @@
+"""Counts, rates, recencies and neighbours of a row's user and item, as of its moment."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from reclick import arrays
+from reclick.data.features.base import Feature, Inputs, Query, Saved, drawn_cuts
+from reclick.data.schema.roles import Schema
+from reclick.data.signals.log import SignalLog, refreshes
+from reclick.data.signals.plan import Plan
+from reclick.data.signals.reader import Reader
+from reclick.data.signals.segment import ITEM, USER, Segment
+from reclick.data.state.retention import known_ids
+from reclick.data.state.shared import SharedState
+from reclick.data.state.tables import look_up
+from reclick.data.state.vocabulary import VocabularySettings
+from reclick.data.store.columns import NO_TIME, ids_of
+from reclick.data.store.rows import Rows
+from reclick.data.store.split import NEWER, TEST, TRAIN
+
+_ROWS_TO_STANDARDISE = 20_000
+_LEAST_DEVIATION = 0.1
+_HALF_LIVES_KEPT = 2
+
+
+@dataclass(frozen=True)
+class Signals(Feature):
+    plan: Plan
+    log: SignalLog
+
+    keeps_events = True
+
+    @classmethod
+    def fit(cls, state: SharedState, parts: Mapping[int, Rows]) -> Self | None:
+        if not (state.settings.has_signals and len(state.keys) == 2):
+            return None
+        plan = Plan.of(state, parts[TRAIN])
+        pieces = [
+            _segment(plan, state, rows, part)
+            for part, rows in parts.items()
+            if plan.is_timed or part == TRAIN
+        ]
+        whole = Segment.merged(pieces)
+        starts = (int(each.times.min()) for each in pieces if len(each))
+        moments = refreshes(whole, *starts) if plan.is_timed else ()
+        return cls(plan, SignalLog.of(whole, state.schema.events, moments))._scaled(
+            state, parts[TRAIN]
+        )
+
+    def _scaled(self, state: SharedState, rows: Rows) -> Self:
+        """With the usual sizes of its numbers, on some training rows and on other rows' items."""
+        random = np.random.default_rng(0)
+        rows = rows.take(
+            np.sort(random.choice(len(rows), min(len(rows), _ROWS_TO_STANDARDISE), False))
+        )
+        log = self.log.seen_by(TRAIN, rows.latest)
+        trained = log.base.parts == TRAIN
+        rate = (np.count_nonzero(log.segments[0].hits & trained) + 1) / (
+            np.count_nonzero(trained) + 1
+        )
+        query = Query(rows, candidates=rows, varying=state.schema.item_side)
+        reader = replace(self, log=log).reader(
+            state, replace(query, cuts=drawn_cuts(rows, self.max_age))
+        )
+        own = np.arange(len(rows))
+        others = np.where(own % 2, random.permutation(own), own) if state.schema.events else own
+        sums = reader.sums(own, others)
+        volumes = sums.totals[:, : self.plan.decay.scales].mean(axis=0) + 1
+        plan = self.plan.model_copy(update={"hit_rate": rate, "volumes": tuple(volumes.tolist())})
+        numbers = replace(reader, plan=plan).numbers(sums).astype(np.float64)
+        kept = np.flatnonzero(np.ptp(numbers, axis=0) > 1e-3)
+        fitted = {
+            "kept": kept,
+            "mean": numbers.mean(axis=0)[kept],
+            "deviation": numbers.std(axis=0)[kept] + _LEAST_DEVIATION,
+        }
+        return replace(
+            self, plan=plan.model_copy(update={k: tuple(v.tolist()) for k, v in fitted.items()})
+        )
+
+    @property
+    def width(self) -> int:
+        return len(self.plan.kept)
+
+    @property
+    def max_age(self) -> int:
+        return self.plan.max_age
+
+    @property
+    def latest(self) -> int | None:
+        return max(
+            (int(e.segment.times[-1]) for e in self.log.segments if len(e.segment)), default=None
+        )
+
+    def description(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "keys": list(map(plan.name_of, plan.keys)),
+            "half_lives": plan.decay.half_lives if plan.is_timed else [],
+            "max_age": plan.max_age,
+            "neighbours": plan.has_neighbours,
+        }
+
+    def with_events(self, state: SharedState, rows: Rows, part: int) -> Self:
+        # Without times, nothing would keep held-out rows from seeing each other.
+        if not self.plan.is_timed and part not in (TRAIN, NEWER):
+            return self
+        new = Segment.merged([_segment(self.plan, state, rows, min(part, TEST))])
+        return replace(
+            self, log=(self.log.with_trained if part == TRAIN else self.log.with_newer)(new)
+        )
+
+    def trimmed(self, state: SharedState, rows: Rows, settings: VocabularySettings) -> Self:
+        whole, known = self.log.whole, known_ids(state, settings)
+        oldest = (
+            rows.times.min() if rows.is_timed else 0
+        ) - _HALF_LIVES_KEPT * self.plan.decay.longest
+        keep = whole.times >= oldest
+        for at, entity in ((USER, "user"), (ITEM, "item")):
+            if entity in known:
+                ids = whole.columns[at]
+                keep &= (ids.among(known[entity]) >= 0) | (ids.codes < 0) | (whole.parts != TRAIN)
+        kept = whole.filter(keep)
+        if kept is self.log.base:
+            return self
+        return replace(self, log=SignalLog.of(kept, self.log.of_events, self.log.moments))
+
+    def inputs(self, state: SharedState, query: Query) -> Inputs:
+        return Inputs(numbers=self.reader(state, query))
+
+    def reader(self, state: SharedState, query: Query) -> Reader:
+        log = self.log if query.part == TEST else self.log.seen_by(query.part, query.rows.latest)
+        names, moments = self.plan.columns, query.rows.moments()
+        columns = [ids_of(look_up(query.holding(name), state.tables, name)) for name in names]
+        lag, cuts = round(state.settings.history.lag * 1e6), query.until
+        limits = arrays.computed(
+            len(cuts), lambda at: np.where(cuts[at] == NO_TIME, NO_TIME, cuts[at] - lag)
+        )
+        by_item = [name in query.varying for name in names]
+        return Reader.of(self.plan, log, columns, by_item, limits, moments, lag)
+
+    def save(self) -> Saved:
+        facts = {"plan": self.plan.model_dump(mode="json"), "moments": list(self.log.moments)}
+        return Saved(facts, self.log.whole.stored())
+
+    @classmethod
+    def load(
+        cls, facts: dict[str, Any] | None, frames: Iterable[pl.DataFrame], schema: Schema
+    ) -> Self | None:
+        if facts is None:
+            return None
+        plan = Plan.model_validate(facts["plan"])
+        segment = Segment.from_stored(frames, len(plan.columns))
+        return cls(plan, SignalLog.of(segment, schema.events, tuple(facts["moments"])))
+
+
+def _segment(plan: Plan, state: SharedState, rows: Rows, part: int) -> Segment:
+    """In the order of the rows. Each keeps the attributes that its item has now."""
+    if state.schema.events:
+        rows = rows.filter(rows.positive)
+    if plan.is_timed and not rows.is_timed:
+        rows = rows.filter(rows.times != NO_TIME)
+    return Segment(
+        tuple(ids_of(look_up(rows, state.tables, name)).compacted() for name in plan.columns),
+        rows.times if plan.is_timed else np.zeros(len(rows), np.int64),
+        rows.positive,
+        arrays.constant(len(rows), part, np.int8),
+    )

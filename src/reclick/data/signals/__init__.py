@@ -1,0 +1,1 @@
+"""Numbers taken from the log as of a moment: decayed counts, rates, recencies and neighbours."""

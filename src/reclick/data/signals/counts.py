@@ -1,0 +1,144 @@
+"""Decayed sums of any key as of any moment.
+
+Rows lie sorted by key and time, and every eighth has its key's sums so far. So a (key, moment)
+costs a binary search and a few multiplications, and all the arrays can be mapped.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from reclick import arrays
+from reclick.arrays import Array, Indices
+from reclick.data.signals.segment import Key, Runs, Segment, find_run
+from reclick.jit import inlined, kernel
+
+NEVER = np.float32(1e30)
+"""The time since something that has not happened."""
+RECENCIES = 3
+"""Since the first row, the last row and the last hit."""
+
+_STRIDE = 8
+
+
+class Decay(NamedTuple):
+    """`scales` half-lives. Each is the one before, halved `halvings` times."""
+
+    longest: float
+    halvings: int
+    scales: int
+
+    @property
+    def half_lives(self) -> list[float]:
+        return [self.longest / 2 ** (self.halvings * at) for at in range(self.scales)]
+
+    @property
+    def width(self) -> int:
+        """Of what `Counts.add_to` fills: the sums of rows, the sums of hits, and the recencies."""
+        return 2 * self.scales + RECENCIES
+
+
+@dataclass(frozen=True)
+class Counts:
+    runs: Runs
+    hits: Array
+    sums: Array
+    last_hits: Indices
+    decay: Decay
+
+    @classmethod
+    def of(cls, segment: Segment, key: Key, hits: Array, decay: Decay) -> "Counts":
+        """`hits` marks the rows that a rate counts, such as the clicked ones."""
+        runs, order = segment.sorted_by(key)
+        hits, marks = arrays.plain(arrays.gather(hits, order)), len(segment) // _STRIDE
+        sums = arrays.zeros(marks * 2 * decay.scales, np.float32).reshape(marks, 2 * decay.scales)
+        last_hits = arrays.zeros(marks, np.int32)
+        _accumulate(*runs, hits, *decay, sums, last_hits)
+        return cls(runs, hits, sums, last_hits, decay)
+
+    def add_to(self, out: Array, first: Indices, second: Indices, now: Array) -> None:
+        """Add what rows up to and including `now` give to `out`, of shape (queries, width)."""
+        _add(*self.runs, self.hits, self.sums, self.last_hits, *self.decay, first, second, now, out)
+
+
+def blank(queries: int, keys: int, decay: Decay) -> Array:
+    """(keys, queries, width), as for keys without a row."""
+    out = np.zeros((keys, queries, decay.width), np.float32)
+    out[:, :, -RECENCIES:] = NEVER
+    return out
+
+
+@inlined
+def _faster(factor: float, halvings: int) -> float:
+    """What is left at the next half-life. The floor keeps slow subnormal numbers away."""
+    for _ in range(halvings):
+        factor = factor * factor if factor > 1e-15 else 0.0
+    return factor
+
+
+@kernel
+def _accumulate(
+    offsets: Array, seconds: Array, times: Array, hits: Array,
+    longest: float, halvings: int, scales: int, sums: Array, last_hits: Array,
+) -> None:  # fmt: skip
+    totals, last_hit = np.zeros(2 * scales), -1
+    for group in range(len(offsets) - 1):
+        for at in range(offsets[group], offsets[group + 1]):
+            factor = 0.0
+            if at == offsets[group] or (len(seconds) and seconds[at] != seconds[at - 1]):
+                last_hit = -1
+            else:
+                factor = np.exp2((times[at - 1] - times[at]) / longest)
+            for scale in range(scales):
+                totals[scale] = totals[scale] * factor + 1
+                totals[scales + scale] = totals[scales + scale] * factor + hits[at]
+                factor = _faster(factor, halvings)
+            last_hit = at if hits[at] else last_hit
+            if at % _STRIDE == _STRIDE - 1:
+                last_hits[at // _STRIDE] = last_hit
+                for each in range(2 * scales):
+                    sums[at // _STRIDE, each] = totals[each] if totals[each] > 1e-15 else 0.0
+
+
+@kernel
+def _add(
+    offsets: Array, seconds: Array, times: Array, hits: Array, sums: Array, last_hits: Array,
+    longest: float, halvings: int, scales: int,
+    firsts: Array, wanted: Array, nows: Array, out: Array,
+) -> None:  # fmt: skip
+    totals, start, stop, last_hit = np.zeros(2 * scales), 0, 0, -1
+    for row in range(len(nows)):
+        first, second, now = firsts[row], wanted[row], nows[row]
+        # An event and its negatives come together, and share the user's keys.
+        if (
+            row == 0
+            or first != firsts[row - 1]
+            or second != wanted[row - 1]
+            or now != nows[row - 1]
+        ):
+            start, stop = find_run(offsets, seconds, times, first, second, now + 1)
+            totals[:], last_hit, rest = 0.0, -1, max(stop - stop % _STRIDE, start)
+            if rest > start:
+                mark, factor = rest // _STRIDE - 1, np.exp2((times[rest - 1] - now) / longest)
+                last_hit = last_hits[mark]
+                for scale in range(scales):
+                    totals[scale] = sums[mark, scale] * factor
+                    totals[scales + scale] = sums[mark, scales + scale] * factor
+                    factor = _faster(factor, halvings)
+            for at in range(rest, stop):
+                factor = np.exp2((times[at] - now) / longest)
+                last_hit = at if hits[at] else last_hit
+                for scale in range(scales):
+                    totals[scale] += factor
+                    totals[scales + scale] += factor * hits[at]
+                    factor = _faster(factor, halvings)
+        if stop > start:
+            for each in range(2 * scales):
+                out[row, each] += totals[each]
+            at = 2 * scales
+            oldest = now - times[start]
+            out[row, at] = oldest if out[row, at] >= NEVER else max(out[row, at], oldest)
+            out[row, at + 1] = min(out[row, at + 1], now - times[stop - 1])
+            if last_hit >= 0:
+                out[row, at + 2] = min(out[row, at + 2], now - times[last_hit])

@@ -1,0 +1,138 @@
+"""All that signals are read from: the stored rows, and any newer ones beside them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from reclick import arrays
+from reclick.arrays import Array, Indices
+from reclick.data.signals.counts import Counts, Decay
+from reclick.data.signals.neighbours import MOST_EVENTS, Neighbours
+from reclick.data.signals.segment import ITEM, USER, Key, Segment
+from reclick.data.store.columns import IdColumn
+from reclick.data.store.fingerprint import id_hashes
+from reclick.data.store.split import TRAIN
+
+REFRESHES = 10
+"""How many sets of neighbour lists a log has: at so many moments, or for so many folds of users."""
+
+
+@dataclass(frozen=True)
+class Indexed:
+    """A segment, with the sums and neighbour lists that have been asked of it so far."""
+
+    segment: Segment
+    hits: Array
+    _counts: dict[Key, Counts] = field(default_factory=dict)
+    _neighbours: dict[int, Neighbours] = field(default_factory=dict)
+    _profiles: list[Indices] = field(default_factory=list)
+
+    def counts(self, key: Key, decay: Decay) -> Counts:
+        if key not in self._counts:
+            self._counts[key] = Counts.of(self.segment, key, self.hits, decay)
+        return self._counts[key]
+
+    def profiles(self, base: Segment) -> Indices:
+        """The items of the positives, by user and time, as `base` numbers them."""
+        if not self._profiles:
+            positives = self.segment.positives
+            items = positives.columns[ITEM].take(positives.sorted_by((USER,))[1])
+            self._profiles.append(arrays.plain(base.codes(ITEM, items)))
+        return self._profiles[0]
+
+
+@dataclass(frozen=True)
+class SignalLog:
+    """Sums add up over segments, so a request's few events are indexed apart from the rest."""
+
+    segments: tuple[Indexed, ...]
+    of_events: bool
+    """Every row of an event log is a positive, so there a hit is a user's return to an item."""
+    moments: tuple[int, ...]
+    """When the neighbour lists are made afresh, from the first segment. Empty without times."""
+
+    @classmethod
+    def of(cls, segment: Segment, of_events: bool, moments: tuple[int, ...]) -> "SignalLog":
+        return cls((), of_events, moments)._with(segment)
+
+    @property
+    def base(self) -> Segment:
+        return self.segments[0].segment
+
+    @property
+    def whole(self) -> Segment:
+        pieces = [each.segment for each in self.segments]
+        return Segment.merged(pieces) if pieces[1:] else pieces[0]
+
+    def _with(self, new: Segment) -> "SignalLog":
+        hits = new.positive
+        if self.of_events:
+            known = (*(each.segment for each in self.segments), new)
+            hits = np.logical_or.reduce([new.earlier_in(each) > 0 for each in known])
+        return replace(self, segments=(*self.segments, Indexed(new, hits)))
+
+    def with_newer(self, new: Segment) -> "SignalLog":
+        """A row that the log has already counts once."""
+        for each in self.segments:
+            new = new.filter(~new.found_in(each.segment))
+        return self._with(new) if len(new) else self
+
+    def with_trained(self, new: Segment) -> "SignalLog":
+        """One segment, in which `new` replaces the rows that it repeats."""
+        old = self.whole
+        repeated = old.found_in(new)
+        if old is self.base and np.count_nonzero(repeated) == len(new):
+            # Only the parts change, so all that is indexed still holds.
+            parts = arrays.computed(
+                len(old), lambda at: np.where(repeated[at], TRAIN, old.parts[at])
+            )
+            return replace(
+                self, segments=(replace(self.segments[0], segment=old.with_parts(parts)),)
+            )
+        whole = Segment.merged([old.filter(~repeated), new])
+        return SignalLog.of(
+            whole, self.of_events, self.moments and refreshes(whole, self.moments[-1])
+        )
+
+    def seen_by(self, part: int, latest: int) -> "SignalLog":
+        """A log in which a row of `part`, at `latest` or before, finds no later part's row."""
+        for each in (indexed.segment for indexed in self.segments):
+            if each.parts[: each.times.searchsorted(latest)].max(initial=TRAIN) > part:
+                whole = self.whole
+                return SignalLog.of(whole.filter(whole.parts <= part), self.of_events, self.moments)
+        return self
+
+    def lists_for(self, users: IdColumn, limits: Array) -> Indices:
+        """Which neighbour lists each row reads, or -1. No row's own event is in those."""
+        if not self.moments:
+            return folds(users)
+        moments = np.array(self.moments)
+        return arrays.computed(
+            len(limits), lambda at: moments.searchsorted(limits[at], "right").astype(np.int8) - 1
+        )
+
+    def neighbours(self, at: int) -> Neighbours:
+        made, positives = self.segments[0]._neighbours, self.base.positives
+        if at not in made:
+            end = (
+                int(positives.times.searchsorted(self.moments[at]))
+                if self.moments
+                else len(positives)
+            )
+            some = positives.take(slice(max(end - MOST_EVENTS, 0), end))
+            if not self.moments:
+                some = some.filter(folds(some.columns[USER]) != at)
+            users, items = some.columns[USER], some.columns[ITEM]
+            made[at] = Neighbours.of(users.codes, items.codes, len(items.keys))
+        return made[at]
+
+
+def refreshes(segment: Segment, *also: int) -> tuple[int, ...]:
+    """Moments with equally many rows between them, the last of them after all rows."""
+    times = segment.times
+    evenly = times[np.arange(1, REFRESHES) * len(times) // REFRESHES].tolist()
+    return tuple(sorted({*evenly, *also, int(times[-1]) + 1}))
+
+
+def folds(users: IdColumn) -> Indices:
+    return users.mapped(lambda ids: id_hashes(ids) % np.uint64(REFRESHES), missing=0)

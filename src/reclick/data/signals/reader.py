@@ -1,0 +1,207 @@
+"""The signals of a batch: sums as of each row's moment, and the numbers that a network gets."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reclick.arrays import Array, Indices
+from reclick.data.signals import counts, neighbours
+from reclick.data.signals.log import SignalLog
+from reclick.data.signals.plan import Plan
+from reclick.data.signals.segment import ITEM, PAIR, USER, Key, find_run
+from reclick.data.store.columns import NO_TIME, IdColumn
+from reclick.jit import kernel
+
+LONGEST_OWN_RUN = 1024
+_BEFORE_ALL = -(2**62)
+_SIMILARITY_UNIT = 1e-3
+
+
+class Sums(NamedTuple):
+    """Before any transform. Each has one entry for each sample."""
+
+    counts: Array
+    """(keys, samples, width), as `Counts.add_to` fills it."""
+    totals: Array
+    """The same for all rows together."""
+    neighbours: Array
+    ages: Array
+    """How old the crowd's newest row is."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    """A `PairInput`. A row sees the log's rows before its limit.
+
+    Sums are decayed to the newest row that is seen, so they keep their scale however old that is.
+    For the crowd's keys, that is the newest row of another user. A user's own fresh events then
+    cannot make a day-old model take its other counts for fresh.
+    """
+
+    plan: Plan
+    log: SignalLog
+    codes: Sequence[Sequence[Indices]]
+    """For each segment, the query's columns as that segment numbers them."""
+    by_item: Sequence[bool]
+    """For each column, whether the candidates hold it."""
+    limits: Array
+    moments: Array
+    lists: Indices
+    lag: int
+
+    @classmethod
+    def of(
+        cls, plan: Plan, log: SignalLog, columns: Sequence[IdColumn], by_item: Sequence[bool],
+        limits: Array, moments: Array, lag: int,
+    ) -> "Reader":  # fmt: skip
+        codes = [
+            [each.segment.codes(at, ids) for at, ids in enumerate(columns)] for each in log.segments
+        ]
+        return cls(
+            plan, log, codes, by_item, limits, moments, log.lists_for(columns[USER], limits), lag
+        )
+
+    def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
+        kept, mean, deviation = self._standard
+        numbers = self.numbers(self.sums(rows, items))[:, kept]
+        numbers -= mean
+        numbers /= deviation
+        return numbers
+
+    @cached_property
+    def _standard(self) -> tuple[Array, Array, Array]:
+        plan = self.plan
+        mean, deviation = np.array([plan.mean, plan.deviation], np.float32)
+        return np.array(plan.kept, np.intp), mean, deviation
+
+    def sums(self, rows: Indices, items: Indices) -> Sums:
+        plan, limits, size = self.plan, self.limits[rows], len(rows)
+        codes = [
+            [
+                each[items if by_item else rows]
+                for each, by_item in zip(own, self.by_item, strict=True)
+            ]
+            for own in self.codes
+        ]
+        newest, others = np.full((2, size), _BEFORE_ALL if plan.is_timed else 0)
+        for each, own in zip(self.log.segments, codes, strict=True) if plan.is_timed else ():
+            times, users = each.segment.sorted_by(())[0].times, each.segment.columns[USER].codes
+            _raise_clocks(times, users, own[USER], limits, newest, others)
+        keys: list[Key] = [*plan.keys, () if plan.is_timed else PAIR]
+        found, zeros = counts.blank(size, len(keys), plan.decay), np.zeros(size, np.int32)
+        for each, own in zip(self.log.segments, codes, strict=True):
+            for key, out in zip(keys, found, strict=True):
+                first, second = (*(own[at] for at in key), zeros, zeros)[:2]
+                now = newest if USER in key else others
+                each.counts(key, plan.decay).add_to(out, first, second, now)
+        if not plan.is_timed:
+            # Nothing says which rows came first, so the user's own with this item are left out.
+            found[:-1] = np.maximum(found[:-1] - found[-1], 0)
+            found[:, :, -counts.RECENCIES :] = 0
+        moments = self.moments[rows]
+        ages = np.where(
+            moments == NO_TIME, self.lag, np.minimum(moments, -_BEFORE_ALL - 1) - others
+        )
+        return Sums(found[:-1], found[-1], self._near(codes, rows, newest), ages)
+
+    def _near(self, codes: list[list[Indices]], rows: Indices, now: Array) -> Array:
+        plan, log, lists = self.plan, self.log, self.lists[rows]
+        near = np.zeros((len(rows), neighbours.SUMS), np.float32)
+        longest = neighbours.PROFILE_LENGTH if plan.is_timed else NO_TIME
+        for each, own in zip(log.segments, codes, strict=True) if plan.has_neighbours else ():
+            runs, profiles = each.segment.positives.sorted_by((USER,))[0], each.profiles(log.base)
+            starts, stops = _newest_of_users(*runs, own[USER], now, longest)
+            for at in np.unique(lists[lists >= 0]).tolist():
+                some = np.flatnonzero(lists == at)
+                sums, half_life = near[some], max(plan.max_age / 2, 1.0)
+                asked = starts[some], stops[some], now[some], half_life, codes[0][ITEM][some]
+                log.neighbours(at).add_to(sums, profiles, runs.times, *asked)
+                near[some] = sums
+        return near
+
+    def numbers(self, sums: Sums) -> NDArray[np.float32]:
+        """(samples, numbers): logarithms of counts, of rates over the usual one, and of times."""
+        plan, scales = self.plan, self.plan.decay.scales
+        volumes = np.array(plan.volumes, np.float32)
+        # The crowd's counts are shares of all rows, so they hold when the traffic changes.
+        crowd = volumes / (sums.totals[:, :scales] + volumes / 10) if plan.is_timed else None
+        unit = plan.decay.half_lives[-1] / 8
+        similar = sums.neighbours[:, :3] / np.float32(_SIMILARITY_UNIT)
+        extras = [similar[:, 0], similar[:, 2]]
+        if plan.is_timed:
+            extras += list((similar[:, :2] / np.maximum(sums.neighbours[:, 3:], 1e-30)).T)
+        if plan.is_timed and not self.log.of_events:
+            ages = np.clip(sums.ages, 0, plan.max_age + self.lag)
+            extras += [ages / unit, ages / max(plan.max_age, 1)]
+        out = np.empty((len(sums.ages), sums.counts[:, :1].size + len(extras)), np.float32)
+        of_crowd = np.array([crowd is not None and USER not in key for key in plan.keys])
+        longest = 2 * plan.decay.longest
+        _lay_out(
+            sums.counts,
+            of_crowd,
+            sums.totals if crowd is None else crowd,
+            plan.hit_rate,
+            unit,
+            longest,
+            out,
+        )
+        out[:, -len(extras) :] = np.column_stack(extras) + 1
+        return np.log(out, out=out)
+
+
+@kernel
+def _lay_out(
+    sums: Array,
+    of_crowd: Array,
+    factors: Array,
+    hit_rate: float,
+    unit: float,
+    longest: float,
+    out: Array,
+) -> None:
+    """What `numbers` takes the logarithms of. A rate is smoothed by one hit."""
+    keys, size, width = sums.shape
+    scales = (width - counts.RECENCIES) // 2
+    for row in range(size):
+        for key in range(keys):
+            for scale in range(scales):
+                seen, hits = sums[key, row, scale], sums[key, row, scales + scale]
+                factor = factors[row, scale] if of_crowd[key] else 1
+                out[row, key * width + scale] = 1 + seen * factor
+                out[row, key * width + scales + scale] = (hits + 1) / (seen * hit_rate + 1)
+            for at in range(2 * scales, width):
+                out[row, key * width + at] = 1 + min(sums[key, row, at], longest) / unit
+
+
+@kernel
+def _raise_clocks(
+    times: Array, users: Array, asking: Array, limits: Array, newest: Array, others: Array
+) -> None:
+    """To the times of the newest row before each limit, and of the newest by another user."""
+    last, other = -1, -1
+    for row in range(len(limits)):
+        if row == 0 or limits[row] != limits[row - 1] or asking[row] != asking[row - 1]:
+            other = last = np.searchsorted(times, limits[row]) - 1
+            while (
+                other >= 0 and users[other] == asking[row] >= 0 and last - other < LONGEST_OWN_RUN
+            ):
+                other -= 1
+        if last >= 0:
+            newest[row] = max(newest[row], times[last])
+        if other >= 0:
+            others[row] = max(others[row], times[other])
+
+
+@kernel
+def _newest_of_users(
+    offsets: Array, seconds: Array, times: Array, users: Array, nows: Array, longest: int
+) -> tuple[Array, Array]:
+    starts, stops = np.empty(len(users), np.int64), np.empty(len(users), np.int64)
+    for row in range(len(users)):
+        start, stops[row] = find_run(offsets, seconds, times, users[row], 0, nows[row] + 1)
+        starts[row] = max(start, stops[row] - longest)
+    return starts, stops

@@ -1,0 +1,168 @@
+"""Rows of the log in time order, clicked or not, and finding those that share a key."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from reclick import arrays
+from reclick.arrays import Array, Indices, Places
+from reclick.arrays.groups import by_group, in_order
+from reclick.data.store.builders import IdColumnBuilder
+from reclick.data.store.columns import IdColumn
+from reclick.data.store.index import KeyIndex
+from reclick.jit import inlined, kernel
+
+Key = tuple[int, ...]
+"""The places of none, one or two of a segment's columns."""
+USER, ITEM = 0, 1
+PAIR: Key = (USER, ITEM)
+
+
+class Runs(NamedTuple):
+    """Rows by the key's first column, then by its second, then by time."""
+
+    offsets: Indices
+    seconds: Indices
+    """The codes of the second column. Empty for a key without one."""
+    times: Array
+
+
+@dataclass(frozen=True)
+class Segment:
+    columns: tuple[IdColumn, ...]
+    """The user, the item, and then any other columns that keys are made of."""
+    times: Array
+    positive: Array
+    parts: Array
+    _sorted: dict[Key, tuple[Runs, Indices]] = field(default_factory=dict, init=False, repr=False)
+    _indexes: dict[int, KeyIndex] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @classmethod
+    def merged(cls, pieces: Sequence["Segment"]) -> "Segment":
+        """The pieces may be in any order."""
+        whole = pieces[0]
+        if pieces[1:]:
+            whole = cls(
+                tuple(map(IdColumn.concat, zip(*(each.columns for each in pieces), strict=True))),
+                arrays.concatenated([each.times for each in pieces]),
+                arrays.concatenated([each.positive for each in pieces]),
+                arrays.concatenated([each.parts for each in pieces]),
+            )
+        return whole.take(in_order(whole.times))
+
+    def take(self, places: Places) -> "Segment":
+        own = (arrays.gather(each, places) for each in (self.times, self.positive, self.parts))
+        return Segment(tuple(column.take(places) for column in self.columns), *own)
+
+    def with_parts(self, parts: Array) -> "Segment":
+        changed = replace(self, parts=parts)
+        changed._sorted.update(self._sorted)
+        return changed
+
+    def filter(self, keep: Array) -> "Segment":
+        return self if keep.all() else self.take(arrays.where(keep))
+
+    @cached_property
+    def positives(self) -> "Segment":
+        return self.filter(self.positive)
+
+    def codes(self, column: int, ids: IdColumn) -> Indices:
+        """Other rows' IDs, as this segment numbers them."""
+        if column not in self._indexes:
+            self._indexes[column] = KeyIndex(self.columns[column].keys)
+        return ids.among(self._indexes[column])
+
+    def sorted_by(self, key: Key) -> tuple[Runs, Indices]:
+        """Also gives the place here of each sorted row."""
+        if key not in self._sorted:
+            nothing = np.empty(0, np.int32)
+            if key:
+                first, second = (
+                    self.columns[key[0]],
+                    self.columns[key[1]].codes if key[1:] else None,
+                )
+                order, offsets = by_group(first.codes, len(first.keys), second)
+                seconds = nothing if second is None else arrays.gather(second, order)
+                runs = Runs(offsets, seconds, arrays.gather(self.times, order))
+            else:
+                order = arrays.counting(len(self))
+                runs = Runs(np.array([0, len(self)], np.int32), nothing, self.times)
+            self._sorted[key] = Runs(*map(arrays.plain, runs)), order
+        return self._sorted[key]
+
+    def earlier_in(self, other: "Segment", margin: int = 0) -> Array:
+        """For each row, how many rows of its user and item `other` has before its time + margin."""
+        users, items = (other.codes(at, self.columns[at]) for at in PAIR)
+
+        def counted(at: slice) -> Array:
+            limits = self.times[at] + margin
+            return _run_lengths(
+                *other.sorted_by(PAIR)[0], users[at].copy(), items[at].copy(), limits
+            )
+
+        return arrays.computed(len(self), counted)
+
+    def found_in(self, other: "Segment") -> Array:
+        """Whether `other` has each row too: the same user, item and time."""
+        return np.asarray(self.earlier_in(other, 1) > self.earlier_in(other))
+
+    def stored(self) -> Iterator[pl.DataFrame]:
+        step = max(arrays.VALUES_A_FILE // (len(self.columns) + 3), 1)
+        for start in range(0, max(len(self), 1), step):
+            some = self.take(slice(start, start + step))
+            own = {"time": some.times, "positive": some.positive, "part": some.parts}
+            keys = {f"key-{at}": column.series() for at, column in enumerate(some.columns)}
+            yield pl.DataFrame({name: np.array(each) for name, each in own.items()} | keys)
+
+    @classmethod
+    def from_stored(cls, frames: Iterable[pl.DataFrame], columns: int) -> "Segment":
+        keys = [IdColumnBuilder() for _ in range(columns)]
+        own = {name: arrays.Growing() for name in ("time", "positive", "part")}
+        for frame in frames:
+            for at, builder in enumerate(keys):
+                builder.add(frame[f"key-{at}"])
+            for name, growing in own.items():
+                growing.add(frame[name].to_numpy())
+        return cls(tuple(each.finish() for each in keys), *(e.finish() for e in own.values()))
+
+
+@inlined
+def _first_not_below(values: Array, low: int, high: int, limit: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if values[middle] < limit else (low, middle)
+    return low
+
+
+@inlined
+def find_run(
+    offsets: Array, seconds: Array, times: Array, first: int, second: int, limit: int
+) -> tuple[int, int]:
+    """Where the rows of one key that come before `limit` start and stop. -1 matches nothing."""
+    if first < 0 or second < 0:
+        return 0, 0
+    start, stop = int(offsets[first]), int(offsets[first + 1])
+    if len(seconds):
+        start = _first_not_below(seconds, start, stop, second)
+        if start == stop or seconds[start] != second:
+            return 0, 0
+        stop = _first_not_below(seconds, start, stop, second + 1)
+    return start, _first_not_below(times, start, stop, limit)
+
+
+@kernel
+def _run_lengths(
+    offsets: Array, seconds: Array, times: Array, users: Array, items: Array, limits: Array
+) -> Array:
+    lengths = np.empty(len(limits), np.int32)
+    for at in range(len(limits)):
+        start, stop = find_run(offsets, seconds, times, users[at], items[at], limits[at])
+        lengths[at] = stop - start
+    return lengths
