@@ -9,6 +9,7 @@ from reclick.data.batches.order import (
     count_users,
 )
 from reclick.data.batches.samples import Batch, Samples
+from reclick.data.features.base import Query
 from reclick.data.io import output, sources
 from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
@@ -23,6 +24,7 @@ from reclick.data.parse.values import as_ids, codes
 from reclick.data.pipeline.files import StoredPipeline, write_pipeline
 from reclick.data.pipeline.id_dropout import IdDropout
 from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.pipeline.rules import Picks, Rules
 from reclick.data.pipeline.unseen import UnseenCounts
 from reclick.data.requests.encoder import OF_THE_CONTEXT, RequestEncoder
 from reclick.data.requests.events import event_columns
@@ -35,6 +37,7 @@ from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import attach
 from reclick.data.state.vocabulary import VocabularySettings
+from reclick.data.store.columns import IdColumn
 from reclick.data.store.fingerprint import fingerprint, row_hashes
 from reclick.data.store.periods import Period, PeriodRule, cut_periods, ledger_entries
 from reclick.data.store.rows import Rows
@@ -60,17 +63,21 @@ __all__ = [
     "Encoder",
     "Feed",
     "FieldError",
+    "IdColumn",
     "IdDropout",
     "Notices",
     "Period",
     "PeriodRule",
+    "Picks",
     "Pipeline",
     "Prepared",
+    "Query",
     "Record",
     "Records",
     "RequestEncoder",
     "Role",
     "Rows",
+    "Rules",
     "Samples",
     "Schema",
     "Source",

@@ -114,7 +114,7 @@ class Reader:
         longest = neighbours.PROFILE_LENGTH if plan.is_timed else NO_TIME
         for each, own in zip(log.segments, codes, strict=True) if plan.has_neighbours else ():
             runs, profiles = each.segment.positives.sorted_by((USER,))[0], each.profiles(log.base)
-            starts, stops = _newest_of_users(*runs, own[USER], now, longest)
+            starts, stops = newest_of_users(*runs, own[USER], now, longest)
             for at in np.unique(lists[lists >= 0]).tolist():
                 some = np.flatnonzero(lists == at)
                 sums, half_life = near[some], max(plan.max_age / 2, 1.0)
@@ -197,7 +197,7 @@ def _raise_clocks(
 
 
 @kernel
-def _newest_of_users(
+def newest_of_users(
     offsets: Array, seconds: Array, times: Array, users: Array, nows: Array, longest: int
 ) -> tuple[Array, Array]:
     starts, stops = np.empty(len(users), np.int64), np.empty(len(users), np.int64)

@@ -1,0 +1,155 @@
+"""Each user's top k: a cheap shortlist from the whole catalogue, which the model then orders."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from reclick import arrays
+from reclick.arrays import Array, Indices
+from reclick.arrays.groups import changes
+from reclick.arrays.ragged import Ids
+from reclick.data import TEST, Batch, IdColumn, Picks, Query, Rows, Rules, Samples
+from reclick.embeddings import Lookup
+from reclick.model.predictor import Predictor
+
+SCORED_WHOLE = 1000
+"""A catalogue of up to so many items gets no shortlist."""
+_OWN, _NEIGHBOURS, _POPULAR, _NEAREST = 400, 200, 150, 50
+"""How many items each source adds to the shortlist for a top 20. A larger k scales them."""
+_VALUES_AT_ONCE = 1 << 23
+
+
+@dataclass(frozen=True)
+class Recommender:
+    predictor: Predictor
+    rules: Rules
+    repeats: bool
+    """Whether a user's past items may be recommended."""
+    part: int = TEST
+
+    def top(self, users: Rows, k: int, whole: bool = False) -> Picks:
+        """By user, best first, with raw scores. `users` have their time and any context.
+
+        With `whole`, the model scores every item of the catalogue.
+        """
+        pairs = self.shortlist(users.ids("user"), k, whole)
+        return best(Picks(*pairs, self.predictor.raw_scores(self.samples(users, *pairs))), k)
+
+    def samples(self, users: Rows, rows: Indices, items: Indices) -> Samples:
+        """For pairs of a place among `users` and one in the catalogue."""
+        pipeline, (used, places) = self.predictor.pipeline, np.unique(items, return_inverse=True)
+        ids = IdColumn.of_keys(self.rules.items.gather(used))
+        candidates = Rows.of_columns(pipeline.schema, {pipeline.keys["item"]: ids}, len(used))
+        query = Query(users, self.part, candidates, pipeline.schema.item_side)
+        return pipeline.samples(query).paired(rows, places)
+
+    def shortlist(self, users: IdColumn, k: int, whole: bool = False) -> tuple[Indices, Indices]:
+        """Pairs of a user and an item, by user. Each has k, if the catalogue has so many for it."""
+        rules, own, scale = self.rules, self.rules.own(users), -(-k // 20)
+        count, everyone = len(rules.items), np.arange(len(users))
+        past = _pairs(own) if not self.repeats else np.empty(0, np.int64)
+
+        def allowed(found: Picks) -> Picks:
+            keep = ~np.isin(_pairs(found), past)
+            return Picks(*(each[keep] for each in found))
+
+        if whole or count <= SCORED_WHOLE * scale:
+            pairs = (everyone[:, None] << 32 | np.arange(count)).ravel()
+            pairs = pairs[~np.isin(pairs, past)]
+            return pairs >> 32, pairs & 0xFFFFFFFF
+        # Past items that are left out make room for as many more popular ones.
+        sizes = np.minimum(_POPULAR * scale + np.bincount(past >> 32, minlength=len(users)), count)
+        owners = np.repeat(everyone, sizes)
+        popular = self._by_popularity[np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]]
+        sources = (
+            best(allowed(own), _OWN * scale),
+            best(allowed(rules.neighbours(users)), _NEIGHBOURS * scale),
+            allowed(Picks(owners, popular, popular)),
+            allowed(self._nearest(users, own, _NEAREST * scale)),
+        )
+        pairs = np.sort(np.concatenate(list(map(_pairs, sources))))
+        pairs = pairs[changes(pairs)]
+        return pairs >> 32, pairs & 0xFFFFFFFF
+
+    def with_pipeline(self, predictor: Predictor) -> "Recommender":
+        """For the same weights with a request's events. What does not depend on those is shared."""
+        newer = replace(
+            self, predictor=predictor, rules=self.rules.with_events_of(predictor.pipeline)
+        )
+        vars(newer).update(_by_popularity=self._by_popularity, _item_vectors=self._item_vectors)
+        return newer
+
+    @cached_property
+    def _by_popularity(self) -> Indices:
+        return np.argsort(-self.rules.popularity, kind="stable")
+
+    @cached_property
+    def _item_vectors(self) -> Array:
+        return self._vectors(
+            self.predictor.pipeline.keys["item"], IdColumn.of_keys(self.rules.items)
+        )
+
+    def _nearest(self, users: IdColumn, own: Picks, count: int) -> Picks:
+        """By the inner product with the user's embedding, plus the mean of the user's items'."""
+        items = self._item_vectors
+        if not items.any():
+            return Picks(*np.empty((3, 0), np.intp))
+        tastes = np.zeros((len(users), items.shape[1]), np.float32)
+        shares = own.scores / np.bincount(own.users, own.scores)[own.users]
+        np.add.at(tastes, own.users, items[own.items] * shares[:, None].astype(np.float32))
+        if (
+            learnt := self._vectors(self.predictor.pipeline.keys["user"], users)
+        ).shape == tastes.shape:
+            tastes += learnt
+        step = max(_VALUES_AT_ONCE // len(items), 1)
+        nearest = np.concatenate(
+            [
+                (torch.from_numpy(tastes[at : at + step]) @ torch.from_numpy(items).T)
+                .topk(count)
+                .indices
+                for at in range(0, len(users), step)
+            ]
+        ).ravel()
+        return Picks(np.repeat(np.arange(len(users)), count), nearest, nearest)
+
+    def _vectors(self, column: str, ids: IdColumn) -> Array:
+        """Those of the first bank that scores. None if the network has no one table for them."""
+        predictor, (network, bank) = self.predictor, self.predictor.pairs[0]
+        lookups = [
+            Lookup((field,), lookup.width)
+            for lookup in predictor.networks[network].lookups.values()
+            for field in lookup.fields
+            if field.name == column and lookup.space == "main"
+        ]
+        rows = np.asarray(predictor.pipeline.encode(column, ids))
+
+        def read(at: slice) -> Array:
+            nothing = np.empty((at.stop - at.start, 0), np.float32)
+            batch = Batch(len(nothing), {column: Ids(rows[at])}, nothing, nothing, nothing)
+            return (
+                predictor.banks[bank]
+                .lookup({column: lookups[0]}, batch)[column][:, 0]
+                .cpu()
+                .numpy()
+            )
+
+        return arrays.computed(len(ids), read, lookups[0].width) if lookups else np.empty((0, 0))
+
+
+def best(found: Picks, k: int) -> Picks:
+    """Each user's k highest, in order. Of equal ones, the earlier comes first."""
+    order = np.lexsort((-found.scores, found.users))
+    order = order[ranks(found.users[order]) < k]
+    return Picks(*(each[order] for each in found))
+
+
+def ranks(users: Indices) -> Indices:
+    """For sorted users, each row's place among its user's, from 0."""
+    places = np.arange(len(users))
+    return places - np.maximum.accumulate(places * changes(users))
+
+
+def _pairs(found: Picks) -> Array:
+    return np.asarray(found.users.astype(np.int64) << 32 | found.items)
