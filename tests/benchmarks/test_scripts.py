@@ -33,8 +33,9 @@ def script(monkeypatch):
             monkeypatch.setattr(module, key, value)
         return module
 
-    for name in script("workloads", FIELD_IDS=500_000).SIZES:
-        monkeypatch.setitem(script("workloads").SIZES, name, 5_000)
+    sizes = script("workloads", FIELD_IDS=500_000).SIZES
+    for name in ("user", "item"):
+        monkeypatch.setitem(sizes, name, 20_000)
     return script
 
 
