@@ -37,7 +37,7 @@ from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import attach
 from reclick.data.state.vocabulary import VocabularySettings
-from reclick.data.store.columns import IdColumn
+from reclick.data.store.columns import IdColumn, NumberColumn
 from reclick.data.store.fingerprint import fingerprint, row_hashes
 from reclick.data.store.periods import Period, PeriodRule, cut_periods, ledger_entries
 from reclick.data.store.rows import Rows
@@ -66,6 +66,7 @@ __all__ = [
     "IdColumn",
     "IdDropout",
     "Notices",
+    "NumberColumn",
     "Period",
     "PeriodRule",
     "Picks",

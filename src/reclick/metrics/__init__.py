@@ -1,6 +1,7 @@
 """Exact metrics over a whole set of scored rows. Ties count as if broken at random."""
 
 from reclick.metrics.summary import (
+    CATALOGUE_METRICS,
     METRICS,
     OTHER_LABELS,
     Metric,
@@ -10,4 +11,13 @@ from reclick.metrics.summary import (
     summarize,
 )
 
-__all__ = ["METRICS", "OTHER_LABELS", "Metric", "Metrics", "auc", "is_better", "summarize"]
+__all__ = [
+    "CATALOGUE_METRICS",
+    "METRICS",
+    "OTHER_LABELS",
+    "Metric",
+    "Metrics",
+    "auc",
+    "is_better",
+    "summarize",
+]

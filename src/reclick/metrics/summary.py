@@ -9,11 +9,16 @@ from reclick import arrays
 from reclick.metrics.sums import Sums, from_ratio
 from reclick.metrics.truth import Truth
 
-Metric = Literal[
+RowMetric = Literal[
     "auc", "logloss", "user_auc", "gauc", "mrr", "hit@10", "precision@10", "ndcg@10",
     "calibration", "mae", "rmse", "gini",
 ]  # fmt: skip
-METRICS: tuple[Metric, ...] = get_args(Metric)
+CatalogueMetric = Literal["catalogue_ndcg", "catalogue_recall"]
+Metric = Literal[RowMetric, CatalogueMetric]
+METRICS: tuple[Metric, ...] = get_args(RowMetric)
+"""Those that any scored rows have."""
+CATALOGUE_METRICS: tuple[Metric, ...] = get_args(CatalogueMetric)
+"""Those that only a later period of an event log has."""
 
 Metrics: TypeAlias = dict[str, Any]
 """Each metric by name, the counts behind them, and `undefined`: the reason for each None."""

@@ -28,6 +28,8 @@ class Recommender:
     repeats: bool
     """Whether a user's past items may be recommended."""
     part: int = TEST
+    nearest: bool = True
+    """Whether shortlists have the nearest embeddings. Without, no weights choose them."""
 
     def top(self, users: Rows, k: int, whole: bool = False) -> Picks:
         """By user, best first, with raw scores. `users` have their time and any context.
@@ -93,8 +95,7 @@ class Recommender:
 
     def _nearest(self, users: IdColumn, own: Picks, count: int) -> Picks:
         """By the inner product with the user's embedding, plus the mean of the user's items'."""
-        items = self._item_vectors
-        if not items.any():
+        if not self.nearest or not (items := self._item_vectors).any():
             return Picks(*np.empty((3, 0), np.intp))
         tastes = np.zeros((len(users), items.shape[1]), np.float32)
         shares = own.scores / np.bincount(own.users, own.scores)[own.users]

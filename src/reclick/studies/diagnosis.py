@@ -10,7 +10,8 @@ from reclick.display.studies import StudyDisplay
 from reclick.embeddings.settings import Regularisers
 from reclick.errors import InputError, TrainingError
 from reclick.evaluation.slices import main_id_columns
-from reclick.settings import Settings, StrPath, flat, layers
+from reclick.metrics import CATALOGUE_METRICS
+from reclick.settings import Settings, StrPath, flat, layers, resolve
 from reclick.studies.findings import DIRECT, FRESH_BANK, FRESH_NETWORK, FROZEN_NETWORK, findings
 from reclick.studies.grid import Cell
 from reclick.studies.probes import CloseProbe, EpochProbe
@@ -56,6 +57,13 @@ def diagnose(
     ]
     shared = {key: value for key, value in given.items() if key not in _SET_BY_THE_DIAGNOSIS}
     shared |= {"schedule": "direct", "epochs": shared.get("epochs") or _EPOCHS}
+    # The data's own default may be a metric of the catalogue, which costs too much within epochs.
+    shared["metric"] = resolve(shared).metric
+    if shared["metric"] in CATALOGUE_METRICS:
+        raise InputError(
+            f"A diagnosis follows the held-out rows' scores, and cannot go by {shared['metric']}. "
+            "Choose another --metric, such as auc."
+        )
     with open_runs([data, valid, test, join], out, progress) as runs:
         chosen = runs.introduce(shared)
         if chosen.epochs == 1:

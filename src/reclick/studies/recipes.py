@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from reclick.metrics import METRICS, Metric
+from reclick.metrics import CATALOGUE_METRICS, METRICS, Metric
 from reclick.metrics.bootstrap import RESAMPLES, Floats, interval
 from reclick.metrics.differences import Difference, difference
 from reclick.studies.runs import Result
@@ -44,10 +44,14 @@ class Recipe:
     def entry(self, metric: str, baseline: "Recipe") -> dict[str, Any]:
         """Its row of a ranking."""
         first, values = self.runs[0], {part: self._values(part, metric) for part in PARTS}
+        names = [
+            *METRICS,
+            *(n for n in CATALOGUE_METRICS if n == metric or self._values("valid", n)),
+        ]
         return {
             **{key: first[key] for key in ("name", "cell", "varied")},
             "seeds": [run["seed"] for run in self.runs],
-            **{p: first[p] and {name: self.mean(p, name) for name in METRICS} for p in PARTS},
+            **{p: first[p] and {name: self.mean(p, name) for name in names} for p in PARTS},
             "spread": {p: statistics.stdev(v) if len(v) > 1 else None for p, v in values.items()},
             "intervals": {
                 p: interval(self.mean(p, metric), self._moves(p, metric), metric) for p in PARTS

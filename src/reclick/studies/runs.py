@@ -11,17 +11,17 @@ from importlib.metadata import version
 from typing import Any
 
 from reclick.api.dataset import DataSet
-from reclick.data import VALID, DataSettings, Pipeline, Samples, fingerprint, rereadable, row_hashes
+from reclick.data import VALID, DataSettings, fingerprint, rereadable, row_hashes
 from reclick.display.studies import StudyDisplay
 from reclick.errors import InputError, ReclickError, ReclickWarning, first_line
 from reclick.evaluation.evidence import truth_of
 from reclick.inspection import describe
-from reclick.metrics.bootstrap import Floats, deviations
 from reclick.settings import Settings, StrPath, flat, resolve
 from reclick.studies.folder import REPORT, RESULT, StudyFolder, opened
 from reclick.studies.grid import Cell
 from reclick.studies.reports import report
 from reclick.training.progress import Progress
+from reclick.training.validation import Measured
 
 Result = dict[str, Any]
 """A run as JSON. `resamples` has, by part, the rows' fingerprint and each metric's deviations."""
@@ -51,12 +51,10 @@ class _Resampler(Progress):
     def __init__(self) -> None:
         self.resamples: dict[str, Any] = {}
 
-    def held_out_scored(
-        self, pipeline: Pipeline, scored: Mapping[str, tuple[Samples, Floats]]
-    ) -> None:
-        for name, (samples, scores) in scored.items():
-            truth = truth_of(samples, pipeline)
-            moves = {m: each.round(8).tolist() for m, each in deviations(truth, scores).items()}
+    def held_out_scored(self, measured: Mapping[str, Measured]) -> None:
+        for name, found in measured.items():
+            truth = truth_of(found.samples, found.pipeline)
+            moves = {m: each.round(8).tolist() for m, each in found.deviations.items()}
             self.resamples[name] = {"rows": truth.fingerprint, "unit": truth.unit, "moves": moves}
 
 

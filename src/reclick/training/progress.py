@@ -3,13 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from reclick.data import Pipeline, Samples
+from reclick.data import Samples
 from reclick.evaluation.drift import PeriodResult
 from reclick.model.state import TrainingState
 from reclick.training.results import PassResult
+from reclick.training.validation import Measured
 
 Callback = Callable[[dict[str, Any]], object]
 
@@ -35,10 +33,8 @@ class Progress:
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         """Called once the pass has been validated."""
 
-    def held_out_scored(
-        self, pipeline: Pipeline, scored: Mapping[str, tuple[Samples, NDArray[np.float64]]]
-    ) -> None:
-        """Called at the end, with the `valid` and `test` samples and the scores measured."""
+    def held_out_scored(self, measured: Mapping[str, Measured]) -> None:
+        """Called at the end, with those of `valid` and `test` that the run has."""
 
 
 class Reporter(Progress):

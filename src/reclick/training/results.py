@@ -62,7 +62,9 @@ class Results:
 
     def objective(self, result: PassResult) -> float:
         is_unmeasured = result.valid is None or result.warm_up
-        return objective(self.metric, None if is_unmeasured else (result.valid or {})[self.metric])
+        return objective(
+            self.metric, None if is_unmeasured else (result.valid or {}).get(self.metric)
+        )
 
     def best(self, among: Sequence[PassResult] | None = None) -> PassResult:
         """The earliest of equals, or the last if none was measured."""

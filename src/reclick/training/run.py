@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from reclick.evaluation.evidence import digests, measure
 from reclick.metrics import Metrics
 from reclick.model.state import TrainingState
 from reclick.ranks import current
+from reclick.recommendation.next_period import NextPeriod, Shortlists
 from reclick.training.checkpoints import Checkpoints, Position, RunRecord, fingerprints
 from reclick.training.progress import Progress
 from reclick.training.results import PassResult, Results
@@ -59,6 +60,7 @@ class Run:
     _record: RunRecord = field(default_factory=RunRecord)
     _plans: list[Pass] = field(default_factory=list)
     _began: float = 0.0
+    _shortlists: dict[int, tuple[Pipeline, Shortlists | None]] = field(default_factory=dict)
 
     def train(
         self,
@@ -226,18 +228,39 @@ class Run:
             return None
         state, rate = self.state, self.settings.calibration.negative_rate
         samples = with_negatives_restored(stage.samples[part], stage.samples[TRAIN], rate)
-        raw = state.predictor().raw_scores(samples) if raw is None else raw
+        shortlists = self._shortlists_of(stage.pipeline, part)
+        if raw is None:
+            raw = state.predictor().raw_scores(samples)
+            if shortlists is not None:
+                raw = np.append(raw, state.predictor().raw_scores(shortlists.samples))
         if not np.isfinite(raw).all():
             raise Trainer(state, self.settings).diverged("The scores are no longer finite")
         if part == VALID and self.recalibrate:
-            state.calibration = recalibrated(state.calibration, samples, raw)
-        return Measured(stage.pipeline, samples, raw, state.calibration)
+            state.calibration = recalibrated(state.calibration, samples, raw[: len(samples)])
+        return Measured(stage.pipeline, samples, raw, state.calibration, shortlists)
+
+    def _shortlists_of(self, pipeline: Pipeline, part: int) -> Shortlists | None:
+        """They are made once for all the passes of a stage."""
+        if part not in self._shortlists or self._shortlists[part][0] is not pipeline:
+            found = (
+                self._shortlisted(pipeline, self.rows[part], part) if part in self.rows else None
+            )
+            self._shortlists[part] = pipeline, found
+        return self._shortlists[part][1]
+
+    def _shortlisted(self, pipeline: Pipeline, rows: Rows, part: int) -> Shortlists | None:
+        if isinstance(period := NextPeriod.of(pipeline, rows), str):
+            return None
+        return Shortlists.of(period, replace(self.state.predictor(), pipeline=pipeline), part)
 
     def _score_period(self, preview: Preview) -> None:
         pipeline, rows = preview.pipeline, preview.period.rows
         samples = pipeline.held_out_samples(rows)
         samples = with_negatives_restored(samples, samples, self.settings.calibration.negative_rate)
         metrics = measure(pipeline, samples, self.state.predictor().scores(samples))
+        if (shortlists := self._shortlisted(pipeline, rows, TEST)) is not None:
+            hits = shortlists.hits(self.state.predictor().raw_scores(shortlists.samples))
+            metrics = hits.metrics | shortlists.period.sizes | metrics
         result = PeriodResult(
             period=pipeline.encoder.period + 1,
             name=preview.period.name,
@@ -262,12 +285,13 @@ class Run:
         scored, metrics = {}, {}
         for name, part, found in (("valid", VALID, valid), ("test", TEST, test)):
             if found is not None:
-                scored[name] = found.samples, state.calibration(found.raw)
+                scored[name] = found.samples, found.scores
             if found is not None and part in self.rows:
                 unseen = encoders[part].unseen_shares(self.rows[part])
                 metrics[name] = found.metrics | {"unseen": unseen}
+        measured = {name: each for name, each in (("valid", valid), ("test", test)) if each}
         for watcher in self._watchers:
-            watcher.held_out_scored(state.pipeline, scored)
+            watcher.held_out_scored(measured)
         if state.is_trained:
             metrics.setdefault("valid", periods[-1].metrics)
         earlier = [each.metrics for each in state.lineage.periods] or [*filter(None, [baseline])]

@@ -41,7 +41,7 @@ class TrainingSettings(Config):
     patience: PositiveInt = 3
     """How many passes in a row may fail to improve before it stops."""
     metric: Metric = "auc"
-    """The validation metric that picks the best pass."""
+    """The validation metric that picks the best pass. A timed event log: `catalogue_ndcg`."""
     keep: Literal["best", "last"] = "best"
     """Which pass is returned."""
     ensemble: int = Field(1, ge=1, le=256)

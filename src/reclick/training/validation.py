@@ -10,7 +10,9 @@ from reclick.data import Pipeline, Samples
 from reclick.evaluation.evidence import measure, truth_of
 from reclick.metrics import Metric, Metrics
 from reclick.metrics.bootstrap import deviations
+from reclick.metrics.catalogue import Hits
 from reclick.model.calibration import Calibration
+from reclick.recommendation.next_period import Shortlists
 from reclick.training.results import objective
 
 Scores = NDArray[np.float64]
@@ -25,11 +27,31 @@ class Measured:
     pipeline: Pipeline
     samples: Samples
     raw: Scores
+    """Of the samples, and then of any shortlists."""
     calibration: Calibration
+    shortlists: Shortlists | None = None
+
+    @cached_property
+    def scores(self) -> Scores:
+        """The calibrated scores of the samples."""
+        return self.calibration(self.raw[: len(self.samples)])
+
+    @cached_property
+    def hits(self) -> Hits | None:
+        return self.shortlists.hits(self.raw[len(self.samples) :]) if self.shortlists else None
 
     @cached_property
     def metrics(self) -> Metrics:
-        return measure(self.pipeline, self.samples, self.calibration(self.raw))
+        metrics = measure(self.pipeline, self.samples, self.scores)
+        if self.shortlists is None or self.hits is None:
+            return metrics
+        return self.hits.metrics | self.shortlists.period.sizes | metrics
+
+    @cached_property
+    def deviations(self) -> dict[str, Scores]:
+        """Each metric's, under the bootstrap."""
+        of_rows = deviations(truth_of(self.samples, self.pipeline), self.scores)
+        return of_rows | (self.hits.deviations if self.hits else {})
 
     def objective_of(self, raw: Scores, metric: Metric) -> float:
         """How other scores would do on the same samples."""
@@ -37,10 +59,7 @@ class Measured:
 
     def noise_against(self, other: Scores, metric: Metric) -> float:
         """The standard error of the metric's paired difference, or 0 with too few rows to tell."""
-        truth = truth_of(self.samples, self.pipeline)
-        ours, theirs = (
-            deviations(truth, self.calibration(raw)).get(metric) for raw in (self.raw, other)
-        )
+        ours, theirs = (each.deviations.get(metric) for each in (self, replace(self, raw=other)))
         return 0.0 if ours is None or theirs is None else float(np.std(ours - theirs))
 
 

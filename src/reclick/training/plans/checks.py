@@ -18,8 +18,10 @@ from reclick.data import (
 )
 from reclick.errors import InputError, suggest
 from reclick.evaluation.evidence import measure
+from reclick.metrics import CATALOGUE_METRICS
 from reclick.model.state import TrainingState
 from reclick.ranks import current
+from reclick.recommendation.next_period import NextPeriod
 from reclick.training.settings import TrainingSettings
 
 _ROWS_TRIED_FIRST = 100_000
@@ -61,6 +63,14 @@ def check_run(state: TrainingState, prepared: Prepared, settings: TrainingSettin
             each = " for each member" * (settings.ensemble > 1)
             prepared.notices.warn(
                 f"With no validation rows, one pass is trained{each}, and nothing checks it."
+            )
+        return
+
+    if settings.metric in CATALOGUE_METRICS:
+        if isinstance(why := NextPeriod.of(prepared.pipeline, prepared.rows[VALID]), str):
+            raise InputError(
+                f"{settings.metric} needs a timed event log whose validation rows are a later "
+                f"period, and here {why}. Choose another --metric, such as auc."
             )
         return
 

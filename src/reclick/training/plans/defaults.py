@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reclick.data import TRAIN, Prepared
+from reclick.data import TRAIN, VALID, Prepared
+from reclick.metrics.bootstrap import FEWEST_UNITS
+from reclick.recommendation.next_period import NextPeriod
 from reclick.training.settings import TrainingSettings
 
 _MOST_WEIGHTS = 1 << 27
@@ -25,6 +27,10 @@ def defaults_for(
         count = count if "negatives.count" in given else _HARD_NEGATIVES
         defaults |= {"negatives.count": count, "negatives.sampling": "hard"}
         defaults |= {} if "negatives.count" in given else {"negatives.held_out": 1}
+    if schema.keeps_events and VALID in prepared.rows:
+        period = NextPeriod.of(pipeline, prepared.rows[VALID])
+        if not isinstance(period, str) and len(period.users) >= FEWEST_UNITS:
+            defaults["metric"] = "catalogue_ndcg"
     rows = len(prepared.rows[TRAIN]) * (1 + count * schema.events)
     if schema.events and not schema.sequences and negatives.redraw:
         # With IDs alone, a reset would erase all that is known of a user. New negatives in each
