@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal, overload
@@ -11,9 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.api import evaluation, scoring
+from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
-from reclick.data import ArrowStream, Source, load_update
+from reclick.data import ArrowStream, Ids, Source, load_update
 from reclick.display.run import RunDisplay
 from reclick.errors import InputError
 from reclick.metrics import Metrics
@@ -24,6 +26,7 @@ from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
 from reclick.model.storage import Scratch
 from reclick.ranks import joined
+from reclick.recommendation.recommender import Recommenders
 from reclick.settings import READING, StrPath, flat, for_reading, layers, resolve_update
 from reclick.training.checkpoints import clear_checkpoints
 from reclick.training.plans.checks import check_torchrun
@@ -133,6 +136,54 @@ class Model:
         answer = scorer.rank(context, given, None if events is None else listed(events, "events"))
         return pl.DataFrame(scorer.top(given, answer, k), strict=False)
 
+    def recommend(
+        self,
+        users: Ids | None = None,
+        *,
+        k: int = 20,
+        time: date | str | float | None = None,
+        items: Ids | None = None,
+        repeats: bool | None = None,
+        shortlist: bool = True,
+        events: Source | None = None,
+        join: Source | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> pl.DataFrame:
+        """Each user's best `k` items of the whole catalogue: `user`, `item`, `rank` and `score`.
+
+        `users` are IDs, or a file or frame that may have their context too; by default, all that
+        the model knows. Only events before `time` count; by default, all do. `items` are IDs, a
+        file or a frame, and take the place of the catalogue. `repeats` allows or forbids a user's
+        past items; by default they are allowed if users repeat in the log. Without the
+        `shortlist`, the model scores every item. The scores, `events`, `join` and `settings` are
+        those of `predict`.
+        """
+        frames = self.recommend_blocks(
+            users, k=k, time=time, items=items, repeats=repeats, shortlist=shortlist,
+            events=events, join=join, settings=settings,
+        )  # fmt: skip
+        return pl.concat(frames, how="vertical_relaxed")
+
+    def recommend_blocks(
+        self,
+        users: Ids | None = None,
+        *,
+        k: int = 20,
+        time: date | str | float | None = None,
+        items: Ids | None = None,
+        repeats: bool | None = None,
+        shortlist: bool = True,
+        events: Source | None = None,
+        join: Source | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> Recommendations:
+        """As `recommend`, for any number of users: a frame for each block of them."""
+        recommenders = Recommenders(self._reading(settings)) if settings else self._recommenders
+        return Recommendations(
+            recommenders, users, k=k, time=time, items=items, repeats=repeats,
+            shortlist=shortlist, events=events, join=join,
+        )  # fmt: skip
+
     def evaluate(
         self,
         data: Source,
@@ -172,6 +223,10 @@ class Model:
     @cached_property
     def _scorer(self) -> Scorer:
         return Scorer(self._state.predictor())
+
+    @cached_property
+    def _recommenders(self) -> Recommenders:
+        return Recommenders(self._predictor)
 
     def update(
         self,
@@ -225,7 +280,7 @@ class Model:
         return self.summary
 
     def _drop_caches(self) -> None:
-        for name in ("_predictor", "_scorer"):
+        for name in ("_predictor", "_scorer", "_recommenders"):
             vars(self).pop(name, None)
 
     def save(self, path: StrPath) -> None:

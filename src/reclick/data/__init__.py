@@ -14,7 +14,14 @@ from reclick.data.io import output, sources
 from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
 from reclick.data.load.cache import prepare_with_cache
-from reclick.data.load.scoring_data import blocks_to_score, labelled_rows, refreshed, with_newer
+from reclick.data.load.id_lists import IdList, Ids, read_id_list, read_time
+from reclick.data.load.scoring_data import (
+    blocks_to_score,
+    check_event_attributes,
+    labelled_rows,
+    refreshed,
+    with_newer,
+)
 from reclick.data.load.training_data import Prepared
 from reclick.data.load.update_data import UpdateData, load_update
 from reclick.data.parse import lists
@@ -37,7 +44,7 @@ from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import attach
 from reclick.data.state.vocabulary import VocabularySettings
-from reclick.data.store.columns import IdColumn, NumberColumn
+from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
 from reclick.data.store.fingerprint import fingerprint, row_hashes
 from reclick.data.store.periods import Period, PeriodRule, cut_periods, ledger_entries
 from reclick.data.store.rows import Rows
@@ -47,6 +54,7 @@ __all__ = [
     "CALENDAR_TIMES_FROM",
     "ENTITIES",
     "MOST_ROWS_OF_A_USER",
+    "NO_TIME",
     "OF_THE_CONTEXT",
     "SINGLE_ROLES",
     "TEST",
@@ -65,6 +73,8 @@ __all__ = [
     "FieldError",
     "IdColumn",
     "IdDropout",
+    "IdList",
+    "Ids",
     "Notices",
     "NumberColumn",
     "Period",
@@ -91,6 +101,7 @@ __all__ = [
     "attach",
     "blocks_to_score",
     "by_users",
+    "check_event_attributes",
     "codes",
     "count_users",
     "cut_periods",
@@ -105,6 +116,8 @@ __all__ = [
     "names",
     "output",
     "prepare_with_cache",
+    "read_id_list",
+    "read_time",
     "refreshed",
     "rereadable",
     "row_hashes",

@@ -2,16 +2,31 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import polars as pl
 import torch
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.groups import changes
 from reclick.arrays.ragged import Ids
-from reclick.data import TEST, Batch, IdColumn, Picks, Query, Rows, Rules, Samples
+from reclick.data import (
+    ENTITIES,
+    NO_TIME,
+    TEST,
+    Batch,
+    IdColumn,
+    Picks,
+    Pipeline,
+    Query,
+    Rows,
+    Rules,
+    Samples,
+)
 from reclick.embeddings import Lookup
+from reclick.errors import InputError
 from reclick.model.predictor import Predictor
 
 SCORED_WHOLE = 1000
@@ -19,6 +34,7 @@ SCORED_WHOLE = 1000
 _OWN, _NEIGHBOURS, _POPULAR, _NEAREST = 400, 200, 150, 50
 """How many items each source adds to the shortlist for a top 20. A larger k scales them."""
 _VALUES_AT_ONCE = 1 << 23
+_PAIRS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,7 @@ class Recommender:
 
     def shortlist(self, users: IdColumn, k: int, whole: bool = False) -> tuple[Indices, Indices]:
         """Pairs of a user and an item, by user. Each has k, if the catalogue has so many for it."""
-        rules, own, scale = self.rules, self.rules.own(users), -(-k // 20)
+        rules, own, scale = self.rules, self.rules.own(users), _scale(k)
         count, everyone = len(rules.items), np.arange(len(users))
         past = _pairs(own) if not self.repeats else np.empty(0, np.int64)
 
@@ -57,7 +73,7 @@ class Recommender:
             keep = ~np.isin(_pairs(found), past)
             return Picks(*(each[keep] for each in found))
 
-        if whole or count <= SCORED_WHOLE * scale:
+        if whole or self._is_scored_whole(k):
             pairs = (everyone[:, None] << 32 | np.arange(count)).ravel()
             pairs = pairs[~np.isin(pairs, past)]
             return pairs >> 32, pairs & 0xFFFFFFFF
@@ -75,13 +91,30 @@ class Recommender:
         pairs = pairs[changes(pairs)]
         return pairs >> 32, pairs & 0xFFFFFFFF
 
-    def with_pipeline(self, predictor: Predictor) -> "Recommender":
-        """For the same weights with a request's events. What does not depend on those is shared."""
-        newer = replace(
-            self, predictor=predictor, rules=self.rules.with_events_of(predictor.pipeline)
-        )
-        vars(newer).update(_by_popularity=self._by_popularity, _item_vectors=self._item_vectors)
-        return newer
+    def users_at_once(self, k: int, whole: bool = False) -> int:
+        """How many users `top` may take, so that its memory stays bounded."""
+        count = len(self.rules.items)
+        if not (whole or self._is_scored_whole(k)):
+            count = SCORED_WHOLE * _scale(k)
+        return max(_PAIRS_AT_ONCE // max(count, 1), 1)
+
+    def with_events_of(self, pipeline: Pipeline, time: int) -> "Recommender":
+        """For a request that brings events. What does not depend on those is shared."""
+        predictor = replace(self.predictor, pipeline=pipeline)
+        return self._with(predictor=predictor, rules=self.rules.with_events_of(pipeline, time))
+
+    def allowing(self, repeats: bool) -> "Recommender":
+        return self if repeats == self.repeats else self._with(repeats=repeats)
+
+    def _with(self, **changes: Any) -> "Recommender":
+        """For the same weights and the same catalogue."""
+        changed = replace(self, **changes)
+        vars(changed).update(_by_popularity=self._by_popularity, _item_vectors=self._item_vectors)
+        return changed
+
+    def _is_scored_whole(self, k: int) -> bool:
+        """Without a log, the rules have nothing to make a shortlist from."""
+        return len(self.rules.items) <= SCORED_WHOLE * _scale(k) or not len(self.rules.log.base)
 
     @cached_property
     def _by_popularity(self) -> Indices:
@@ -139,6 +172,47 @@ class Recommender:
         return arrays.computed(len(ids), read, lookups[0].width) if lookups else np.empty((0, 0))
 
 
+class Recommenders:
+    """A model's recommender as of any time. That of the present is made once."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        pipeline = predictor.pipeline
+        if absent := [entity for entity in ENTITIES if entity not in pipeline.keys]:
+            raise InputError(
+                f"This model cannot recommend, since it has no {absent[0]} column. "
+                f"Train it with --{absent[0]} COLUMN."
+            )
+        self.predictor, self.present = predictor, present_of(pipeline)
+        rules = Rules.of(pipeline)
+        self._newest = Recommender(predictor, rules, rules.has_repeats)
+        self._last: tuple[int, pl.Series | None, Recommender] = self.present, None, self._newest
+
+    @property
+    def users(self) -> pl.Series:
+        return self._newest.rules.users(self.predictor.pipeline)
+
+    def at(
+        self, time: int, items: pl.Series | None = None, repeats: bool | None = None
+    ) -> Recommender:
+        """`items` are distinct, and take the place of the catalogue."""
+        time, (last_time, last_items, found) = min(time, self.present), self._last
+        if time != last_time or items is not last_items:
+            found = self._newest
+            if time < self.present:
+                found = replace(found, rules=Rules.of(self.predictor.pipeline, time, items))
+            elif items is not None:
+                found = replace(found, rules=found.rules.over(items))
+            self._last = time, items, found
+        return found if repeats is None else found.allowing(repeats)
+
+
+def present_of(pipeline: Pipeline) -> int:
+    """The first time at which the newest event counts."""
+    if not (pipeline.schema.name_of("time") and pipeline.latest):
+        return NO_TIME
+    return pipeline.latest + round(pipeline.settings.history.lag * 1e6) + 1
+
+
 def best(found: Picks, k: int) -> Picks:
     """Each user's k highest, in order. Of equal ones, the earlier comes first."""
     order = np.lexsort((-found.scores, found.users))
@@ -150,6 +224,10 @@ def ranks(users: Indices) -> Indices:
     """For sorted users, each row's place among its user's, from 0."""
     places = np.arange(len(users))
     return places - np.maximum.accumulate(places * changes(users))
+
+
+def _scale(k: int) -> int:
+    return -(-k // 20)
 
 
 def _pairs(found: Picks) -> Array:

@@ -14,14 +14,15 @@ from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.kernels import pack_slices
 from reclick.data.features.signals import Signals
+from reclick.data.parse.values import distinct
 from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.schema.roles import ENTITIES
 from reclick.data.signals.log import SignalLog, refreshes
 from reclick.data.signals.neighbours import PROFILE_LENGTH
 from reclick.data.signals.reader import newest_of_users
 from reclick.data.signals.segment import ITEM, USER, Segment
 from reclick.data.store.columns import NO_TIME, IdColumn
 from reclick.data.store.index import KeyIndex
-from reclick.errors import InputError
 
 _RECENT_SHARE = 0.1
 _OWN_OVER_POPULAR = 4
@@ -43,27 +44,31 @@ class Rules:
     """They see the rows before this time."""
     items: pl.Series
     """The catalogue."""
+    lag: int = 0
+    """How long before the time of the lists the limit lies."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, time: int = NO_TIME, items: pl.Series | None = None) -> "Rules":
         """Without `items`, the catalogue is all that the log has before `time`."""
         log, lag = _log_of(pipeline), round(pipeline.settings.history.lag * 1e6)
-        limit = NO_TIME if time == NO_TIME or not log.moments else time - lag
-        if items is None:
-            seen = (each.segment for each in log.segments)
-            columns = [
-                s.columns[ITEM].take(slice(0, int(s.times.searchsorted(limit)))) for s in seen
-            ]
-            items = IdColumn.concat(columns).counted().ids
-        return cls(log, limit, items)
+        limit = _limit(log, time, lag)
+        return cls(log, limit, _known(pipeline, log, ITEM, limit) if items is None else items, lag)
 
-    def with_events_of(self, pipeline: Pipeline) -> "Rules":
+    def over(self, items: pl.Series) -> "Rules":
+        """For other distinct items, without another pass over the log."""
+        other, popularity = replace(self, items=items), np.append(self.popularity, 0)
+        vars(other).update(half_life=self.half_life, popularity=popularity[self.index.find(items)])
+        return other
+
+    def with_events_of(self, pipeline: Pipeline, time: int = NO_TIME) -> "Rules":
         """For a request that brings events. The catalogue and its popularity stay as they are."""
-        newer = replace(self, log=_log_of(pipeline))
-        shared = ["popularity", "index", "half_life"] + ["_places"] * (
-            newer.log.base is self.log.base
-        )
-        vars(newer).update({name: getattr(self, name) for name in shared})
+        log = _log_of(pipeline)
+        if "signals" not in pipeline.features:
+            log = self.log.with_newer(log.base)
+        newer = replace(self, log=log, limit=_limit(log, time, self.lag))
+        vars(newer).update(popularity=self.popularity, index=self.index, half_life=self.half_life)
+        if log.base is self.log.base:
+            vars(newer).update(_places=self._places)
         return newer
 
     @cached_property
@@ -150,10 +155,9 @@ class Rules:
             )
         return bool(np.count_nonzero(positives.earlier_in(positives)) > len(positives) / 1000)
 
-    @property
-    def users(self) -> pl.Series:
-        """All that the log has."""
-        return IdColumn.concat([e.segment.columns[USER] for e in self.log.segments]).counted().ids
+    def users(self, pipeline: Pipeline) -> pl.Series:
+        """All that the model knows."""
+        return _known(pipeline, self.log, USER, NO_TIME)
 
 
 def _summed(users: Indices, items: Indices, values: Array) -> Picks:
@@ -162,17 +166,31 @@ def _summed(users: Indices, items: Indices, values: Array) -> Picks:
     return Picks(pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(pair, values[known], len(pairs)))
 
 
+def _limit(log: SignalLog, time: int, lag: int) -> int:
+    return NO_TIME if time == NO_TIME or not log.moments else time - lag
+
+
+def _known(pipeline: Pipeline, log: SignalLog, column: int, limit: int) -> pl.Series:
+    """The users or the items that are known before `limit`, sorted."""
+    segments = [each.segment for each in log.segments]
+    early = (s.columns[column].take(slice(0, int(s.times.searchsorted(limit)))) for s in segments)
+    found = [each.counted().ids for each in early]
+    if "signals" not in pipeline.features:
+        # Only the vocabulary has the IDs without a positive, and it has no times.
+        ids = pipeline.encoder.vocabularies[pipeline.keys[ENTITIES[column]]].known
+        found.append(ids.filter(KeyIndex(log.base.columns[column].counted().ids).find(ids) < 0))
+    return distinct(*found)
+
+
 def _log_of(pipeline: Pipeline) -> SignalLog:
     """A model without signals has at most its log of positives, which will do."""
     if isinstance(signals := pipeline.features.get("signals"), Signals):
         return signals.log
-    if (log := pipeline.log) is None:
-        raise InputError(
-            "Recommending needs the events of users with items, and this model holds none. Train "
-            "it on a log with a user and an item, without signals=false or carry=false."
-        )
-    timed = log.times != NO_TIME
-    times = log.times if timed.any() else np.zeros(len(timed), np.int64)
-    segment = Segment((log.users, log.items), times, np.ones(len(times), bool), log.parts)
-    segment = Segment.merged([segment.filter(times != NO_TIME)])
-    return SignalLog.of(segment, False, refreshes(segment) if timed.any() else ())
+    columns = (IdColumn.of_keys(pl.Series("id", [], pl.Int64)),) * 2
+    times, parts = np.empty(0, np.int64), np.empty(0, np.int8)
+    if (log := pipeline.log) is not None:
+        columns, times, parts = (log.users, log.items), log.times, log.parts
+    is_timed = len(times) > 0 and times.max() != NO_TIME
+    times = times if is_timed else np.zeros(len(times), np.int64)
+    segment = Segment.merged([Segment(columns, times, np.ones(len(times), bool), parts)])
+    return SignalLog.of(segment, False, refreshes(segment) if is_timed else ())

@@ -139,6 +139,13 @@ class Rows:
     def is_timed(self) -> bool:
         return self.latest != NO_TIME
 
+    def with_times(self, times: Array) -> "Rows":
+        """Unlabelled rows with the same columns, at other times."""
+        given = {name: self.column(name) for name in self.store.columns}
+        if name := self.schema.name_of("time"):
+            given[name] = NumberColumn(times)
+        return Rows.of_columns(self.schema, given, len(self))
+
     def timed_after(self, latest: int) -> "Rows":
         """Rows without a time get one after `latest`, in the order given."""
         given, times = self.times, arrays.Growing()

@@ -1,0 +1,112 @@
+"""The users to recommend to and the items to choose from, as IDs, files or frames."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from reclick.data.io import sources
+from reclick.data.io.sources import Source
+from reclick.data.parse.cells import BadValueError
+from reclick.data.parse.chunk import Chunk, stack
+from reclick.data.parse.times import as_times
+from reclick.data.parse.typed import TypedChunk, read_rows, require_filled
+from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import Column, Entity, Schema
+from reclick.data.store.columns import NO_TIME, IdColumn
+from reclick.data.store.rows import Rows
+from reclick.errors import InputError, first_line
+
+Ids: TypeAlias = Source | Iterable[Any] | int
+
+
+class IdList(NamedTuple):
+    """Each user or item once, in the order given."""
+
+    rows: Rows
+    written: pl.Series
+    """The IDs as they were given."""
+
+    @classmethod
+    def of_keys(cls, schema: Schema, entity: Entity, keys: pl.Series) -> "IdList":
+        columns = {schema.keys[entity]: IdColumn.of_keys(keys)}
+        return cls(Rows.of_columns(schema, columns, len(keys)), keys)
+
+
+def read_id_list(pipeline: Pipeline, given: Ids, entity: Entity, notices: Notices) -> IdList:
+    """Users bring their context and their time along, and items their attributes."""
+    schema, key, written = pipeline.schema, pipeline.keys[entity], list[pl.Series]()
+    wanted = tuple(column for column in schema.columns if _belongs(schema, column, entity))
+    own = schema.model_copy(update={"columns": wanted})
+
+    def typed(chunk: Chunk) -> TypedChunk:
+        if chunk.frame.width == 1:
+            chunk = replace(chunk, frame=chunk.frame.to_series().to_frame(key), unmended=None)
+        raw = chunk.frame[chunk.require(key, f"it names each {entity}")]
+        for sequence in schema.sequences if entity == "user" else ():
+            for name in sequence if any(map(chunk.find, sequence)) else ():
+                if not schema[name].built:
+                    chunk.require(name, f"{', '.join(sequence)} describe the same events")
+        rows = read_rows(chunk, own, False, [column.name for column in wanted])
+        if entity == "item":
+            require_filled(chunk, rows[entity], "an item needs its ID")
+        written.append(_as_written(chunk, raw, rows[entity]))
+        return replace(rows, schema=schema)
+
+    rows = Rows.of(map(typed, _chunks(pipeline, given, entity, notices)))
+    firsts = np.sort(np.unique(rows.ids(entity).codes, return_index=True)[1])
+    return IdList(rows.take(firsts), stack(written).gather(firsts))
+
+
+def read_time(schema: Schema, time: Any) -> int:
+    """In microseconds, read like the times of the log."""
+    if schema.name_of("time") is None:
+        raise InputError("This model was trained without times, so it has no use for one. Drop it.")
+    try:
+        (found,) = as_times(pl.Series("time", [time]), schema.time_format)
+    except BadValueError as error:
+        raise InputError(f"The time {error}") from None
+    return NO_TIME if found is None else int(found)
+
+
+def _belongs(schema: Schema, column: Column, entity: Entity) -> bool:
+    if entity == "item":
+        return column.name in schema.item_side
+    return column.name not in schema.item_side and column.role != "group"
+
+
+def _chunks(pipeline: Pipeline, given: Ids, entity: Entity, notices: Notices) -> Iterator[Chunk]:
+    source: Any = given
+    if not (isinstance(given, str | os.PathLike | pl.LazyFrame) or hasattr(given, "columns")):
+        if isinstance(given, Mapping) or not isinstance(given, Iterable):
+            source = [given]
+        if not isinstance(source, pl.Series):
+            source = source.tolist() if hasattr(source, "tolist") else list(source)
+        if not (len(source) and isinstance(source[0], os.PathLike)):
+            yield Chunk.of(_frame_of(source, entity), f"the list of {entity}s")
+            return
+    yield from sources.chunks(source, pipeline.settings.read.for_tables(), notices, to_score=True)
+
+
+def _frame_of(values: pl.Series | list[Any], entity: Entity) -> pl.DataFrame:
+    try:
+        if len(values) and isinstance(values[0], Mapping):
+            return pl.DataFrame(values, infer_schema_length=None, strict=False)
+        ids = pl.Series(entity, values, strict=False)
+        if ids.dtype.is_nested() or ids.dtype == pl.Object:
+            raise TypeError(f"they are of type {ids.dtype}")
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"The {entity}s cannot be read ({first_line(error)}). Give IDs, a frame or a file."
+        ) from None
+    return ids.to_frame()
+
+
+def _as_written(chunk: Chunk, raw: pl.Series, ids: pl.Series) -> pl.Series:
+    """A text file has no types, so its plain whole numbers come back as numbers."""
+    is_text_file = chunk.origins[0].unit == "line" and raw.dtype == pl.String
+    return ids if is_text_file and ids.cast(pl.String).equals(raw) else raw
