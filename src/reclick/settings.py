@@ -62,7 +62,7 @@ def resolve(*layers: Mapping[str, Any], defaults: Mapping[str, Any] | None = Non
     network = NETWORKS.named((defaults | given).get("network.name", NetworkSettings().name))
     loss = LOSSES.named(given.get("loss.name", LossSettings().name))
     if given.get("preset") == "paper":
-        given = {"signals": False, **network.paper, **loss.paper, **given}
+        given = {"signals": False, "catch_up": False, **network.paper, **loss.paper, **given}
     known = dict(setting_fields(network.Settings, loss.Settings))
     defaults = {**loss.defaults, **defaults}
     if given.get("keep") == "last" or str(given.get("loss.bce_warmup", 0)) != "0":

@@ -80,6 +80,21 @@ def test_a_run_that_is_stopped_again_and_again_gives_the_same_bytes(run, signall
     assert not [path for path in Path("broken").glob(".*") if path.is_dir()]
 
 
+@pytest.mark.parametrize(
+    "more",
+    [["--schedule", "meda", "--epochs", 2], ["--schedule", "meda-incremental", "--banks", 2]],
+)
+def test_so_does_a_catch_up_that_is_stopped_at_each_step(run, signalled, more):
+    command = ["train", "log.csv", *more, "--ensemble", 2, *DROPOUT, "--loss", "bpr"]
+    command += ["--set", "vocabulary.max_ids=50", "--out"]
+    run(*command, "unbroken")
+    stops = [signalled([*command, "broken"], 15).status]
+    while stops[-1]:
+        stops.append(signalled([*command, "broken", "--resume"], 1).status)
+    assert stops == [130] * 6 + [0]
+    assert current_files("broken") == current_files("unbroken")
+
+
 def test_so_does_an_update(run, signalled):
     run(*COMMANDS["incremental"], *DROPOUT, "--loss", "bpr", "--out", "unbroken")
     shutil.copytree("unbroken", "broken")

@@ -70,8 +70,9 @@ class DataSet:
         checkpoints: Path | None = None,
         resume: bool = False,
         score_test: bool = True,
+        is_study: bool = False,
     ) -> Model:
-        """The caller holds the lock of `checkpoints`."""
+        """The caller holds the lock of `checkpoints`. A study's models do not catch up."""
         prepared, chosen = self.prepare(layers)
         self._description = self._description or describe(prepared)
         description, display = dict(self._description), display or RunDisplay(None)
@@ -82,6 +83,7 @@ class DataSet:
             )
             prepared = replace(prepared, rows=rows, samples=samples)  # type: ignore[arg-type]
         run = plan_training(prepared, ModelSettings.part_of(chosen), chosen)
+        run.catch_up = None if is_study else run.catch_up
         for key, found in vars(prepared.notices).items():
             description[key] = list(dict.fromkeys([*found, *description[key]]))
         display.prepared(description, chosen, run.state.loss.title)

@@ -76,8 +76,13 @@ class RunDisplay(LiveDisplay):
             valid = [f"valid {name}" for name in self._metrics]
             second = "trial" if self._by_trial else "embeddings"
             self._row(["pass", second, "train loss", *valid, "rows/s"], style="bold")
-        self._title = f"pass {number}" + (f" of {planned}" if planned else "")
-        self._rows, self._done = rows, 0
+        self._start(f"pass {number}" + (f" of {planned}" if planned else ""), rows)
+
+    def catch_up_started(self, rows: int, samples: int) -> None:
+        self._start(f"catching up on {rows:,} held-out rows", samples)
+
+    def _start(self, title: str, rows: int) -> None:
+        self._title, self._rows, self._done = title, rows, 0
         self._began = self._shown = time.monotonic()
 
     def rows_trained(self, rows: int) -> None:

@@ -150,6 +150,14 @@ class TrainingState:
         bank.period = encoder.period
         return bank
 
+    def grow(self, pipeline: Pipeline) -> None:
+        """Take a pipeline that has more IDs within the same period, and draw their rows."""
+        before, encoder = self.pipeline.encoder.vocabularies, pipeline.encoder
+        new = {name: v.rows_new_since(before[name]) for name, v in encoder.vocabularies.items()}
+        files, self.pipeline = self.banks.release(), pipeline
+        for at in (at for at, file in enumerate(files) if file is not None):
+            self.bank(at, to_change=True).redraw(new, [at, encoder.period, 1])
+
     def load_scoring_banks(self) -> dict[int, Bank]:
         return {at: self.bank(at) for _, at in self.pairs}
 

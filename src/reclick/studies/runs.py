@@ -153,7 +153,9 @@ class Runs:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", ReclickWarning)
             watchers = [self.display, resampler, probe]
-            model = self.data.train([settings], None, watchers, score_test=self.score_test)
+            model = self.data.train(
+                [settings], None, watchers, score_test=self.score_test, is_study=True
+            )
         self._warn([str(each.message) for each in caught if each.category is ReclickWarning])
         wanted = ("passes", "kept_pass", "members", "valid", "test", "settings", "choice")
         return {

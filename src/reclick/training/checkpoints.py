@@ -28,6 +28,7 @@ from reclick.training.selection import Selection
 
 _BASE_MODEL = "model to update"
 _FOLDER = ".checkpoint"
+_CATCH_UP = "catch-up"
 _SCORES = "scores.safetensors"
 
 
@@ -73,11 +74,14 @@ class _StoredState(Config):
 class Checkpoints:
     """Kept in a hidden folder of the model folder, whose lock the caller holds.
 
+    A catch-up has its own, so that the model before it stays there to be measured again.
     Under torchrun all ranks call every method. Each writes its shards, and rank 0 the rest.
     """
 
-    def __init__(self, model_folder: Path, identity: Mapping[str, Any], seconds: float) -> None:
-        self._folder = model_folder / _FOLDER
+    def __init__(
+        self, model_folder: Path, identity: Mapping[str, Any], seconds: float, is_catch_up: bool
+    ) -> None:
+        self._folder = model_folder / _FOLDER / (_CATCH_UP if is_catch_up else "")
         self._identity = dict(identity)
         self._seconds, self._saved_at = seconds, time.monotonic()
         self._signal: int | None = None
@@ -151,6 +155,8 @@ class Checkpoints:
             raise Interrupted(number)
 
     def _write(self, record: RunRecord, now: Snapshot, draft: Path) -> dict[str, str]:
+        # Any catch-up that lies here went on from an older checkpoint.
+        shutil.rmtree(self._folder / _CATCH_UP, ignore_errors=True)
         snapshots = {"now": now} | {str(n): each for n, each in record.selection.snapshots.items()}
         scores = {str(n): torch.from_numpy(each) for n, each in record.selection.scores.items()}
         write_tensors(scores, draft / _SCORES)

@@ -36,6 +36,22 @@ class Progress:
     def held_out_scored(self, measured: Mapping[str, Measured]) -> None:
         """Called at the end, with those of `valid` and `test` that the run has."""
 
+    def catch_up_started(self, rows: int, samples: int) -> None:
+        """A bank's pass over the `rows` that were held out starts, with `samples` to train."""
+
+
+class CatchUpProgress(Progress):
+    """Tells a watcher the pace of a catch-up, whose passes are not among the run's own."""
+
+    def __init__(self, watcher: Progress, rows: int) -> None:
+        self._watcher, self._rows = watcher, rows
+
+    def pass_started(self, number: int, planned: int | None, rows: int) -> None:
+        self._watcher.catch_up_started(self._rows, rows)
+
+    def rows_trained(self, rows: int) -> None:
+        self._watcher.rows_trained(rows)
+
 
 class Reporter(Progress):
     """Hands each pass's result to the user's function, if there is one."""

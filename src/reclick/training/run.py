@@ -19,14 +19,14 @@ from reclick.model.state import TrainingState
 from reclick.ranks import current
 from reclick.recommendation.next_period import NextPeriod, Shortlists
 from reclick.training.checkpoints import Checkpoints, Position, RunRecord, fingerprints
-from reclick.training.progress import Progress
+from reclick.training.progress import CatchUpProgress, Progress
 from reclick.training.results import PassResult, Results
 from reclick.training.schedules.auto import Search
 from reclick.training.schedules.choice import explain
 from reclick.training.schedules.passes import Pass, replay
 from reclick.training.selection import Keep
 from reclick.training.settings import TrainingSettings
-from reclick.training.stages import Preview, Stage
+from reclick.training.stages import Preview, Stage, catch_up_stage
 from reclick.training.summary import Summary
 from reclick.training.trainer import Trainer
 from reclick.training.validation import Measured, Scores, recalibrated, with_negatives_restored
@@ -55,6 +55,9 @@ class Run:
     """Makes the stage in which the chosen passes run again."""
     trim: Callable[[Pipeline], Pipeline] | None = None
     """Drops from the final pipeline what the model no longer needs."""
+    catch_up: Rows | None = None
+    """The held-out rows that the chosen model is trained on, once it has been measured."""
+    _is_catch_up: bool = False
     _watchers: Sequence[Progress] = ()
     _checkpoints: Checkpoints | None = None
     _record: RunRecord = field(default_factory=RunRecord)
@@ -96,7 +99,39 @@ class Run:
         trials = [trial for number in members if (trial := self._plans[number - 1].trial)]
         epochs = max(result.epoch for result in summary.passes)
         state.lineage = state.lineage.after_run(summary.periods, trials, epochs)
-        return summary
+        if self.catch_up is None:
+            return summary
+        self._catching_up(self.catch_up, members)._train_further(all_settings, folder, resume)
+        return summary.model_copy(update={"caught_up": len(self.catch_up)})
+
+    def _catching_up(self, rows: Rows, members: list[int]) -> "Run":
+        """The run in which the `members`, or the banks of the last period, go on over `rows`."""
+        state = self.state
+        if self.keep == "banks":
+            last = [plan for plan in self._plans if plan.period == self._plans[-1].period]
+        else:
+            last = [replace(self._plans[n - 1], bank=at) for at, n in enumerate(members)]
+        return Run(
+            state, self.settings, state.pipeline, {TRAIN: rows},
+            [catch_up_stage(state.pipeline, rows, last)], Results(self.settings.metric),
+            planned=len(last), keep="banks", recalibrate=False, _is_catch_up=True,
+            _watchers=[CatchUpProgress(watcher, len(rows)) for watcher in self._watchers],
+        )  # fmt: skip
+
+    def _train_further(
+        self, all_settings: Mapping[str, Any], folder: Path | None, resume: bool
+    ) -> None:
+        """Train the stages of a catch-up. Nothing is measured, and the same banks score after."""
+        state, pairs = self.state, self.state.pairs
+        with self._started(all_settings, folder, resume):
+            with self._checkpoints.catching_signals() if self._checkpoints else nullcontext():
+                for stage in self.stages:
+                    # The banks of a checkpoint have grown already.
+                    if not (self._record.results or self._record.position.step):
+                        state.grow(stage.pipeline)
+                    self._train_stage(stage)
+            state.pairs = pairs
+            state.load_scoring_banks()
 
     @contextmanager
     def _started(
@@ -108,7 +143,8 @@ class Run:
         if folder is not None or ranks.is_job:
             identity = fingerprints(state, self.pipeline, self.rows) | identity
         if folder is not None:
-            self._checkpoints = Checkpoints(folder, identity, self.settings.checkpoint_seconds)
+            seconds = self.settings.checkpoint_seconds
+            self._checkpoints = Checkpoints(folder, identity, seconds, self._is_catch_up)
             state.banks.scratch = self._checkpoints.scratch
         with ExitStack() as stack:
             if ranks.is_job:

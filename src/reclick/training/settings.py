@@ -48,6 +48,8 @@ class TrainingSettings(Config):
     """How many passes' models are kept. Their logits are averaged, at that many times the cost."""
     refit: bool = False
     """Whether the chosen passes are then run again on the training and validation rows together."""
+    catch_up: bool = True
+    """Whether the chosen model then gets one pass over the rows that were split off its data."""
     batch_size: PositiveInt | None = None
     """Unset: the power of two from 32 to 4,096 that gives a pass about 500 steps."""
     learning_rate: PositiveFloat = 0.001

@@ -18,6 +18,8 @@ class Summary(Config):
     """The numbers of the passes whose models score."""
     valid: Metrics | None
     test: Metrics | None
+    caught_up: int = 0
+    """How many held-out rows the model was trained on after `valid` and `test` were measured."""
     choice: Choice | None
     evidence: dict[str, Any]
     periods: list[PeriodResult]

@@ -156,6 +156,12 @@ class Pipeline(SharedState):
         encoder = self.encoder.grown(self.values(rows), self.schema, settings)
         return replace(self.with_events(rows, TRAIN), encoder=encoder)
 
+    def with_rest_of_period(self, rows: Rows) -> "Pipeline":
+        """As `with_period`, but no new period begins, so no ID ages."""
+        before = replace(self.encoder, period=self.encoder.period - 1)
+        encoder = before.grown(self.values(rows), self.schema, self.settings.vocabulary)
+        return replace(self.with_events(rows, TRAIN), encoder=encoder)
+
     def untrained(self) -> "Pipeline":
         """With no ID and no training event in its log: each period brings its own."""
         log = self.log and self.log.filter(self.log.parts != TRAIN)

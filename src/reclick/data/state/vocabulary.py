@@ -87,6 +87,13 @@ class Vocabulary:
         """The rows that went to another ID after `period`."""
         return np.flatnonzero(self.frame["since"].to_numpy() > period) + 1
 
+    def rows_new_since(self, earlier: "Vocabulary") -> NDArray[np.intp]:
+        """The rows that `earlier` did not use, or had given to another ID."""
+        before = pl.concat([earlier.frame, earlier.frame.clear(self.size - earlier.size)])
+        is_unused = before["count"].fill_null(0) == 0
+        is_reassigned = before["id"].cast(pl.String).ne_missing(self.frame["id"].cast(pl.String))
+        return np.flatnonzero((is_unused | is_reassigned).to_numpy()) + 1
+
     def grown(
         self, counted: list[Counted], period: int, settings: VocabularySettings
     ) -> "Vocabulary":

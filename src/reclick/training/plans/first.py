@@ -48,7 +48,8 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
     if settings.refit and VALID in prepared.rows:
         ledger |= ledger_entries(prepared.rows[VALID], 1)
         has_test_rows = held_out is not None and len(held_out) > len(prepared.rows[VALID])
-        held_out = prepared.rows[TEST] if has_test_rows else None
+        held_out = prepared.rows.get(TEST) if has_test_rows else None
+    catch_up, held_out = (held_out, None) if settings.catch_up else (None, held_out)
     if held_out is not None and not pipeline.settings.carry:
         prepared.notices.note(
             f"With carry=false the {len(held_out):,} held-out rows are not saved, "
@@ -58,8 +59,9 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
 
     results = Results(settings.metric)
     run = partial(
-        Run, state, settings, pipeline, prepared.rows, recalibrate=state.calibration.refit
-    )
+        Run, state, settings, pipeline, prepared.rows,
+        recalibrate=state.calibration.refit, catch_up=catch_up,
+    )  # fmt: skip
     if settings.schedule == "meda-incremental":
         periods = cut_periods(prepared.rows[TRAIN], settings.periods)
         plans = incremental_passes(settings.select, len(state.banks), range(1, len(periods) + 1), 0)
