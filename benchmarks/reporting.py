@@ -1,6 +1,7 @@
 """What the benchmarks of quality share: where the data is, and how checks are reported."""
 
 import argparse
+import json
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,6 +12,11 @@ def parser_for(doc: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=doc.splitlines()[0])
     parser.add_argument("--seed", type=int, default=0)
     return parser
+
+
+def setting(text: str) -> tuple[str, object]:
+    key, value = text.split("=", 1)
+    return key, json.loads(value) if value == "null" or value.startswith(("[", "{")) else value
 
 
 def complete_journey(table: str) -> pl.DataFrame:

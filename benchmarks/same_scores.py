@@ -24,7 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from reporting import exit_status, header, parser_for, row
+from reporting import exit_status, header, parser_for, row, setting
 from scale import simulate
 from serving_load import Client, Running
 
@@ -150,11 +150,6 @@ def compare_reading(checkouts: list[Checkout], events: int, repeats: int, scratc
 
 def gap(old, new) -> float:
     return float(np.abs(np.subtract(old, new)).max()) if len(old) == len(new) else np.inf
-
-
-def setting(text: str) -> tuple[str, object]:
-    key, value = text.split("=", 1)
-    return key, json.loads(value) if value == "null" or value.startswith(("[", "{")) else value
 
 
 def main() -> int:
