@@ -39,11 +39,11 @@ def logs(folder: Path) -> dict[str, dict]:
 
 def checks_of(name: str, test: dict, one_epoch: float) -> dict[str, bool]:
     return {
-        "amazon": {"Amazon: AUC 0.841": test["auc"] >= 0.841},
+        "amazon": {"Amazon: AUC 0.846": test["auc"] >= 0.846},
         "amazon-ensemble": {"Amazon, an ensemble of 8: AUC 0.846": test["auc"] >= 0.846},
         "citeulike": {
-            "CiteULike: user_auc 0.95": (test["user_auc"] or 0) >= 0.95,
-            "CiteULike: mrr 0.57": (test["mrr"] or 0) >= 0.57,
+            "CiteULike: user_auc 0.96": (test["user_auc"] or 0) >= 0.96,
+            "CiteULike: mrr 0.59": (test["mrr"] or 0) >= 0.59,
         },
         "journey": {"Complete Journey: better than one epoch": test["auc"] > one_epoch},
     }.get(name, {f"{name}: no worse than one epoch": test["auc"] >= one_epoch})

@@ -107,7 +107,9 @@ def main() -> int:
     print(f"Threads: {torch.get_num_threads()}. In brackets are paired 95% intervals, over users.")
     for task in map(Task.read, folders):
         if least := LEAST_NDCG.get(task.name):
-            found = report(task.name, on_events(task, given), ndcg=f"NDCG@{K}", recall=f"recall@{K}")
+            found = report(
+                task.name, on_events(task, given), ndcg=f"NDCG@{K}", recall=f"recall@{K}"
+            )
             ndcgs[task.name] = found["ndcg"]
             checks[f"{task.name}: NDCG@{K} {least}"] = found["ndcg"][OURS] >= least
             if given.picture:

@@ -5,7 +5,8 @@
 REVISION is a git revision, or a folder with a checkout. FOLDER is the Amazon split of
 docs/benchmarks.md, with events.parquet and items.csv beside it. Each checkout runs in a process of
 its own, through public names and with the same seed. They take turns, and the best time counts.
-The exit status is 1 if a score differs by more than 1e-6, or if anything is 10% slower.
+The exit status is 1 if a score differs by more than 1e-6, or if anything is 10% slower. Against a
+revision from before signals, add --set signals=false --set catch_up=false.
 """
 
 import json

@@ -1,9 +1,11 @@
 """Time and memory of a whole run at the scale of the MEDA paper's Taobao log, from CSV.
 
     python benchmarks/scale.py FOLDER
+    python benchmarks/scale.py FOLDER --preparation
 
 FOLDER gets the logs, which later runs reuse, and for a while a cache and a model: 25 GB in all.
 The smaller log is a sample of the larger one's users, so their histories are equally long.
+With --preparation, only the larger is read, with signals and without, and trained for 300 steps.
 Memory is read from /proc, so this needs Linux.
 """
 
@@ -15,6 +17,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,11 +27,14 @@ from reporting import exit_status, header, row
 
 EVENTS_A_USER, ITEMS, CATEGORIES = 89, 4_160_000, 9_407
 START, DAYS = 1_511_539_200, 9
-USERS_A_BLOCK = 25_000
-ROWS_SCORED = 1_000_000
+USERS_A_BLOCK, WARM_UP_EVENTS = 25_000, 100_000
+PREPARE, MEMORY = "to the first step, s", "peak anonymous memory, GB"
+ROWS_SCORED, FIRST_STEPS = 1_000_000, 300
+STARTS = {"without signals": False, "with signals": True}
 
 MOST_MINUTES_TO_PREPARE, MOST_GB = 10, 6
 SECOND_RUN_SHARE = 0.25
+MOST_COST_OF_SIGNALS = 2
 NOISE = 1.1
 
 
@@ -73,17 +79,26 @@ def child(task: str, log: Path, model: Path) -> None:
         print(json.dumps({"phase": phase, **facts}), flush=True)
 
     class Phases(RunDisplay):
+        """Catching up comes after the first pass, and counts as part of the phase after it."""
+
+        rows = done = steps = 0
+
         def pass_started(self, number: int, planned: int | None, rows: int) -> None:
-            end("prepare")
-            if task == "again":
-                os._exit(0)
-            self.rows, self.done = rows, 0
+            self.rows = self.rows or rows
 
         def rows_trained(self, rows: int) -> None:
-            self.done += rows
+            self.done, self.steps = self.done + rows, self.steps + 1
+            if self.steps == 1:
+                # Only now, so that whatever is built when it is first read counts too.
+                end("prepare")
+                if task == "again":
+                    os._exit(0)
+            if task in STARTS and (self.steps == FIRST_STEPS or self.done == self.rows):
+                end("steps", rows=self.done)
+                os._exit(0)
             if self.done == self.rows:
                 end("pass", rows=self.rows)
-            elif self.done % 10_000_000 < rows:
+            elif self.done < self.rows and self.done % 10_000_000 < rows:
                 print(f"    {self.done / self.rows:.0%} of the pass", file=sys.stderr, flush=True)
 
     if task == "predict":
@@ -92,6 +107,7 @@ def child(task: str, log: Path, model: Path) -> None:
         loaded.predict(pl.scan_csv(log).head(ROWS_SCORED).collect())
         return end("predict")
     options = {"history": 100, "model": "dnn", "schedule": "meda", "epochs": 1}
+    options["settings"] = {"signals": STARTS.get(task, True)}
     trained = reclick.train(log, checkpoints=model, progress=Phases(None), **options)
     ids = {column["name"]: column["ids"] for column in trained.summary["data"]["columns"]}
     end("measure", auc=trained.summary["valid"]["auc"], users=ids["user"], items=ids["item"])
@@ -139,11 +155,15 @@ def watch(task: str, log: Path, work: Path) -> Measured:
     return measured
 
 
-def measure(events: int, folder: Path) -> dict[str, float]:
-    log, work = folder / f"events-{events}.csv", folder / "scale-work"
+def log_of(events: int, folder: Path) -> Path:
     print(f"{events:,} events", flush=True)
-    if not log.exists():
+    if not (log := folder / f"events-{events}.csv").exists():
         simulate(events, log)
+    return log
+
+
+def measure(events: int, folder: Path) -> dict[str, float]:
+    log, work = log_of(events, folder), folder / "scale-work"
     shutil.rmtree(work, ignore_errors=True)
     first, again, scoring = (watch(task, log, work) for task in ("train", "again", "predict"))
     figures = {
@@ -151,12 +171,12 @@ def measure(events: int, folder: Path) -> dict[str, float]:
         "items trained on": first.facts["items"],
         "CSV, GB": log.stat().st_size / 1e9,
         "cache, GB": sum(file.stat().st_size for file in (work / "cache").rglob("*")) / 1e9,
-        "to the first step, s": first.seconds["prepare"],
+        PREPARE: first.seconds["prepare"],
         "to the first step of a second run, s": again.seconds["prepare"],
         "the pass, s": first.seconds["pass"],
         "the pass, rows/s": round(first.facts["rows"] / first.seconds["pass"]),
         "the whole run, s": sum(first.seconds.values()),
-        "peak anonymous memory, GB": max(*first.gb.values(), *again.gb.values()),
+        MEMORY: max(*first.gb.values(), *again.gb.values()),
         "validation AUC": first.facts["auc"],
         "loading the model, s": scoring.seconds["load"],
         "peak anonymous memory of predict, GB": max(scoring.gb.values()),
@@ -165,48 +185,81 @@ def measure(events: int, folder: Path) -> dict[str, float]:
     return figures
 
 
+def measure_starts(events: int, folder: Path) -> list[dict[str, float]]:
+    """Without signals and with them, each from an empty cache."""
+    log, work, figures = log_of(events, folder), folder / "scale-work", []
+    for task in STARTS:
+        shutil.rmtree(work, ignore_errors=True)
+        run = watch(task, log, work)
+        figures.append(
+            {
+                PREPARE: run.seconds["prepare"],
+                MEMORY: max(run.gb.values()),
+                "the first steps, rows/s": run.facts["rows"] / run.seconds["steps"],
+            }
+        )
+    shutil.rmtree(work)
+    return figures
+
+
 def shown(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def compare(titles: Iterable[str], first: dict, second: dict) -> dict[str, float]:
+    """Prints the figures side by side, and gives their ratios."""
+    ratios = {name: second[name] / first[name] for name in first}
+    header("", *titles, "ratio")
+    for name, ratio in ratios.items():
+        row(name, shown(first[name]), shown(second[name]), f"{ratio:.2f}")
+    return ratios
+
+
+def cost_of_signals(events: int, folder: Path) -> dict[str, bool]:
+    measure_starts(WARM_UP_EVENTS, folder)
+    plain, with_signals = measure_starts(events, folder)
+    ratios = compare(STARTS, plain, with_signals)
+    return {
+        f"with signals, it needs under {MOST_GB} GB": with_signals[MEMORY] < MOST_GB,
+        f"with signals, it prepares in under {MOST_COST_OF_SIGNALS} times the time": (
+            ratios[PREPARE] < MOST_COST_OF_SIGNALS
+        ),
+    }
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--millions", type=float, nargs=2, default=[10, 89], help="of events")
+    parser.add_argument("--preparation", action="store_true", help="with and without signals")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.child:
         child(arguments.child[0], Path(arguments.child[1]), arguments.folder)
         return 0
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    print("A small run first, so that compiling the kernels is charged to neither size.")
-    measure(100_000, arguments.folder)
+    print("A small run first, so that compiling the kernels is charged to no other.")
     sizes = [round(millions * 1e6) for millions in sorted(arguments.millions)]
+    if arguments.preparation:
+        return exit_status(cost_of_signals(sizes[1], arguments.folder))
+    measure(WARM_UP_EVENTS, arguments.folder)
     small, large = (measure(events, arguments.folder) for events in sizes)
-
-    growth = {name: large[name] / small[name] for name in small}
-    header("", *(f"{events:,} events" for events in sizes), "ratio")
-    for name in small:
-        row(name, shown(small[name]), shown(large[name]), f"{growth[name]:.2f}")
-    prepare, memory, ratio = (
-        "to the first step, s",
-        "peak anonymous memory, GB",
-        sizes[1] / sizes[0],
-    )
+    growth = compare((f"{events:,} events" for events in sizes), small, large)
+    ratio = sizes[1] / sizes[0]
     return exit_status(
         {
             f"prepares in under {MOST_MINUTES_TO_PREPARE} minutes": (
-                large[prepare] < 60 * MOST_MINUTES_TO_PREPARE
+                large[PREPARE] < 60 * MOST_MINUTES_TO_PREPARE
             ),
-            f"needs under {MOST_GB} GB of anonymous memory": large[memory] < MOST_GB,
+            f"needs under {MOST_GB} GB of anonymous memory": large[MEMORY] < MOST_GB,
             f"a second run starts in under {SECOND_RUN_SHARE:.0%} of the first one's time": (
-                large["to the first step of a second run, s"] < SECOND_RUN_SHARE * large[prepare]
+                large["to the first step of a second run, s"] < SECOND_RUN_SHARE * large[PREPARE]
             ),
-            f"memory grows no faster than the data, {ratio:.1f} times": growth[memory] <= ratio,
+            f"memory grows no faster than the data, {ratio:.1f} times": growth[MEMORY] <= ratio,
             **{
                 f"{name.removesuffix(', s')}: time grows no faster than the data, "
                 f"give or take {NOISE - 1:.0%}": growth[name] <= NOISE * ratio
-                for name in (prepare, "the pass, s", "the whole run, s")
+                for name in (PREPARE, "the pass, s", "the whole run, s")
             },
             "the model has learnt: its AUC is above 0.7": large["validation AUC"] > 0.7,
         }

@@ -2,10 +2,11 @@
 
     python benchmarks/serving.py [--quick]
 
-It trains its own two `din` models, at the default settings but for a history of 100: one stores its
-users' histories, and one reads them from the request. Times are a client's, from sending a request
-to its parsed reply. The plain pass is timed alone, on rows that are encoded and padded already:
-as one batch, and in the batches that suit it best.
+It trains its own three `din` models, with a history of 100. Two have no signals, as the plain pass
+has none: one stores its users' histories, and one reads them from the request. The third has the
+defaults, and also takes the load. Times are a client's, from sending a request to its parsed reply.
+The plain pass is timed alone, on rows that are encoded and padded already: as one batch, and in the
+batches that suit it best.
 The exit status is 1 if a figure misses its target.
 """
 
@@ -111,8 +112,10 @@ def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> 
     return times
 
 
-def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[str, bool]:
-    """The server and the plain passes take turns. The first kind of request has both targets."""
+def latency(
+    folder: Path, requests: dict[str, list[dict]], count: int, like_plain: bool = True
+) -> dict[str, bool]:
+    """The server and the plain passes take turns. Only a model like theirs has to beat them."""
     model, plain = reclick.load(folder), WithHistories(attention=True).eval()
     scorer, first = Scorer(model._predictor), next(iter(requests))
     rows = [plain_rows(scorer, request) for request in requests[first][:10]]
@@ -136,7 +139,7 @@ def latency(folder: Path, requests: dict[str, list[dict]], count: int) -> dict[s
         row(name, *(f"{each:.1f}" for each in figures))
         claim = f"{name}: p99 is {tail:.1f} ms; target under {MOST_MILLISECONDS:g}"
         checks[claim] = tail < MOST_MILLISECONDS
-        for baseline, slower in baselines.items() if name == first else ():
+        for baseline, slower in baselines.items() if like_plain and name == first else ():
             claim = f"{name}: {slower / median:.1f} times as fast as {baseline}"
             checks[f"{claim}; target {LEAST_RATIO:g}"] = slower / median >= LEAST_RATIO
     return checks
@@ -187,11 +190,12 @@ def main() -> int:
     train = partial(reclick.train, model="din", epochs=1, history=HISTORY, dim=16, progress=False)
     warnings.simplefilter("ignore", reclick.ReclickWarning)
     with tempfile.TemporaryDirectory() as scratch:
-        stored, sent = Path(scratch, "stored"), Path(scratch, "sent")
-        train(world.log(135), join=world.catalogue()).save(stored)
-        train(
-            world.rows_with_histories(10 * world.users), settings={"columns.category": "category"}
-        ).save(sent)
+        stored, sent, shipped = (Path(scratch, name) for name in ("stored", "sent", "shipped"))
+        log, no_signals = world.log(135), {"signals": False}
+        train(log, join=world.catalogue()).save(shipped)
+        train(log, join=world.catalogue(), settings=no_signals).save(stored)
+        rows = world.rows_with_histories(10 * world.users)
+        train(rows, settings=no_signals | {"columns.category": "category"}).save(sent)
         threads = torch.get_num_threads()
         print(f"{threads} threads; {world.items:,} items; {count:,} requests each; in ms")
         header("History", "Median", "p99", "Model.rank", "Plain, one pass", "Plain, best batch")
@@ -201,7 +205,9 @@ def main() -> int:
         }
         checks = latency(stored, requests, count)
         checks |= latency(sent, {"sent": [world.sent_request() for _ in range(100)]}, count)
-        checks |= under_load(stored, world, *((2, 10) if quick else (UPDATES, 200)))
+        requests = {f"{name}, with signals": some for name, some in requests.items()}
+        checks |= latency(shipped, requests, count, like_plain=False)
+        checks |= under_load(shipped, world, *((2, 10) if quick else (UPDATES, 200)))
     return exit_status(checks)
 
 

@@ -11,9 +11,8 @@ import numpy as np
 import polars as pl
 from future_metrics import K
 from future_tasks import Task
-from scipy import sparse
-
 from rivals.boosting import Examples, boosted
+from scipy import sparse
 
 _HALF_LIVES = {"quarter": 0.25, "one": 1, "four": 4, "sixteen": 16, "ever": np.inf}
 _PERIODS, _USERS_A_PERIOD, _NEGATIVES_KEPT = 5, 2500, 0.1
@@ -56,7 +55,9 @@ class Counts:
         self.pairs = (
             events.with_columns(behind=age - age.min().over("user"))
             .group_by(_PAIR)
-            .agg(**decayed, newest=(0.25 ** pl.col("behind")).sum(), last=age.min(), first=age.max())
+            .agg(
+                **decayed, newest=(0.25 ** pl.col("behind")).sum(), last=age.min(), first=age.max()
+            )
             .with_columns(once=1.0)
             .sort(_PAIR)
         )
@@ -116,8 +117,12 @@ class Counts:
 
     def shortlist(self, users: np.ndarray) -> pl.DataFrame:
         """For sorted users: pairs, with what the neighbours say of each."""
-        near = {f"near_{weights}": self.neighbours(users, weights) for weights in ("once", "newest")}
-        sources = [self.best(users, s, _FROM_EACH_SOURCE) for s in (*near.values(), self.popularity)]
+        near = {
+            f"near_{weights}": self.neighbours(users, weights) for weights in ("once", "newest")
+        }
+        sources = [
+            self.best(users, s, _FROM_EACH_SOURCE) for s in (*near.values(), self.popularity)
+        ]
         if self.log.repeats:
             sources.append(self.pairs.filter(pl.col("user").is_in(users)))
         pairs = pl.concat(each.select(_PAIR) for each in sources).unique().sort(_PAIR)
@@ -125,7 +130,7 @@ class Counts:
         return pairs.with_columns(**{name: scores[places] for name, scores in near.items()})
 
     def features(self, shortlist: pl.DataFrame) -> np.ndarray:
-        users, items = (shortlist[key].to_numpy() for key in _PAIR)
+        users, items = (shortlist[key].to_numpy(writable=True) for key in _PAIR)
         own = shortlist.join(self.pairs, on=_PAIR, how="left", maintain_order="left")
         own = own.drop(*_PAIR, "once").with_columns(
             gap=(pl.col("first") - pl.col("last")) / (pl.col("ever") - 1),

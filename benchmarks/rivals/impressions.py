@@ -7,7 +7,6 @@ of a mix of ages, with the age as an input, since they will be given counts that
 import numpy as np
 import polars as pl
 from future_tasks import Task
-
 from rivals.boosting import boosted
 
 LAG = 60
@@ -100,7 +99,11 @@ def _matches_with_history(rows: pl.DataFrame, task: Task) -> list[pl.Series]:
     items = task.tables["item"]
     category = pl.element().replace_strict(items["item"], items["category"], default=None)
     history = pl.col("item_history").list.eval(category)
-    pairs = rows.select("category", past=history).with_row_index().explode("past", empty_as_null=True)
+    pairs = (
+        rows.select("category", past=history).with_row_index().explode("past", empty_as_null=True)
+    )
     same = (pl.col("past") == pl.col("category")).sum()
     found = pairs.group_by("index", maintain_order=True).agg(same=same, length=pl.count("past"))
-    return found.select("same", "length", share=pl.col("same") / (pl.col("length") + 1)).get_columns()
+    return found.select(
+        "same", "length", share=pl.col("same") / (pl.col("length") + 1)
+    ).get_columns()

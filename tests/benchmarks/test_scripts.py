@@ -3,8 +3,10 @@
 Such sizes miss the scripts' targets, so the tests look at what is printed and not at the status.
 """
 
+import json
 import re
 import sys
+from datetime import datetime
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -113,6 +115,40 @@ def test_distributed(script, main, split):
     assert "holds   the job ran on 2 ranks" in out
 
 
+def write_task(folder, rows, cut, **facts):
+    folder.mkdir()
+    rows.filter(pl.col("time") < cut).write_parquet(folder / "past.parquet")
+    rows.filter(pl.col("time") >= cut).write_parquet(folder / "future.parquet")
+    item_table().write_parquet(folder / "items.parquet")
+    (folder / "task.json").write_text(json.dumps({"cut": cut.isoformat(), **facts}))
+
+
+def test_future(script, main, tmp_path):
+    """Users keep to one category, which popularity cannot know and the others should find."""
+    cut, minutes = datetime(2024, 1, 4), pl.duration(minutes=pl.col("time"))
+    events = events_with_taste(4800, 200).with_columns(time=datetime(2024, 1, 1) + minutes)
+    write_task(tmp_path / "retail", events, cut, days=1 / 3, repeat_share=0.5)
+    others = events.with_columns(item=(pl.col("item") + 1) % 200, click=0)
+    shown = pl.concat(
+        e.with_row_index("request_id") for e in (events.with_columns(click=1), others)
+    )
+    write_task(tmp_path / "mind", shown.sort("time", "item"), cut)
+    future, picture, models = script("future"), tmp_path / "bars.png", tmp_path / "models"
+    flags = tmp_path, "--set", "epochs=1", "--keep-models", models, "--picture", picture
+
+    rows, _ = main(future, *flags, "--task", "retail")
+    ndcg = {name: float(cells[0]) for name, cells in rows.items() if name != "retail"}
+    assert ndcg.pop("recently popular") < 0.15 < min(ndcg.values())
+    assert len(ndcg) == 4
+    assert picture.read_bytes().startswith(b"\x89PNG")
+
+    rows, out = main(future, *flags, "--task", "mind")
+    assert float(rows["LightGBM"][0]) > 0.9
+    assert rows["the past's click rate"][:3:2] == ["0.5000", "0.6931"]
+    assert "mind, live: AUC 0.627" in out
+    assert sorted(each.name for each in models.iterdir()) == ["mind", "retail"]
+
+
 def test_meda_paper(script, split, tmp_path, capsys):
     """`make test` runs its other parts."""
     script("lifetime_value", complete_journey=complete_journey)
@@ -161,10 +197,21 @@ def test_scale(script, main, tmp_path):
     assert float(rows["cache, GB"][0]) > 0
 
 
+def test_scale_compares_preparation_with_and_without_signals(script, main, tmp_path):
+    measure = script("scale", ITEMS=2000, CATEGORIES=20).measure_starts
+    once = cache(lambda: measure(5000, tmp_path))
+    rows, out = main(script("scale", measure_starts=lambda *_: once()), tmp_path, "--preparation")
+    for name in ("to the first step, s", "peak anonymous memory, GB"):
+        plain, with_signals, ratio = map(float, rows[name])
+        assert ratio == pytest.approx(with_signals / plain, rel=0.03)
+    assert "holds   with signals, it needs under 6 GB" in out
+
+
 def test_serving(script, main):
     script("serving_load", SECONDS_TO_SETTLE=0)
     rows, out = main(script("serving", CONNECTIONS=2, CANDIDATES=20, PLAIN_BATCHES=[20]), "--quick")
     assert all(float(rows[history][0]) > 0 for history in ("stored", "sent"))
+    assert float(rows["stored, with signals"][0]) > 0
     assert "holds   0 failed requests under load" in out
     assert "holds   3 versions answered" in out
 
