@@ -4,7 +4,8 @@
 
 Each model starts from week 1, and each later week is scored before it is trained on. All are
 measured on the same purchases, each beside one negative drawn by that week's popularity. An update
-is timed from loading the folder to having saved it.
+is timed from loading the folder to having saved it. Signals and catching up are off, so that the
+banks alone carry what earlier weeks taught.
 """
 
 import shutil
@@ -25,6 +26,8 @@ SETTINGS = {
     "negatives.redraw": False,
     "history": 20,
     "split.test": 0,
+    "signals": False,
+    "catch_up": False,
 }
 QUARTERS = {
     "weeks 2-13": range(2, 14),

@@ -87,17 +87,16 @@ class Counts:
         return sparse.csr_array((values.astype(np.float32), tuple(places)), shape)
 
     @cached_property
-    def _damped(self) -> tuple[sparse.csr_array, np.ndarray]:
-        """Who has what, where busy users and popular items count less, and each item's factor."""
+    def _damped(self) -> sparse.csr_array:
+        """Who has what, where busy users and popular items count less."""
         has = self.matrices["once"]
         by_user, by_item = (has.sum(1) + 1) ** -0.5, (has.sum(0) + 3) ** -0.5
-        return (has * by_user[:, None] * by_item).tocsr(), by_item
+        return (has * by_user[:, None] * by_item).tocsr()
 
     def neighbours(self, users: np.ndarray, weights: str) -> np.ndarray:
         """How often each item goes with each user's own, as a multiple of the user's mean."""
-        has, by_item = self._damped
-        alike = (self.matrices[weights][users] * by_item) @ has.T
-        scores = np.ascontiguousarray(alike.toarray() @ has)
+        alike = self._damped @ self.matrices[weights][users].T
+        scores = np.ascontiguousarray((self._damped.T @ alike.toarray()).T)
         return scores / (scores.mean(1, keepdims=True) + 1e-12)
 
     def best(self, users: np.ndarray, scores: np.ndarray, count: int) -> pl.DataFrame:
@@ -130,7 +129,7 @@ class Counts:
         return pairs.with_columns(**{name: scores[places] for name, scores in near.items()})
 
     def features(self, shortlist: pl.DataFrame) -> np.ndarray:
-        users, items = (shortlist[key].to_numpy(writable=True) for key in _PAIR)
+        users, items = (shortlist[key].to_numpy().astype(np.intp) for key in _PAIR)
         own = shortlist.join(self.pairs, on=_PAIR, how="left", maintain_order="left")
         own = own.drop(*_PAIR, "once").with_columns(
             gap=(pl.col("first") - pl.col("last")) / (pl.col("ever") - 1),
