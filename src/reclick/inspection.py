@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 
 from reclick.data import (
+    CALENDAR_TIMES_FROM,
     TEST,
     TRAIN,
     VALID,
     Column,
+    Pipeline,
     Prepared,
     as_ids,
     codes,
@@ -60,9 +62,34 @@ def describe(prepared: Prepared) -> dict[str, Any]:
         "columns": columns,
         "split": prepared.split,
         "parts": parts,
-        "notes": list(prepared.notices.notes),
+        "signals": _signals(prepared),
+        "notes": list(prepared.notices.notes) + _why_no_signals(prepared.pipeline),
         "warnings": prepared.notices.warnings + leak_warnings(prepared),
     }
+
+
+def _signals(prepared: Prepared) -> dict[str, Any] | None:
+    """What the features say of their own numbers. Lengths of time are in `unit`."""
+    pipeline = prepared.pipeline
+    found = {
+        k: v for feature in pipeline.features.values() for k, v in feature.description().items()
+    }
+    if not found.get("half_lives"):
+        return found or None
+    unit, size = "rows", 1.0
+    if pipeline.schema.name_of("time"):
+        is_dated = prepared.rows[TRAIN].latest >= CALENDAR_TIMES_FROM
+        unit, size = "seconds" if is_dated else "time units", 1e6
+    half_lives = sorted(each / size for each in found["half_lives"])
+    return found | {"half_lives": half_lives, "max_age": found["max_age"] / size, "unit": unit}
+
+
+def _why_no_signals(pipeline: Pipeline) -> list[str]:
+    settings = pipeline.settings
+    could_have = len(pipeline.keys) == 2 or any(each.history_of for each in pipeline.schema.given)
+    if settings.signals and not settings.carry and could_have:
+        return ["Signals are off: they are read from the stored log, and carry=false stores none."]
+    return []
 
 
 def leak_warnings(prepared: Prepared) -> list[str]:

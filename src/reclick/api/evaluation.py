@@ -1,21 +1,35 @@
-"""Measuring a model on given rows: alone, in slices, or against another model."""
+"""Measuring a model on given rows: alone, in slices, and beside the simple rules or a rival."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
-import numpy as np
-import polars as pl
-
-from reclick.api import scoring
+from reclick.api import rivals, scoring
+from reclick.api.runs import warn
 from reclick.api.scoring import Scored
-from reclick.data import Pipeline, Source, as_ids, attach, sources
+from reclick.data import (
+    TEST,
+    Chunk,
+    Notices,
+    Pipeline,
+    Scores,
+    Source,
+    as_scores,
+    read_other_system,
+    sources,
+)
 from reclick.errors import InputError, suggest
 from reclick.evaluation import evidence, slices
-from reclick.metrics import Metrics
+from reclick.metrics import CATALOGUE_METRICS, Metrics
 from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import Floats
+from reclick.metrics.catalogue import Hits
 from reclick.model.predictor import Predictor
+from reclick.recommendation import baselines
+from reclick.recommendation.next_period import NextPeriod, is_later
 
 _BY_FREQUENCY = "frequency:"
+_MOST_USERS = 10_000
 
 
 def evaluate(
@@ -23,7 +37,7 @@ def evaluate(
     data: Source,
     events: Source | None,
     join: Source | None,
-    rival: Predictor | None,
+    against: Predictor | Scores | None,
     by: Sequence[str],
 ) -> Metrics:
     pipeline = predictor.pipeline
@@ -32,69 +46,111 @@ def evaluate(
         if name not in (choices := slices.id_columns(pipeline)):
             raise InputError(f"The model counts no IDs in {name!r}. {suggest(name, choices)}")
     by_value = [name for name in by if not name.startswith(_BY_FREQUENCY)]
-    columns, rival_scores = by_value, None
-    if rival is not None:
+    if against is not None:
         data = sources.rereadable(data)
         events, join = (
             each if each is None else sources.rereadable(each) for each in (events, join)
         )
-        columns = [*by_value, pipeline.keys["item"]] if pipeline.schema.events else by_value
+    rival = against if isinstance(against, Predictor) else None
+    table = None
+    if against is not None and not isinstance(against, Predictor):
+        table = _other_system(pipeline, against, data)
+    columns = [*by_value, pipeline.keys["item"]] if rival and pipeline.schema.events else by_value
 
     scored = scoring.score_labelled(predictor, data, events, join, list(dict.fromkeys(columns)))
+    rival_scores = None
     if rival is not None:
-        rival_scores = _rival_scores(rival, predictor, scored, data, events, join)
-    truth, scores = evidence.truth_of(scored.samples, pipeline), scored.scores
+        rival_scores = rivals.scores_of_model(rival, predictor, scored, data, events, join)
+    if table is not None and not scored.rows.needs_negatives:
+        rival_scores, table = as_scores(table, len(scored.rows)), None
+    if table is not None and table.frame.width == 1:
+        raise InputError(
+            "Events have no negative rows, so one score for each cannot be compared. Give the "
+            "other system's lists: a file with a user, an item, and a rank or a score."
+        )
+    period = _next_period(scored)
+    if isinstance(period, str):
+        if table is not None:
+            raise InputError(
+                f"The lists in {table.name} cannot be measured: {period}. Give later events."
+            )
+        return _without_catalogue(_of_rows(scored, rival_scores, by_value, counted), scored, period)
+    theirs = rivals.hits_of_model(rival, period, scored, events, join) if rival else None
+    if table is not None:
+        theirs = rivals.hits_of_lists(table, period, pipeline)
+    ours = period.hits_of_model(replace(predictor, pipeline=scored.pipeline))
+    return _with_catalogue(_of_rows(scored, rival_scores, by_value, counted), period, ours, theirs)
+
+
+def _other_system(pipeline: Pipeline, given: Scores, data: Source) -> Chunk:
+    """A name that is no path is a column of the data."""
+    notices = Notices()
+    if isinstance(given, str) and not Path(given).expanduser().exists():
+        table = sources.read(data, pipeline.settings.read, schema=pipeline.schema)
+        if (name := table.find(given)) is None:
+            raise InputError(
+                f"{given} does not exist: it is no model, no file, and no column of {table.name}. "
+                + suggest(given, table.frame.columns)
+            )
+        return replace(table, frame=table.frame[name].to_frame(), unmended=None)
+    table = read_other_system(pipeline, given, notices)
+    warn(notices.warnings, stacklevel=5)
+    return table
+
+
+def _next_period(scored: Scored) -> NextPeriod | str:
+    period = NextPeriod.of(scored.pipeline, scored.rows, _MOST_USERS)
+    if isinstance(period, str):
+        return period
+    if period.is_in_the_log:
+        return "the model's log holds these events already, so its lists leave their items out"
+    if scored.pipeline.schema.name_of("time") and not is_later(scored.pipeline, scored.rows):
+        warning = (
+            "The model was trained on events from after the first of these, so its metrics may be "
+            "too high. Measure it on a later period."
+        )
+        warn([warning], stacklevel=5)
+    return period
+
+
+def _of_rows(
+    scored: Scored, rival: Floats | None, by_value: Sequence[str], counted: Sequence[str]
+) -> Metrics:
+    pipeline, samples, scores = scored.pipeline, scored.samples, scored.scores
+    truth = evidence.truth_of(samples, pipeline)
     roles = {column.name: column.role for column in pipeline.schema.columns}
     asked = [slices.by_values(c, roles.get(c.name)) for c in map(scored.column, by_value)]
-    asked += [slices.by_frequency(pipeline, scored.samples, name) for name in counted]
+    asked += [slices.by_frequency(pipeline, samples, name) for name in counted]
     usual = [
-        slices.by_frequency(pipeline, scored.samples, name)
+        slices.by_frequency(pipeline, samples, name)
         for name in slices.main_id_columns(pipeline)
         if name not in counted
     ]
-    return assess(truth, scores, rival_scores) | {
+    return assess(truth, scores, rival) | {
+        **evidence.sampling_of(samples),
         "unseen": scored.unseen,
         "resampled": truth.unit,
-        "slices": evidence.slices(asked, truth, scores, rival_scores, with_lists=True)
-        + evidence.slices(usual, truth, scores, rival_scores),
+        "slices": evidence.slices(asked, truth, scores, rival, with_lists=True)
+        + evidence.slices(usual, truth, scores, rival),
         **evidence.plots(truth, scores),
     }
 
 
-def _rival_scores(
-    rival: Predictor,
-    predictor: Predictor,
-    scored: Scored,
-    data: Source,
-    events: Source | None,
-    join: Source | None,
-) -> Floats:
-    """The rival's scores for the very same samples. It gets the events and tables it can use."""
-    schema = rival.pipeline.schema
-    if schema.real_labels != predictor.pipeline.schema.real_labels:
-        raise InputError("One model predicts clicks and the other values. Compare two of a kind.")
-    events, join = events if schema.reads_events else None, join if rival.pipeline.tables else None
-    if scored.samples.items is not None:
-        rows = _with_the_same_negatives(rival, predictor.pipeline, scored, data)
-        return scoring.predict(rival, rows, events, join)[0]
-    theirs = scoring.score_labelled(rival, data, events, join)
-    if not np.array_equal(theirs.samples.labels, scored.samples.labels):
-        raise InputError(
-            "The two models take different labels from these rows. Compare two that were trained "
-            "for the same label."
-        )
-    return theirs.scores
+def _without_catalogue(metrics: Metrics, scored: Scored, reason: str) -> Metrics:
+    if scored.rows.needs_negatives:
+        metrics["undefined"] |= dict.fromkeys(CATALOGUE_METRICS, reason)
+        metrics |= {str(name): None for name in CATALOGUE_METRICS}
+    rules = baselines.of_rows(scored.pipeline, scored.rows, TEST, scored.samples, scored.scores)
+    return metrics | {"baselines": rules}
 
 
-def _with_the_same_negatives(
-    rival: Predictor, first: Pipeline, scored: Scored, data: Source
-) -> pl.DataFrame:
-    """The first model's samples as plain rows, since the rival would draw other negatives."""
-    table, item = sources.read(data, first.settings.read, schema=first.schema), first.keys["item"]
-    key = table.require(item, "it is the item")
-    frame = table.frame.with_columns(as_ids(table.frame[key]))
-    attributes = (table.find(column.name) for column in rival.pipeline.schema.attributes("item"))
-    of_items = [name for name in attributes if name]
-    described = frame.select(frame[name] for name in [key, *of_items])
-    rows = frame.drop(of_items)[scored.samples.rows].with_columns(scored.column(item).alias(key))
-    return attach(rows, described.filter(described[key].is_last_distinct()), key)
+def _with_catalogue(
+    metrics: Metrics, period: NextPeriod, ours: Hits, theirs: Hits | None
+) -> Metrics:
+    metrics = ours.metrics | period.facts | metrics
+    metrics["intervals"] |= ours.intervals
+    if theirs is not None:
+        against = metrics["against"] = theirs.metrics | metrics.get("against", {})
+        against["intervals"] = theirs.intervals | against.get("intervals", {})
+        metrics["difference"] = ours.less(theirs) | metrics.get("difference", {})
+    return metrics | {"baselines": baselines.of_catalogue(period, ours)}

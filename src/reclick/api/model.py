@@ -1,5 +1,6 @@
 """A trained model: scoring, updating, saving and loading."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -15,7 +16,7 @@ from reclick.api import evaluation, scoring
 from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
-from reclick.data import ArrowStream, Ids, Source, load_update
+from reclick.data import ArrowStream, Ids, Scores, Source, load_update
 from reclick.display.run import RunDisplay
 from reclick.errors import InputError
 from reclick.metrics import Metrics
@@ -188,7 +189,7 @@ class Model:
         self,
         data: Source,
         *,
-        against: "Model | StrPath | None" = None,
+        against: "Model | Scores | None" = None,
         by: str | Sequence[str] = (),
         events: Source | None = None,
         join: Source | None = None,
@@ -199,13 +200,18 @@ class Model:
         An undefined metric is None, with its reason under `undefined`. The others have 95%
         `intervals`. `unseen` has each column's share of IDs that are new or missing. `slices` go
         by how often training saw the user and the item, and by each of `by`: a column, or
-        `frequency:COLUMN`. With another model or its folder, `against` has that one's metrics on
-        the same rows, and `difference` this one's less those. `events`, `join` and `settings` are
-        as for `predict`.
+        `frequency:COLUMN`. `events`, `join` and `settings` are as for `predict`.
+
+        Events also get `catalogue_ndcg` and `catalogue_recall`, of each user's top 20 as of their
+        first time, or of the end of the model's log. `baselines` has the simple rules.
+
+        `against` is another model or its folder; a column of `data`, or a file, frame or array,
+        with another system's score for each row; or for events, a file or frame of its lists. The
+        result's `against` then has its metrics, and `difference` this model's less those.
         """
-        if against is not None and not isinstance(against, Model):
+        if isinstance(against, str | os.PathLike) and Path(against).expanduser().is_dir():
             against = load(against, device=str(self._state.device))
-        rival = None if against is None else against._reading(settings)
+        rival = against._reading(settings) if isinstance(against, Model) else against
         columns = [by] if isinstance(by, str) else by
         return evaluation.evaluate(self._reading(settings), data, events, join, rival, columns)
 

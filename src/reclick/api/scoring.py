@@ -11,6 +11,8 @@ from reclick.api.runs import warn
 from reclick.data import (
     Chunk,
     Notices,
+    Pipeline,
+    Rows,
     Samples,
     Source,
     UnseenCounts,
@@ -26,6 +28,9 @@ from reclick.model.predictor import Predictor
 class Scored:
     """Labelled samples with their scores. Events have their fixed negatives."""
 
+    pipeline: Pipeline
+    """With any newer events and tables."""
+    rows: Rows
     samples: Samples
     scores: NDArray[np.float64]
     unseen: dict[str, float]
@@ -103,4 +108,4 @@ def score_labelled(
     rows, wanted = labelled_rows(pipeline, data, columns, notices)
     warn(notices.warnings + notices.notes, stacklevel=4)
     samples, unseen = pipeline.held_out_samples(rows), pipeline.unseen_shares(rows)
-    return Scored(samples, predictor.scores(samples), unseen, wanted)
+    return Scored(pipeline, rows, samples, predictor.scores(samples), unseen, wanted)

@@ -15,6 +15,7 @@ from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
 from reclick.data.load.cache import prepare_with_cache
 from reclick.data.load.id_lists import IdList, Ids, read_id_list, read_time
+from reclick.data.load.other_systems import Scores, as_lists, as_scores, read_other_system
 from reclick.data.load.scoring_data import (
     blocks_to_score,
     check_event_attributes,
@@ -30,6 +31,7 @@ from reclick.data.parse.times import CALENDAR_TIMES_FROM
 from reclick.data.parse.values import as_ids, codes
 from reclick.data.pipeline.files import StoredPipeline, write_pipeline
 from reclick.data.pipeline.id_dropout import IdDropout
+from reclick.data.pipeline.item_scores import item_scores
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.pipeline.rules import Picks, Rules
 from reclick.data.pipeline.unseen import UnseenCounts
@@ -44,7 +46,7 @@ from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import attach
 from reclick.data.state.vocabulary import VocabularySettings
-from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
+from reclick.data.store.columns import NO_TIME, IdColumn
 from reclick.data.store.fingerprint import fingerprint, row_hashes
 from reclick.data.store.periods import Period, PeriodRule, cut_periods, ledger_entries
 from reclick.data.store.rows import Rows
@@ -76,7 +78,6 @@ __all__ = [
     "IdList",
     "Ids",
     "Notices",
-    "NumberColumn",
     "Period",
     "PeriodRule",
     "Picks",
@@ -91,13 +92,16 @@ __all__ = [
     "Rules",
     "Samples",
     "Schema",
+    "Scores",
     "Source",
     "StoredPipeline",
     "UnseenCounts",
     "UpdateData",
     "VocabularySettings",
     "as_ids",
+    "as_lists",
     "as_polars",
+    "as_scores",
     "attach",
     "blocks_to_score",
     "by_users",
@@ -108,6 +112,7 @@ __all__ = [
     "event_columns",
     "fingerprint",
     "in_name_order",
+    "item_scores",
     "labelled_rows",
     "ledger_entries",
     "lists",
@@ -117,6 +122,7 @@ __all__ = [
     "output",
     "prepare_with_cache",
     "read_id_list",
+    "read_other_system",
     "read_time",
     "refreshed",
     "rereadable",

@@ -1,11 +1,14 @@
 """The summary at the end of training, and what to do next."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from rich.console import Console
 
-from reclick.display.tables import show_metrics
+from reclick.display.sheets import title_of
+from reclick.display.tables import show_baseline_warnings, show_metrics, show_unseen
 from reclick.display.text import say
+from reclick.metrics import CATALOGUE_METRICS, Metric, Metrics
 from reclick.settings import Settings, resolve
 from reclick.shell import quoted
 from reclick.training.results import Results
@@ -16,11 +19,9 @@ def show_closing(console: Console, summary: Summary, out: Path) -> None:
     settings = resolve(summary.settings)
     say(console)
     say(console, _verdict(summary, settings), "bold")
-    for line in ensemble_and_refit(summary):
+    for line in after_choosing(summary):
         say(console, line)
-    if measured := summary.held_out:
-        show_metrics(console, measured)
-    say(console)
+    _show_parts(console, parts_of(summary), settings.metric)
     for advice in _advice(summary, settings):
         say(console, advice)
     model = quoted(out)
@@ -32,14 +33,34 @@ def show_closing(console: Console, summary: Summary, out: Path) -> None:
 
 
 def show_update(console: Console, summary: Summary, model: Path, version: str) -> None:
-    before = summary.periods[-1].metrics
-    after = {name: metrics for name, metrics in summary.held_out.items() if metrics != before}
-    measured = {"before training": before, **after}
-    say(console)
-    show_metrics(console, measured)
-    say(console)
+    before, held_out = summary.periods[-1].metrics, summary.held_out
+    after = {name: each for name, each in parts_of(summary).items() if held_out[name] != before}
+    _show_parts(console, {"before training": before, **after}, summary.settings["metric"])
     say(console, f"Saved to {model} as version {version}.", "bold")
     say(console, f"To undo it: reclick rollback {quoted(model)}")
+
+
+def parts_of(summary: Summary) -> dict[str, Metrics]:
+    """The held-out metrics, with the intervals of the headline. The last has the simple rules."""
+    parts = {name: dict(metrics) for name, metrics in summary.held_out.items()}
+    for name, metrics in parts.items():
+        if intervals := summary.evidence.get(name, {}).get("intervals"):
+            metrics["intervals"] = {n: intervals[n] for n in CATALOGUE_METRICS if n in intervals}
+        # Earlier releases marked sampled negatives only in the description of the data.
+        if not summary.periods and summary.data["parts"][name]["sampled_negatives"]:
+            metrics["sampled_negatives"] = True
+    for metrics in list(parts.values())[-1:]:
+        metrics["baselines"] = summary.baselines
+    return parts
+
+
+def _show_parts(console: Console, parts: Mapping[str, Metrics], metric: Metric) -> None:
+    say(console)
+    for part, last in list(parts.items())[-1:]:
+        show_metrics(console, parts, metric)
+        show_unseen(console, last["unseen"], f" in {part}" if len(parts) > 1 else "")
+        say(console)
+        show_baseline_warnings(console, last, metric)
 
 
 def _verdict(summary: Summary, settings: Settings) -> str:
@@ -58,8 +79,11 @@ def _verdict(summary: Summary, settings: Settings) -> str:
     return f"{verdict}: valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
 
 
-def ensemble_and_refit(summary: Summary) -> list[str]:
-    members, lines = summary.members, []
+def after_choosing(summary: Summary) -> list[str]:
+    """What the choice was measured on, and what happened to the model after it."""
+    members, lines, metric = summary.members, [], summary.settings["metric"]
+    if not summary.periods and title_of(metric, parts_of(summary).get("valid")) != metric:
+        lines.append(f"It was chosen by {metric} against sampled negatives.")
     if len(members) > 1:
         lines.append(
             f"The model averages passes {', '.join(map(str, members))}, so scoring and updating "
@@ -68,6 +92,11 @@ def ensemble_and_refit(summary: Summary) -> list[str]:
     if summary.settings["refit"] and summary.valid and not summary.periods:
         lines.append(
             "It was then refitted with the validation rows, whose metrics are from before."
+        )
+    if summary.caught_up:
+        lines.append(
+            f"The saved model has caught up on the {summary.caught_up:,} held-out rows. "
+            f"All {' and '.join(summary.held_out)} figures come from before that."
         )
     return lines
 

@@ -8,10 +8,13 @@ from typing import Any
 from rich.console import Console
 
 from reclick.display import text
+from reclick.display.headline import has_catalogue, scope
 from reclick.display.live import LiveDisplay
+from reclick.display.sheets import title_of
 from reclick.display.tables import show_data
 from reclick.evaluation.drift import PeriodResult
 from reclick.losses import LOSSES
+from reclick.metrics import CATALOGUE_METRICS, Metrics
 from reclick.ranks import current, is_quiet
 from reclick.settings import Settings
 from reclick.training.results import PassResult
@@ -23,7 +26,9 @@ class RunDisplay(LiveDisplay):
     def __init__(self, console: Console | None, with_data: bool = True) -> None:
         super().__init__(None if is_quiet() else console)
         self._with_data = with_data
-        self._metrics: list[str] = ["auc", "logloss"]
+        self._metric, self._loss = "auc", "logloss"
+        self._headers: dict[str, str] = {}
+        """The table's metrics and their headers, once the first pass shows which there are."""
         self._by_bank = self._by_trial = False
         self._title, self._began = "", 0.0
 
@@ -43,11 +48,8 @@ class RunDisplay(LiveDisplay):
     def _announce(self, verb: str, settings: Settings, loss: str, by_bank: bool) -> None:
         self._by_bank = by_bank
         self._by_trial = settings.schedule == "auto" and not by_bank
-        self._metrics = [settings.metric, "auc"]
-        if settings.metric == "auc":
-            self._metrics[1] = (
-                "rmse" if LOSSES[settings.loss.name].meaning == "value" else "logloss"
-            )
+        self._metric = settings.metric
+        self._loss = "rmse" if LOSSES[settings.loss.name].meaning == "value" else "logloss"
         what = f"{settings.network.name} with {loss}, schedule {settings.schedule}"
         if (ranks := current()).is_job:
             what += f", on {ranks.count} rank{'s' * (ranks.count > 1)} with TorchRec"
@@ -59,9 +61,10 @@ class RunDisplay(LiveDisplay):
     def period_scored(self, result: PeriodResult) -> None:
         self._clear()
         metrics = result.metrics
-        shown = [
-            f"{n} {text.number(metrics[n])}" for n in dict.fromkeys([*self._metrics, "calibration"])
-        ]
+        names = dict.fromkeys(
+            [*self._shown_of(metrics), *["calibration"] * (not has_catalogue(metrics))]
+        )
+        shown = [f"{title_of(name, metrics)} {text.number(metrics[name])}" for name in names]
         if any(metrics["unseen"].values()):
             column = max(metrics["unseen"], key=metrics["unseen"].get)
             shown.append(f"new {column} {metrics['unseen'][column]:.1%}")
@@ -71,11 +74,6 @@ class RunDisplay(LiveDisplay):
         )
 
     def pass_started(self, number: int, planned: int | None, rows: int) -> None:
-        if not self._title:
-            self._clear()
-            valid = [f"valid {name}" for name in self._metrics]
-            second = "trial" if self._by_trial else "embeddings"
-            self._row(["pass", second, "train loss", *valid, "rows/s"], style="bold")
         self._start(f"pass {number}" + (f" of {planned}" if planned else ""), rows)
 
     def catch_up_started(self, rows: int, samples: int) -> None:
@@ -94,7 +92,9 @@ class RunDisplay(LiveDisplay):
 
     def pass_finished(self, result: PassResult, is_best: bool) -> None:
         self._clear()
-        valid = [text.number((result.valid or {}).get(name)) for name in self._metrics]
+        if not self._headers:
+            self._start_table(result.valid)
+        valid = [text.number((result.valid or {}).get(name)) for name in self._headers]
         embeddings = "fresh" if result.fresh else "kept"
         if self._by_bank:
             embeddings, is_best = f"bank {result.bank}", False
@@ -107,12 +107,29 @@ class RunDisplay(LiveDisplay):
             + ("  best" if is_best else "  warm-up" * result.warm_up),
         )
 
+    def _shown_of(self, metrics: Metrics | None) -> list[str]:
+        """The headline and the metric that chooses, or else that and one more."""
+        if has_catalogue(metrics):
+            return list(dict.fromkeys([*CATALOGUE_METRICS, self._metric]))
+        chosen = "auc" if self._metric in CATALOGUE_METRICS else self._metric
+        return [chosen, self._loss if chosen == "auc" else "auc"]
+
+    def _start_table(self, valid: Metrics | None) -> None:
+        is_sampled = valid is not None and valid.get("sampled_negatives")
+        for name in self._shown_of(valid):
+            self._headers[name] = title_of(name, valid) if is_sampled else f"valid {name}"
+        if valid and is_sampled:
+            on = f"on {scope(valid)}" if has_catalogue(valid) else "against sampled negatives"
+            text.say(self._console, f"Each pass is validated {on}.")
+        second = "trial" if self._by_trial else "embeddings"
+        self._row(["pass", second, "train loss", *self._headers.values(), "rows/s"], style="bold")
+
     def _row(self, cells: list[str], suffix: str = "", style: str = "") -> None:
         widths = [
             4,
             20 if self._by_trial else 10,
             10,
-            *(len(f"valid {m}") for m in self._metrics),
+            *map(len, self._headers.values()),
             9,
         ]
         line = "  ".join(cell.rjust(width) for cell, width in zip(cells, widths, strict=True))

@@ -1,6 +1,5 @@
 """Tables of evidence as plain text cells, for the terminal and the report alike."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,12 +8,13 @@ from rich.console import Console
 
 from reclick.display.figures import difference_cells, span, with_interval
 from reclick.display.text import grid, number, plain, say, show
-from reclick.metrics import METRICS, OTHER_LABELS, Metrics
+from reclick.metrics import CATALOGUE_METRICS, METRICS, OTHER_LABELS, Metrics
 from reclick.metrics.bootstrap import FEWEST_UNITS
 
 INTERVAL = "95% interval"
 _STYLES = {"better": "green", "worse": "red", "within noise": "dim"}
 _TOP_TEN = ("hit@10", "precision@10")
+_SAMPLED = "set each event against random items, which is far easier than ranking the catalogue."
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class Sheet:
 
 
 def metrics_sheet(parts: Mapping[str, Metrics]) -> Sheet:
-    """Each part's values, and its `intervals` or its `difference` from a rival if it has those."""
-    last, rows = list(parts.values())[-1], []
+    """The metrics of the scored rows. One that is undefined is left out, with the reason."""
+    last, names = list(parts.values())[-1], []
     left_out: dict[str, list[str]] = {}
-    for name in METRICS:
+    for name in (*(each for each in CATALOGUE_METRICS if each in last["undefined"]), *METRICS):
         if all(reasons := [_why_not_shown(name, metrics) for metrics in parts.values()]):
             left_out.setdefault(str(reasons[0]), []).append(name)
         else:
-            rows.append([name, *(cell for m in parts.values() for cell in _cells(m, name))])
+            names.append(name)
     left_out.pop(OTHER_LABELS, None)
     notes = [f"Not shown: {', '.join(names)}, because {why}." for why, names in left_out.items()]
     if last["users"] and last["one_class_users"]:
@@ -78,23 +78,45 @@ def metrics_sheet(parts: Mapping[str, Metrics]) -> Sheet:
         )
     if unit := last.get("resampled"):
         notes.append(f"Intervals resample {unit}, and need {FEWEST_UNITS} of each class.")
-    if "difference" in last:
-        return Sheet(["metric", "this", "other", "difference", INTERVAL, ""], rows, notes)
-    headers = [[name, INTERVAL] if "intervals" in m else [name] for name, m in parts.items()]
-    return Sheet(["metric", *itertools.chain(*headers)], rows, notes)
+    sampled = [name for name, each in parts.items() if each.get("sampled_negatives")]
+    if sampled:
+        whose = "These figures" if len(sampled) == len(parts) else f"The {sampled[0]} figures"
+        notes.insert(0, f"{whose} {_SAMPLED}")
+    title = "against sampled negatives" if len(sampled) == len(parts) else "metric"
+    return sheet_of(title, names, parts, notes)
 
 
-def _cells(metrics: Metrics, name: str) -> list[str]:
-    cells = [number(metrics[name])]
-    if "difference" in metrics:
-        gap = difference_cells(metrics["difference"].get(name))
-        return [*cells, number(metrics["against"][name]), *gap]
-    return [*cells, span(metrics["intervals"].get(name))] if "intervals" in metrics else cells
+def sheet_of(
+    title: str, names: Sequence[str], parts: Mapping[str, Metrics], notes: list[str]
+) -> Sheet:
+    """Each part's values, with its `difference` from a rival or its `intervals` if it has those."""
+    last = list(parts.values())[-1]
+    if any(name in last.get("difference", ()) for name in names):
+        rows = [
+            [name, number(last[name]), number(last["against"][name]), *difference_cells(gap)]
+            for name in names
+            for gap in [last["difference"].get(name)]
+        ]
+        return Sheet([title, "this", "other", "difference", INTERVAL, ""], rows, notes)
+    columns = [[title, *names]]
+    for part, metrics in parts.items():
+        columns.append([part, *(number(metrics[name]) for name in names)])
+        if any(name in metrics.get("intervals", ()) for name in names):
+            columns.append([INTERVAL, *(span(metrics["intervals"].get(name)) for name in names)])
+    headers, *rows = map(list, zip(*columns, strict=True))
+    return Sheet(headers, rows, notes)
 
 
-def slices_sheet(slicing: Mapping[str, Any], metric: str, real: bool) -> Sheet:
-    slices = slicing["slices"]
+def title_of(metric: str, metrics: Metrics | None) -> str:
+    """A metric's name, which says so if it was measured against sampled negatives."""
+    is_sampled = (metrics or {}).get("sampled_negatives") and metric not in CATALOGUE_METRICS
+    return f"sampled {metric}" if is_sampled else metric
+
+
+def slices_sheet(slicing: Mapping[str, Any], metric: str, whole: Metrics) -> Sheet:
+    slices, real = slicing["slices"], whole["mae"] is not None
     metric = _slice_metric(slices, metric, real)
+    title = title_of(metric, whole)
     is_paired, rows = "difference" in slices[0], []
     for each in slices:
         label = f"{each['mean_label']:.4g}" if real else f"{each['mean_label']:.1%}"
@@ -105,8 +127,8 @@ def slices_sheet(slicing: Mapping[str, Any], metric: str, real: bool) -> Sheet:
         value = number(each.get(metric))
         cells = [value, *rest] if is_paired else [rest[0], value, *rest[1:]]
         rows.append([each["name"], f"{each['rows']:,}", *cells])
-    alone = ["mean" if real else "positive", metric, INTERVAL, "calibration"]
-    headers = [metric, "difference", INTERVAL, ""] if is_paired else alone
+    alone = ["mean" if real else "positive", title, INTERVAL, "calibration"]
+    headers = [title, "difference", INTERVAL, ""] if is_paired else alone
     bars = [
         difference_bar(each["difference"].get(metric))
         if is_paired
@@ -128,18 +150,18 @@ def _title(slicing: Mapping[str, Any]) -> str:
 
 
 def rivalry(metrics: Metrics, metric: str, ours: str, theirs: str) -> str:
-    """The verdict on two models, by `metric` if it is defined."""
+    """The verdict on two models, by the whole catalogue or else by `metric`, if that is defined."""
     differences = metrics["difference"]
     if not differences:
         return f"No metric is defined on these rows, so {ours} and {theirs} cannot be compared."
-    metric = metric if metric in differences else next(iter(differences))
+    metric = next(n for n in (CATALOGUE_METRICS[0], metric, *differences) if n in differences)
     verdict = {
         "better": f"{ours} is better than {theirs}",
         "worse": f"{ours} is worse than {theirs}",
         "within noise": f"{ours} cannot be told apart from {theirs}",
         "unknown": f"These rows are too few to tell {ours} from {theirs}",
     }[differences[metric]["verdict"]]
-    return f"{verdict}: {metric} {with_interval(differences[metric])}."
+    return f"{verdict}: {title_of(metric, metrics)} {with_interval(differences[metric])}."
 
 
 def _why_not_shown(name: str, metrics: Metrics) -> str | None:

@@ -5,9 +5,11 @@ from typing import Any
 
 from rich.console import Console
 
+from reclick.display.headline import baseline_warnings, baselines_sheet, catalogue_sheet
 from reclick.display.sheets import metrics_sheet
+from reclick.display.signals import signal_lines
 from reclick.display.text import grid, plain, say, show
-from reclick.metrics import Metrics
+from reclick.metrics import Metric, Metrics
 
 
 def show_data(console: Console, description: Mapping[str, Any]) -> None:
@@ -30,15 +32,26 @@ def show_data(console: Console, description: Mapping[str, Any]) -> None:
         what = f"rows, {part['positives'] / part['rows']:.1%} positive"
         what = "events, with sampled negatives" if part["sampled_negatives"] else what
         say(console, f"  {name:<5} {part['rows']:>11,} {what}")
-    for note in description["notes"]:
+    if lines := signal_lines(description):
+        say(console)
+    for note in (*lines, *description["notes"]):
         say(console, note)
 
 
-def show_metrics(console: Console, parts: Mapping[str, Metrics]) -> None:
-    """One column for each part. A metric that is undefined is left out, with the reason."""
-    metrics_sheet(parts).show(console)
-    part, metrics = list(parts.items())[-1]
-    show_unseen(console, metrics["unseen"], f" in {part}" if len(parts) > 1 else "")
+def show_metrics(console: Console, parts: Mapping[str, Metrics], metric: Metric) -> None:
+    """The headline first, and the simple rules right after it. Each part gets a column."""
+    part, last = list(parts.items())[-1]
+    rules = baselines_sheet(last, metric, part if len(parts) > 1 else "")
+    first, *rest = filter(None, [catalogue_sheet(parts), metrics_sheet(parts)])
+    first.show(console)
+    for sheet in filter(None, [rules, *rest]):
+        say(console)
+        sheet.show(console)
+
+
+def show_baseline_warnings(console: Console, metrics: Metrics, metric: Metric) -> None:
+    for warning in baseline_warnings(metrics, metric):
+        say(console, f"Warning: {warning}", "yellow")
 
 
 def show_unseen(console: Console, shares: Mapping[str, float], where: str = "") -> None:

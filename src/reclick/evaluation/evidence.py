@@ -27,7 +27,12 @@ def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
 
 
 def measure(pipeline: Pipeline, samples: Samples, scores: Floats) -> Metrics:
-    return summary.measure(truth_of(samples, pipeline), scores)
+    return summary.measure(truth_of(samples, pipeline), scores) | sampling_of(samples)
+
+
+def sampling_of(samples: Samples) -> Metrics:
+    """Marks metrics against sampled negatives, which are far higher than the catalogue's."""
+    return {} if samples.items is None else {"sampled_negatives": True}
 
 
 def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) -> dict[str, Any]:

@@ -13,14 +13,21 @@ from reclick.metrics.truth import Truth
 
 def assess(truth: Truth, scores: Floats, rival: Floats | None = None) -> Metrics:
     """The metrics and their `intervals`; with a rival's scores, also `against` and `difference`."""
-    return _assessed(Sums(truth, scores, by_bundle=True), rival)
+    return _assessed(Sums(truth, scores, by_bundle=True), rival, _is_a_ranking(truth, rival))
 
 
-def _assessed(sums: Sums, rival: Floats | None) -> Metrics:
+def _is_a_ranking(truth: Truth, scores: Floats | None) -> bool:
+    return scores is not None and not truth.real and not 0 <= scores.min() <= scores.max() <= 1
+
+
+def _assessed(sums: Sums, rival: Floats | None, rival_only_ranks: bool) -> Metrics:
     ours, moves = _with_intervals(sums)
     if rival is None:
         return ours
     theirs, their_moves = _with_intervals(Sums(sums.truth, rival, by_bundle=True))
+    for name in ("logloss", "calibration") if rival_only_ranks else ():
+        theirs[name], theirs["undefined"][name] = None, "the scores are not probabilities"
+        theirs["intervals"].pop(name, None)
     paired = {name: moves[name] - their_moves[name] for name in moves.keys() & their_moves.keys()}
     return ours | {
         "against": theirs,
@@ -37,7 +44,8 @@ def assess_slice(
 ) -> dict[str, Any]:
     """As `assess`, but shorter: what is undefined in the slice is left out."""
     sums = Sums(truth.take(rows, with_lists), arrays.gather(scores, rows), by_bundle=True)
-    found = _assessed(sums, None if rival is None else arrays.gather(rival, rows))
+    theirs = None if rival is None else arrays.gather(rival, rows)
+    found = _assessed(sums, theirs, _is_a_ranking(truth, rival))
     label, weight = sums.totals["label"], sums.totals["weight"]
     return {
         "rows": len(rows),

@@ -1,18 +1,22 @@
 """The events of a later period, as the truth for lists that are made at its start."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.data import TRAIN, IdColumn, NumberColumn, Picks, Pipeline, Rows, Rules, Samples
+from reclick.data import NO_TIME, TRAIN, IdColumn, Picks, Pipeline, Rows, Rules, Samples, Schema
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.catalogue import TOP, Hits
 from reclick.model.predictor import Predictor
-from reclick.recommendation.recommender import Recommender, best, ranks
+from reclick.recommendation.recommender import Recommender, best, present_of, ranks
 
 MOST_USERS = 2000
+"""Each pass is validated on a sample of so many."""
+_USERS_AT_ONCE = 250
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,27 @@ class NextPeriod:
     users: Rows
     """One row for each user who is measured, dated at the start of the period."""
     chosen: Array
-    """The users' distinct items of the period, as sorted `user << 32 | item`."""
+    """The users' distinct items of the period, as sorted `pairs`."""
 
     @classmethod
-    def of(cls, pipeline: Pipeline, events: Rows, most: int = MOST_USERS) -> "NextPeriod | str":
+    def held_out(cls, pipeline: Pipeline, events: Rows) -> "NextPeriod | str":
+        """As `of`, for rows that a run holds out. They must come after all that it trains on."""
+        if events.needs_negatives and pipeline.schema.name_of("time") is None:
+            return "the log has no time column"
+        if events.needs_negatives and not (events.is_timed and is_later(pipeline, events)):
+            return "the held-out events are not all later than the training events"
+        return cls.of(pipeline, events, MOST_USERS)
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, events: Rows, most: int) -> "NextPeriod | str":
         """The period, or the reason why it cannot be measured.
 
         Users and items count if the log has them before the period. Of more than `most` users, a
         sample is drawn. Events without times start where the log ends.
         """
-        if reason := _flaw(pipeline, events):
-            return reason
-        lag = round(pipeline.settings.history.lag * 1e6)
-        start = int(events.times.min()) if events.is_timed else pipeline.latest + lag + 1
+        if not events.needs_negatives:
+            return "the rows are labelled, and not events"
+        start = _start(pipeline, events)
         rules, ids = Rules.of(pipeline, start), events.ids("user")
         items = events.ids("item").among(rules.index)
         counts = arrays.tally(ids.codes, len(ids.keys), items >= 0)[:-1]
@@ -48,18 +60,44 @@ class NextPeriod:
         rows = rows[np.argsort(events.times[rows], kind="stable")]
         owners, items = places[ids.codes[rows]], items[rows]
         firsts = events.take(rows[np.unique(owners, return_index=True)[1]])
-        return cls(rules, _at(firsts, start), np.unique(_pairs(owners, items)[items >= 0]))
+        users = _before(firsts, pipeline.schema, start)
+        return cls(rules, users, np.unique(pairs(owners, items)[items >= 0]))
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"catalogue_users": len(self.users), "catalogue_items": len(self.rules.items)}
+
+    @property
+    def is_in_the_log(self) -> bool:
+        """Whether most of the events are among those that a list leaves out as past items."""
+        own = self.rules.own(self.users.ids("user"))
+        return not self.rules.has_repeats and np.isin(self.chosen, pairs(*own[:2])).mean() > 0.5
 
     def hits(self, picks: Picks) -> Hits:
         """Of each user's top 20 among `picks`."""
         users, items, _ = best(picks, TOP)
         found = np.zeros((len(self.users), TOP), bool)
-        found[users, ranks(users)] = np.isin(_pairs(users, items), self.chosen)
+        found[users, ranks(users)] = np.isin(pairs(users, items), self.chosen)
         return Hits(found, np.bincount(self.chosen >> 32))
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        return {"catalogue_users": len(self.users), "catalogue_items": len(self.rules.items)}
+    def hits_of(self, top: Callable[[Rows], Picks]) -> Hits:
+        """Of the lists that `top` makes, for a few users at a time."""
+        found = []
+        for start in range(0, len(self.users), _USERS_AT_ONCE):
+            users, items, scores = top(self.users.take(slice(start, start + _USERS_AT_ONCE)))
+            found.append((users + start, items, scores))
+        return self.hits(Picks(*map(np.concatenate, zip(*found, strict=True))))
+
+    def hits_of_model(self, predictor: Predictor) -> Hits:
+        """Of the lists that `recommend` gives."""
+        recommender = Recommender(predictor, self.rules, self.rules.has_repeats)
+        return self.hits_of(lambda users: recommender.top(users, TOP))
+
+    def for_another(self, pipeline: Pipeline, events: Rows) -> "NextPeriod":
+        """The same users, catalogue and truth, with the log of another model."""
+        start = _start(pipeline, events)
+        users = _before(self.users, pipeline.schema, start)
+        return replace(self, rules=Rules.of(pipeline, start, self.rules.items), users=users)
 
 
 @dataclass(frozen=True)
@@ -76,24 +114,27 @@ class Shortlists:
         rules = period.rules
         predictor = replace(predictor, pipeline=replace(predictor.pipeline, muted=False))
         recommender = Recommender(predictor, rules, rules.has_repeats, part, nearest=False)
-        pairs = recommender.shortlist(period.users.ids("user"), TOP)
-        return cls(period, *pairs, recommender.samples(period.users, *pairs))
+        found = recommender.shortlist(period.users.ids("user"), TOP)
+        return cls(period, *found, recommender.samples(period.users, *found))
 
     def hits(self, scores: Floats) -> Hits:
         return self.period.hits(Picks(self.users, self.items, scores))
 
 
-def _flaw(pipeline: Pipeline, events: Rows) -> str | None:
-    log = pipeline.log
-    if not events.needs_negatives:
-        return "the rows are labelled, and not events"
-    if pipeline.schema.name_of("time") is None:
-        return "the log has no time column"
-    if log is None:
-        return "the model holds no events"
-    if np.any(log.times > events.times.min(), where=log.parts == TRAIN):
-        return "the events are not all later than those that the model was trained on"
-    return None
+def is_later(pipeline: Pipeline, events: Rows) -> bool:
+    """Whether the model was trained on nothing after the first of the events."""
+    log, first = pipeline.log, events.times.min()
+    return log is None or not np.any(log.times > first, where=log.parts == TRAIN)
+
+
+def pairs(users: Indices, items: Indices) -> Array:
+    """One number for each pair. They sort by user, and then by item."""
+    return np.asarray(users.astype(np.int64) << 32 | items)
+
+
+def _start(pipeline: Pipeline, events: Rows) -> int:
+    first = int(events.times.min()) if pipeline.schema.name_of("time") else NO_TIME
+    return present_of(pipeline) if first == NO_TIME else first
 
 
 def _known(rules: Rules, ids: IdColumn, codes: Indices, most: int) -> Indices:
@@ -107,14 +148,8 @@ def _known(rules: Rules, ids: IdColumn, codes: Indices, most: int) -> Indices:
     return np.sort(known[:most])
 
 
-def _at(firsts: Rows, time: int) -> Rows:
-    """Of a user's first event in the period, only the user and a given history come from before."""
-    schema = firsts.schema
-    names = [schema.keys["user"], *(each.name for each in schema.given if each.history_of)]
-    columns = {name: firsts.column(name) for name in names if firsts.has(name)}
-    columns[str(schema.name_of("time"))] = NumberColumn(np.full(len(firsts), time))
-    return Rows.of_columns(schema, columns, len(firsts))
-
-
-def _pairs(users: Indices, items: Indices) -> Array:
-    return np.asarray(users.astype(np.int64) << 32 | items)
+def _before(firsts: Rows, schema: Schema, time: int) -> Rows:
+    """Of each user's first event in the period, only the user and a given history predate it."""
+    names = [each.name for each in schema.given if each.history_of and firsts.has(each.name)]
+    columns = {schema.keys["user"]: firsts.ids("user")} | {n: firsts.column(n) for n in names}
+    return Rows.of_columns(schema, columns, len(firsts)).with_times(np.full(len(firsts), time))

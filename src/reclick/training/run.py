@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
+from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, Samples
 from reclick.evaluation.drift import PeriodResult, drop_warnings
-from reclick.evaluation.evidence import digests, measure
+from reclick.evaluation.evidence import digests
 from reclick.metrics import Metrics
 from reclick.model.state import TrainingState
 from reclick.ranks import current
+from reclick.recommendation.baselines import Baselines
 from reclick.recommendation.next_period import NextPeriod, Shortlists
 from reclick.training.checkpoints import Checkpoints, Position, RunRecord, fingerprints
 from reclick.training.progress import CatchUpProgress, Progress
@@ -265,15 +266,17 @@ class Run:
         state, rate = self.state, self.settings.calibration.negative_rate
         samples = with_negatives_restored(stage.samples[part], stage.samples[TRAIN], rate)
         shortlists = self._shortlists_of(stage.pipeline, part)
-        if raw is None:
-            raw = state.predictor().raw_scores(samples)
-            if shortlists is not None:
-                raw = np.append(raw, state.predictor().raw_scores(shortlists.samples))
+        raw = self._raw_scores(samples, shortlists) if raw is None else raw
         if not np.isfinite(raw).all():
             raise Trainer(state, self.settings).diverged("The scores are no longer finite")
         if part == VALID and self.recalibrate:
             state.calibration = recalibrated(state.calibration, samples, raw[: len(samples)])
         return Measured(stage.pipeline, samples, raw, state.calibration, shortlists)
+
+    def _raw_scores(self, samples: Samples, shortlists: Shortlists | None) -> Scores:
+        predictor = self.state.predictor()
+        raw = predictor.raw_scores(samples)
+        return np.append(raw, predictor.raw_scores(shortlists.samples)) if shortlists else raw
 
     def _shortlists_of(self, pipeline: Pipeline, part: int) -> Shortlists | None:
         """They are made once for all the passes of a stage."""
@@ -285,7 +288,7 @@ class Run:
         return self._shortlists[part][1]
 
     def _shortlisted(self, pipeline: Pipeline, rows: Rows, part: int) -> Shortlists | None:
-        if isinstance(period := NextPeriod.of(pipeline, rows), str):
+        if isinstance(period := NextPeriod.held_out(pipeline, rows), str):
             return None
         return Shortlists.of(period, replace(self.state.predictor(), pipeline=pipeline), part)
 
@@ -293,10 +296,11 @@ class Run:
         pipeline, rows = preview.pipeline, preview.period.rows
         samples = pipeline.held_out_samples(rows)
         samples = with_negatives_restored(samples, samples, self.settings.calibration.negative_rate)
-        metrics = measure(pipeline, samples, self.state.predictor().scores(samples))
-        if (shortlists := self._shortlisted(pipeline, rows, TEST)) is not None:
-            hits = shortlists.hits(self.state.predictor().raw_scores(shortlists.samples))
-            metrics = hits.metrics | shortlists.period.sizes | metrics
+        shortlists = self._shortlisted(pipeline, rows, TEST)
+        raw = self._raw_scores(samples, shortlists)
+        found = Measured(pipeline, samples, raw, self.state.calibration, shortlists)
+        metrics = found.metrics | ({"intervals": found.hits.intervals} if found.hits else {})
+        metrics |= {"baselines": found.baselines(rows, TEST)}
         result = PeriodResult(
             period=pipeline.encoder.period + 1,
             name=preview.period.name,
@@ -306,6 +310,12 @@ class Run:
         self._record.periods.append(result)
         for watcher in self._watchers:
             watcher.period_scored(result)
+
+    def _baselines(self, valid: Measured | None, test: Measured | None) -> Baselines:
+        for part, found in ((TEST, test), (VALID, valid)):
+            if found is not None and part in self.rows:
+                return found.baselines(self.rows[part], part)
+        return self._record.periods[-1].metrics["baselines"] if self.state.is_trained else {}
 
     def _summary(
         self,
@@ -318,16 +328,17 @@ class Run:
         state, periods = self.state, self._record.periods
         # A refit has new vocabularies, which the validation rows were not measured with.
         encoders = {VALID: self.pipeline if self.refit else state.pipeline, TEST: state.pipeline}
-        scored, metrics = {}, {}
+        scored, metrics, measured = {}, {}, {}
         for name, part, found in (("valid", VALID, valid), ("test", TEST, test)):
-            if found is not None:
-                scored[name] = found.samples, found.scores
             if found is not None and part in self.rows:
+                measured[name], scored[name] = found, (found.samples, found.scores)
                 unseen = encoders[part].unseen_shares(self.rows[part])
                 metrics[name] = found.metrics | {"unseen": unseen}
-        measured = {name: each for name, each in (("valid", valid), ("test", test)) if each}
         for watcher in self._watchers:
             watcher.held_out_scored(measured)
+        evidence = digests(encoders[TEST if test else VALID], scored)
+        for name, found in measured.items():
+            evidence[name]["intervals"] |= found.hits.intervals if found.hits else {}
         if state.is_trained:
             metrics.setdefault("valid", periods[-1].metrics)
         earlier = [each.metrics for each in state.lineage.periods] or [*filter(None, [baseline])]
@@ -338,7 +349,8 @@ class Run:
             valid=metrics.get("valid"),
             test=metrics.get("test"),
             choice=self.search and explain(self.search, kept, members, metrics["valid"]),
-            evidence=digests(encoders[TEST if test else VALID], scored),
+            evidence=evidence,
+            baselines=self._baselines(valid, test),
             periods=periods,
             drops=drop_warnings(periods, earlier),
             score_kind=state.calibration.meaning,

@@ -6,6 +6,7 @@ from reclick.config import Config
 from reclick.evaluation.drift import PeriodResult
 from reclick.losses.base import Meaning
 from reclick.metrics import Metrics
+from reclick.recommendation.baselines import Baselines
 from reclick.training.results import PassResult
 from reclick.training.schedules.choice import Choice
 
@@ -22,6 +23,8 @@ class Summary(Config):
     """How many held-out rows the model was trained on after `valid` and `test` were measured."""
     choice: Choice | None
     evidence: dict[str, Any]
+    baselines: Baselines = {}  # noqa: RUF012
+    """The simple rules, on the test rows, or else on those of `valid`."""
     periods: list[PeriodResult]
     drops: list[str]
     """A warning for each sharp change from one period to the next."""

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.data import Pipeline, Samples
+from reclick.data import Pipeline, Rows, Samples
 from reclick.evaluation.evidence import measure, truth_of
 from reclick.metrics import Metric, Metrics
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.catalogue import Hits
 from reclick.model.calibration import Calibration
+from reclick.recommendation.baselines import Baselines, of_catalogue, of_rows
 from reclick.recommendation.next_period import Shortlists
 from reclick.training.results import objective
 
@@ -45,13 +46,19 @@ class Measured:
         metrics = measure(self.pipeline, self.samples, self.scores)
         if self.shortlists is None or self.hits is None:
             return metrics
-        return self.hits.metrics | self.shortlists.period.sizes | metrics
+        return self.hits.metrics | self.shortlists.period.facts | metrics
 
     @cached_property
     def deviations(self) -> dict[str, Scores]:
         """Each metric's, under the bootstrap."""
         of_rows = deviations(truth_of(self.samples, self.pipeline), self.scores)
         return of_rows | (self.hits.deviations if self.hits else {})
+
+    def baselines(self, rows: Rows, part: int) -> Baselines:
+        """`rows` are those that the samples were made from."""
+        if self.shortlists and self.hits:
+            return of_catalogue(self.shortlists.period, self.hits)
+        return of_rows(self.pipeline, rows, part, self.samples, self.scores)
 
     def objective_of(self, raw: Scores, metric: Metric) -> float:
         """How other scores would do on the same samples."""

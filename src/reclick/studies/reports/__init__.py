@@ -1,13 +1,14 @@
 """One self-contained HTML file on a model or a study. The chart library is imported on demand."""
 
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from reclick import extras
 from reclick.api import Model, load
-from reclick.data import Source
+from reclick.data import Scores, Source
 from reclick.errors import InputError, first_line
 from reclick.settings import StrPath
 from reclick.studies import folder
@@ -18,7 +19,7 @@ def report(
     data: Source | None = None,
     *,
     out: StrPath | None = None,
-    against: Model | StrPath | None = None,
+    against: Model | Scores | None = None,
     by: str | Sequence[str] = (),
     events: Source | None = None,
     join: Source | None = None,
@@ -53,7 +54,8 @@ def report(
             measured = subject.evaluate(
                 data, against=against, by=by, events=events, join=join, settings=settings
             )
-        rival = "the other model" if isinstance(against, Model) else Path(against or "").name
+        rival = "the other model" if isinstance(against, Model) else "the other system"
+        rival = Path(against).name if isinstance(against, str | os.PathLike) else rival
         page = model_page(subject, home.resolve().name if home else "", measured, rival)
     folder.write_text(target, page.html())
     return target

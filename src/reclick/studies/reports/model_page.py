@@ -1,9 +1,18 @@
 """The report on a model."""
 
 from reclick.api import Model
-from reclick.display.closing import ensemble_and_refit
+from reclick.display.closing import after_choosing, parts_of
 from reclick.display.figures import span
-from reclick.display.sheets import metrics_sheet, rivalry, slices_sheet
+from reclick.display.headline import (
+    NDCG,
+    RECALL,
+    baseline_warnings,
+    baselines_sheet,
+    catalogue_sheet,
+    has_catalogue,
+    scope,
+)
+from reclick.display.sheets import metrics_sheet, rivalry, slices_sheet, title_of
 from reclick.display.text import number
 from reclick.metrics import Metrics
 from reclick.studies.reports.charts import calibration_chart, curve_chart
@@ -17,14 +26,17 @@ _ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
 def model_page(model: Model, name: str, measured: Metrics | None, rival: str) -> Page:
     summary = Summary(**model.summary)
     metric = summary.settings["metric"]
-    parts = {part: each | summary.evidence.get(part, {}) for part, each in summary.held_out.items()}
+    parts = {
+        part: each | summary.evidence.get(part, {}) for part, each in parts_of(summary).items()
+    }
     parts = parts if measured is None else {"given": measured}
     verdict = [
         *_training_words(model, summary),
-        *ensemble_and_refit(summary),
+        *after_choosing(summary),
         *[model.score_note] * bool(model.score_note),
     ]
     tiles, sections = [], [training_section(model.summary), *period_sections(model.periods, metric)]
+    warnings = [*summary.data["warnings"], *summary.drops]
     if parts:
         part, metrics = list(parts.items())[-1]
         rows = _ROWS[part]
@@ -38,9 +50,14 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
         if "difference" in metrics:
             verdict.insert(0, rivalry(metrics, metric, name or "This model", rival))
         tiles = _tiles(metrics, metric, part)
-        sheet = metrics_sheet(parts)
+        warnings = [*baseline_warnings(metrics, metric), *warnings]
+        if rules := baselines_sheet(metrics, metric):
+            sections.insert(
+                0, Section("Beside the simple rules", f"On the {rows}.", sheets=[rules])
+            )
+        sheets = list(filter(None, [catalogue_sheet(parts), metrics_sheet(parts)]))
         sections += [
-            Section("Metrics", sheets=[sheet]),
+            Section("Metrics", sheets=sheets),
             *_closer_look(metrics, metric, rows, model),
         ]
     else:
@@ -49,14 +66,19 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
         verdict.append("For plots and slices, give labelled rows: reclick report MODEL DATA.")
     when = " at the first training" if model.periods else ""
     sections += [data_section(summary.data, when), settings_section(summary.settings)]
-    warnings = [*summary.data["warnings"], *summary.drops]
     return Page("model report", name, verdict, tiles, sections, warnings)
 
 
 def _quality(metrics: Metrics, rows: str) -> list[str]:
     is_real, auc = metrics["mae"] is not None, metrics["auc"]
     ends, on = metrics.get("intervals", {}).get("auc"), f"{metrics['rows']:,} {rows}"
-    if is_real and metrics["gini"] is not None:
+    if has_catalogue(metrics):
+        words = [
+            f"Over the whole catalogue, this model's lists have an NDCG@20 of {metrics[NDCG]:.4f} "
+            f"and a recall@20 of {metrics[RECALL]:.4f}.",
+            f"Those are for {scope(metrics)}, as of the start of the {rows}.",
+        ]
+    elif is_real and metrics["gini"] is not None:
         words = [f"On {on}, this model orders the values with a Gini of {metrics['gini']:.3f}."]
         words.append(
             f"That is 1 at best and 0 by chance. It is off by {metrics['mae']:.4g} on average."
@@ -66,7 +88,8 @@ def _quality(metrics: Metrics, rows: str) -> list[str]:
     elif ends and ends[0] <= 0.5:
         words = [f"On {on}, this model is not clearly better than chance: auc {auc:.4f}."]
     else:
-        words = [f"On {on}, this model puts a positive above a negative {auc:.1%} of the time."]
+        negative = "a sampled negative" if metrics.get("sampled_negatives") else "a negative"
+        words = [f"On {on}, this model puts a positive above {negative} {auc:.1%} of the time."]
     return words
 
 
@@ -99,23 +122,26 @@ def _weak_slices(metrics: Metrics) -> list[str]:
         if slicing["by"] == "frequency" and each["name"].startswith("new")
         if whole and (ends := each["intervals"].get("auc")) and ends[1] < whole[0]
     ]
+    name = title_of("auc", metrics)
     return [
-        f"It is weaker where the {column} is new: auc {auc:.4f} on {rows:,} rows."
+        f"It is weaker where the {column} is new: {name} {auc:.4f} on {rows:,} rows."
         for auc, column, rows in sorted(weak)
     ]
 
 
 def _tiles(metrics: Metrics, metric: str, part: str) -> list[Tile]:
-    wanted = dict.fromkeys([metric, "auc", "gini", "rmse", "user_auc", "logloss", "calibration"])
+    wanted = dict.fromkeys(
+        [NDCG, RECALL, metric, "auc", "gini", "rmse", "user_auc", "logloss", "calibration"]
+    )
     return [
         Tile(
-            name if part == "given" else f"{part} {name}",
+            f"{part} " * (part != "given") + title_of(name, metrics),
             number(metrics[name]),
             span(ends) if (ends := metrics.get("intervals", {}).get(name)) else "",
         )
         for name in wanted
-        if metrics[name] is not None
-    ][:4]
+        if metrics.get(name) is not None
+    ][: 3 if has_catalogue(metrics) else 4]
 
 
 def _closer_look(metrics: Metrics, metric: str, rows: str, model: Model) -> list[Section]:
@@ -125,6 +151,7 @@ def _closer_look(metrics: Metrics, metric: str, rows: str, model: Model) -> list
     text = f"On the {rows}."
     if (plotted := metrics.get("rows_plotted", metrics["rows"])) < metrics["rows"]:
         text = f"On a random share of the {metrics['resampled']}: {plotted:,} of the {rows}."
+    text += " Each event is set against sampled negatives." * ("sampled_negatives" in metrics)
     if curves["gain"]:
         labels = "share of rows, highest score first", "share of all value"
         charts.append(curve_chart("Gain", curves["gain"], labels))
@@ -137,7 +164,7 @@ def _closer_look(metrics: Metrics, metric: str, rows: str, model: Model) -> list
     sections = [
         Section("Ranking and calibration", text + caveat * (model.score_kind == "ranking"), charts)
     ]
-    if sheets := [slices_sheet(slicing, metric, is_real) for slicing in metrics["slices"]]:
+    if sheets := [slices_sheet(slicing, metric, metrics) for slicing in metrics["slices"]]:
         meaning = " Calibration is predicted over observed, so 1 is right."
         sections.append(Section("Slices", text + meaning, sheets=sheets))
     return sections

@@ -10,6 +10,7 @@ from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
 from reclick.display.sheets import Bar, Sheet
+from reclick.display.signals import signal_lines
 from reclick.display.study_sheets import settings_sheet
 from reclick.display.text import plain
 from reclick.settings import flat
@@ -76,7 +77,9 @@ def data_section(description: Mapping[str, Any], when: str = "") -> Section:
         for c in description["columns"]
     ]
     text = f"{description['kind'].capitalize()}{when}, {how}: {', '.join(parts)}."
-    sheet = Sheet(["column", "role", "IDs", "why"], rows, description["notes"])
+    signals = [" ".join(line.split()) for line in signal_lines(description)[1:]]
+    notes = [*(f"Signals, {line}." for line in signals), *description["notes"]]
+    sheet = Sheet(["column", "role", "IDs", "why"], rows, notes)
     return Section("Data", text, sheets=[sheet], is_prose=True)
 
 

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from reclick.display.sheets import Sheet
+from reclick.display.headline import has_catalogue
+from reclick.display.sheets import Sheet, title_of
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
+from reclick.metrics import CATALOGUE_METRICS
 from reclick.studies.reports.charts import COLOURS, Line, lines_chart
 from reclick.studies.reports.page import Section
 
@@ -56,8 +58,12 @@ def training_section(summary: Mapping[str, Any]) -> Section:
         return found
 
     heights: dict[str, Callable[[Pass], Any]] = {"Training loss": lambda r: r["train_loss"]}
-    if any(result["valid"] for result in passes):
-        heights = {f"Validation {metric}": lambda r: (r["valid"] or {}).get(metric)} | heights
+    if valid := next((result["valid"] for result in passes if result["valid"]), None):
+        # An update's calibration rows have no metrics of the catalogue.
+        metric = metric if metric in valid else "auc"
+        heights = {
+            f"Validation {title_of(metric, valid)}": lambda r: (r["valid"] or {}).get(metric)
+        } | heights
     x_label = "epoch" if has_trials else "pass"
     charts = [lines_chart(title, x_label, lines(height)) for title, height in heights.items()]
     text = "The passes of the newest run." if summary["periods"] else ""
@@ -67,12 +73,14 @@ def training_section(summary: Mapping[str, Any]) -> Section:
 def period_sections(periods: Sequence[Mapping[str, Any]], metric: str) -> list[Section]:
     if not periods:
         return []
-    names, x = list(dict.fromkeys([metric, "calibration"])), [each["period"] for each in periods]
+    x, last = [each["period"] for each in periods], periods[-1]["metrics"]
+    names = list(dict.fromkeys([metric if metric in last else "auc", "calibration"]))
+    names = list(CATALOGUE_METRICS) if has_catalogue(last) else names
     charts = [
         lines_chart(
-            f"{name} on each new period",
+            f"{title_of(name, last)} on each new period",
             "period",
-            [Line("", x, [each["metrics"][name] for each in periods])],
+            [Line("", x, [each["metrics"].get(name) for each in periods])],
             level=("right on average", 1) if name == "calibration" else None,
         )
         for name in names
@@ -81,12 +89,13 @@ def period_sections(periods: Sequence[Mapping[str, Any]], metric: str) -> list[S
         [
             f"{each['period']}: {each['name']}",
             f"{each['metrics']['rows']:,}",
-            *(number(each["metrics"][name]) for name in names),
+            *(number(each["metrics"].get(name)) for name in names),
         ]
         for each in periods[-_MOST_PERIODS_LISTED:]
     ]
     text = "Each period was scored before it was trained on, as it would be in service."
-    return [Section("Periods", text, charts, [Sheet(["period", "rows", *names], rows)])]
+    headers = ["period", "rows", *(title_of(name, last) for name in names)]
+    return [Section("Periods", text, charts, [Sheet(headers, rows)])]
 
 
 def recipe_line(study: Study, name: str, metric: str | None) -> Line:

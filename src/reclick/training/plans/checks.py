@@ -67,7 +67,7 @@ def check_run(state: TrainingState, prepared: Prepared, settings: TrainingSettin
         return
 
     if settings.metric in CATALOGUE_METRICS:
-        if isinstance(why := NextPeriod.of(prepared.pipeline, prepared.rows[VALID]), str):
+        if isinstance(why := NextPeriod.held_out(prepared.pipeline, prepared.rows[VALID]), str):
             raise InputError(
                 f"{settings.metric} needs a timed event log whose validation rows are a later "
                 f"period, and here {why}. Choose another --metric, such as auc."

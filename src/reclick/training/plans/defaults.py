@@ -28,7 +28,7 @@ def defaults_for(
         defaults |= {"negatives.count": count, "negatives.sampling": "hard"}
         defaults |= {} if "negatives.count" in given else {"negatives.held_out": 1}
     if schema.keeps_events and VALID in prepared.rows:
-        period = NextPeriod.of(pipeline, prepared.rows[VALID])
+        period = NextPeriod.held_out(pipeline, prepared.rows[VALID])
         if not isinstance(period, str) and len(period.users) >= FEWEST_UNITS:
             defaults["metric"] = "catalogue_ndcg"
     rows = len(prepared.rows[TRAIN]) * (1 + count * schema.events)
