@@ -7,6 +7,7 @@ import pytest
 import reclick
 from reclick import InputError
 from reclick.data.io import sources
+from reclick.data.io.settings import ReadSettings
 from reclick.data.schema.notices import Notices
 
 
@@ -70,3 +71,13 @@ def test_predict_says_that_it_left_out_a_repeated_header(model, clicks, tmp_path
 def test_a_line_that_is_not_strict_csv(tmp_path, line, row):
     frame = read(tmp_path, f"user,text,label\n{line}\n2,b,1\n")
     assert frame.rows() == [row, ("2", "b", "1")]
+
+
+@pytest.mark.parametrize("width", [3, 400, 401])
+def test_quoted_rows_of_any_width_are_counted_outside_their_quotes(tmp_path, width):
+    whole, short = ('"a,""b"' + ',"1"' * (count - 1) for count in (width, width - 1))
+    header = ",".join(f"c{at}" for at in range(width))
+    (tmp_path / "log").write_text("\n".join([header, whole, whole, short, whole, ""]))
+    chunk = sources.read(tmp_path / "log", ReadSettings(skip_broken=True))
+    assert chunk.lines.tolist() == [2, 3, 5]
+    assert chunk.frame.unique().rows() == [('a,"b', *"1" * (width - 1))]

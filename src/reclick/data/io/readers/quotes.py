@@ -16,6 +16,8 @@ QUOTED = r'"[^"]*(?:""[^"]*)*"'
 UNCLOSED = -1
 """The number of fields of a record with a quote that never closes."""
 
+_WIDEST = 400
+"""A pattern that counts more fields than this is slow, and in the end too large to compile."""
 _INSIDE = r'(?:[^"]++|"")*+'
 
 
@@ -26,14 +28,16 @@ def as_records(lines: Chunk, separator: str, width: int = 0, reach: int = 0) -> 
     records stop before it.
     """
     text, mark, used = lines.frame["text"], rf"\x{ord(separator):02x}", len(lines)
-    bare = rf'[^"{mark}\n]*'
-    strict = f"(?:{QUOTED}|{bare})(?:{mark}(?:{QUOTED}|{bare}))*"
-    # Most lines have no separator inside their quotes, which makes their fields quick to count.
-    is_simple = text.str.contains(f'^(?:"{bare}"|{bare})(?:{mark}(?:"{bare}"|{bare}))*$')
-    odd = (~text.set(is_simple, None).str.contains(f"^{strict}$")).arg_true()
+    value = rf'(?:{QUOTED}|[^"{mark}\n]*)'
+    strict, counts = f"{value}(?:{mark}{value})*", np.full(used, width)
+    # One pass shows that most lines are whole rows. Only the others have their fields counted.
+    others = pl.int_range(used, eager=True)
+    if 0 < width <= _WIDEST:
+        others = (~text.str.contains(f"^{value}(?:{mark}{value}){{{width - 1}}}$")).arg_true()
+    odd = others.filter(~text.gather(others).str.contains(f"^{strict}$"))
     starts, unclosed, rewritten = np.ones(used, bool), np.zeros(used, bool), {}
     whole = text.str.join("\n").item() + "\n" if len(odd) else ""
-    offsets = (text.str.len_chars() + 1).cum_sum().shift(fill_value=0).gather(odd)
+    offsets = (text.str.len_chars() + 1).cum_sum().shift(fill_value=0)[odd] if whole else odd
     gap = "" if separator == " " else " *"
     field = re.compile(rf'(?:({gap})"({_INSIDE})"({gap})|([^{mark}\n]*))[{mark}\n]')
     opening, sound = re.compile(f'{gap}"{_INSIDE}'), re.compile(f"{strict}(?=\n)")
@@ -60,8 +64,8 @@ def as_records(lines: Chunk, separator: str, width: int = 0, reach: int = 0) -> 
     starts[used:] = False
     if rewritten:
         text = text.clone().scatter(list(rewritten), list(rewritten.values()))
-    outside = text.set(is_simple, None).str.replace_all('"[^"]*"', "").fill_null(text)
-    counts = outside.str.count_matches(separator, literal=True).cast(pl.Int64) + 1
+    outside = text.gather(others).str.replace_all('"[^"]*"', "")
+    counts[others.to_numpy()] = outside.str.count_matches(separator, literal=True) + 1
     frame = text.to_frame().with_columns(fields=np.where(unclosed, UNCLOSED, counts))
     return replace(lines, frame=frame).filter(starts), used
 

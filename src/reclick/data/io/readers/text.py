@@ -100,12 +100,14 @@ class TextReader(Reader):
                     if encoding in _WIDE:
                         raise self.file.unreadable(error) from error
                     line += piece.count(b"\n", 0, error.start)
+                    is_utf8 = codecs.lookup(encoding).name == "utf-8"
+                    wanted = "not UTF-8" if is_utf8 else f"neither UTF-8 nor {encoding}"
                     raise InputError(
-                        f"{self.name}, line {line} is neither UTF-8 nor {encoding}. "
-                        "Check read.encoding."
+                        f"{self.name}, line {line} is {wanted}. Mend it, or check read.encoding."
                     ) from error
                 yield text, is_last
-                line += text.count("\n")
+                # Only a stated encoding can fail at a line.
+                line += text.count("\n") if self.state.settings.encoding else 0
 
     def _encoding_of(self, piece: bytes) -> tuple[str, str]:
         """Unicode comes before a stated encoding, which a model keeps for its later files too."""
@@ -123,7 +125,8 @@ class TextReader(Reader):
         if found is None:
             self.state.notices.warn(
                 f"{self.name} is not UTF-8, so it is read as Windows-1252. "
-                "State any other encoding, as in --set read.encoding=gb18030."
+                "State any other encoding, as in --set read.encoding=gb18030. If most of it is "
+                "UTF-8, its accents are garbled: read.encoding=utf-8 names the line to mend."
             )
         return found or "cp1252", "strict" if found in _WIDE else "backslashreplace"
 
