@@ -22,17 +22,15 @@ def hint(role: Role, *names: str, reason: str = "", **details: Any) -> tuple[Col
     return tuple(Column(name=name, role=role, reason=reason, **details) for name in names)
 
 
-def by_frame(change: Callable[[pl.DataFrame], pl.DataFrame]) -> Callable[[Chunk], Chunk]:
-    return lambda chunk: replace(chunk, frame=change(chunk.frame))
-
-
 @dataclass(frozen=True)
 class Format:
     name: str
     hints: tuple[Column, ...] = ()
     time_format: str | None = None
-    adapt: Callable[[Chunk], Chunk] = lambda chunk: chunk
+    expand: Callable[[Chunk], Chunk] = lambda chunk: chunk
     """Turns stored rows into training rows, for example one for each article of a list."""
+    adapt: Callable[[pl.DataFrame], pl.DataFrame] = lambda frame: frame
+    """Chooses or rewrites the columns."""
     companions: Callable[[Path], list[Path]] = lambda _: []
     """Where the tables that belong to a log would be."""
     repeats_keys: bool = False
@@ -49,7 +47,10 @@ class Format:
         return self.hints
 
     def read(self, reader: Reader) -> Iterator[Chunk]:
-        return map(self.adapt, reader.chunks())
+        return map(self._converted, reader.chunks())
+
+    def _converted(self, chunk: Chunk) -> Chunk:
+        return self.expand(replace(chunk, frame=self.adapt(chunk.frame)))
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,7 @@ class Headerless(Format):
         # In the published files a quote is an ordinary character. In a copy with quoted fields,
         # the first field is quoted too.
         quoted = reader.first_lines[0].startswith('"') or reader.separator == ","
-        return map(self.adapt, reader.chunks(self._names(reader), quoted))
+        return map(self._converted, reader.chunks(self._names(reader), quoted))
 
     def _names(self, reader: CsvReader) -> list[str]:
         """A separator at the end of each line makes one more column, which is empty."""

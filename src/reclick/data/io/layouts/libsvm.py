@@ -173,10 +173,8 @@ def _numbered(tokens: pl.DataFrame) -> pl.DataFrame:
 
 
 def _spread(rows: pl.Series, values: pl.Series, height: int) -> pl.Series:
-    at = pl.repeat(None, height, dtype=pl.Int64, eager=True)
-    places = np.full(height, -1)
-    places[rows.to_numpy()] = np.arange(len(rows))
-    return values.gather(at.zip_with(pl.Series(places < 0), pl.Series(places)))
+    nowhere = pl.repeat(None, height, dtype=pl.Int64, eager=True)
+    return values.gather(nowhere.scatter(rows, np.arange(len(rows))))
 
 
 FORMATS = (

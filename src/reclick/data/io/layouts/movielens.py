@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from reclick.data.io.layouts.base import ANY, DIGITS, Headerless, Named, by_frame, hint
+from reclick.data.io.layouts.base import ANY, DIGITS, Headerless, Named, hint
 
 _GENRES = (
     *("unknown", "Action", "Adventure", "Animation", "Children's", "Comedy", "Crime"),
@@ -42,7 +42,7 @@ FORMATS = (
     Headerless(
         "movielens-movies",
         _MOVIES,
-        adapt=by_frame(_with_genre_list),
+        adapt=_with_genre_list,
         fields={"movieId": DIGITS, "title": ANY, "released": ANY, "on_video": "", "url": ANY}
         | dict.fromkeys(_GENRES, "[01]"),
     ),

@@ -6,15 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from reclick.data.io.files import file_at
-from reclick.data.io.layouts.base import (
-    AFTER_THE_CLICK,
-    ANY,
-    DIGITS,
-    Headerless,
-    Named,
-    by_frame,
-    hint,
-)
+from reclick.data.io.layouts.base import AFTER_THE_CLICK, ANY, DIGITS, Headerless, Named, hint
 from reclick.data.parse import lists
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import locating
@@ -73,7 +65,7 @@ FORMATS = (
             *hint("list", "history", separator=" ", history_of="news_id"),
         ),
         time_format="month-first",
-        adapt=_mind_candidates,
+        expand=_mind_candidates,
         companions=lambda path: _beside(path, "news"),
         fields={
             "impression_id": DIGITS,
@@ -85,7 +77,7 @@ FORMATS = (
     ),
     Headerless(
         "mind-news",
-        adapt=by_frame(lambda frame: frame.select("news_id", "category", "subcategory")),
+        adapt=lambda frame: frame.select("news_id", "category", "subcategory"),
         fields={"news_id": r"N\d+"}
         | dict.fromkeys(("category", "subcategory", "title", "abstract", "url"), ANY)
         | dict.fromkeys(("title_entities", "abstract_entities"), r"(\[.*)?"),
@@ -99,20 +91,20 @@ FORMATS = (
             *hint("ignored", "read_time", "scroll_percentage", reason=AFTER_THE_CLICK),
             *hint("ignored", "next_read_time", "next_scroll_percentage", reason=AFTER_THE_CLICK),
         ),
-        adapt=_ebnerd_candidates,
+        expand=_ebnerd_candidates,
         companions=_ebnerd_tables,
         marks=("impression_id", "user_id", _SHOWN),
     ),
     Named(
         "ebnerd-history",
         hint("list", "article_history", history_of="article_id"),
-        adapt=by_frame(lambda frame: frame.select("user_id", article_history="article_id_fixed")),
+        adapt=lambda frame: frame.select("user_id", article_history="article_id_fixed"),
         marks=("user_id", "article_id_fixed"),
     ),
     Named(
         "ebnerd-articles",
         # The counts of views and of read time take in the very clicks that are to be predicted.
-        adapt=by_frame(lambda frame: frame.select(c for c in _ARTICLE_COLUMNS if c in frame)),
+        adapt=lambda frame: frame.select(c for c in _ARTICLE_COLUMNS if c in frame),
         marks=("article_id", "category", "total_inviews", "total_pageviews"),
     ),
 )

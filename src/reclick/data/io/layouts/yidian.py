@@ -2,15 +2,7 @@
 
 import polars as pl
 
-from reclick.data.io.layouts.base import (
-    AFTER_THE_CLICK,
-    ANY,
-    DIGITS,
-    Headerless,
-    Named,
-    by_frame,
-    hint,
-)
+from reclick.data.io.layouts.base import AFTER_THE_CLICK, ANY, DIGITS, Headerless, Named, hint
 
 _MILLISECONDS = r"\d{13}"
 _SHOWN = {
@@ -52,7 +44,7 @@ FORMATS = (
     Named("yidian", _LOG, marks=(*_SHOWN, "showPos")),
     Headerless(
         "yidian-users",
-        adapt=by_frame(_with_shares),
+        adapt=_with_shares,
         fields={"userId": DIGITS}
         | dict.fromkeys(("deviceName", "OS", "province", "city"), ANY)
         | dict.fromkeys(_SHARES, _CHANCES),
@@ -66,7 +58,7 @@ FORMATS = (
             *hint("number", "images"),
             *hint("list", "keywords", separator=","),
         ),
-        adapt=by_frame(_without_weights),
+        adapt=_without_weights,
         fields={"itemId": DIGITS, "title": ANY, "published": f"({_MILLISECONDS})?"}
         | {"images": r"\d*", "category": ANY, "subcategory": ANY, "keywords": _CHANCES},
         signature=r"\t\d{13}\t",
