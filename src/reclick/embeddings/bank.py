@@ -13,12 +13,8 @@ from torch import Tensor
 
 from reclick.data import UNKNOWN, Batch, in_name_order
 from reclick.embeddings.lookup import Lookup, Read
-from reclick.embeddings.settings import EmbeddingSettings, ResetSettings
+from reclick.embeddings.settings import BETA1, BETA2, EmbeddingSettings, ResetSettings
 from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros
-
-BETA1, BETA2 = 0.9, 0.999
-ADAM_EPSILON = 1e-8
-ADAGRAD_EPSILON = 1e-10
 
 _COUNTERS = ("steps", "period", "pass_rows", "rows_trained")
 
@@ -128,9 +124,8 @@ class Bank(ABC):
         updates = []
         for name, parts in self._by_table(lookups, batch, gradients).items():
             table = self.tables[name]
-            self._decay_stale(
-                table, {part.read.column: part.read.ids for part in parts}.values(), batch.size
-            )
+            columns = {part.read.column: part.read.ids for part in parts}
+            self._decay_stale(table, columns.values(), batch.size)
             penalty = self.settings.batch_l2 * self._strength(table) / batch.size
             updates.append(Update(table, parts, penalty))
         self._update(updates, rate)

@@ -9,16 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from reclick.embeddings.bank import (
-    ADAGRAD_EPSILON,
-    ADAM_EPSILON,
-    BETA1,
-    BETA2,
-    Bank,
-    Decay,
-    Slot,
-    Update,
-)
+from reclick.embeddings.bank import Bank, Decay, Slot, Update
+from reclick.embeddings.settings import ADAGRAD_EPSILON, ADAM_EPSILON, BETA1, BETA2
 from reclick.embeddings.tables import Table, aligned_zeros
 from reclick.kernels import reads as reading
 from reclick.kernels import updates as updating

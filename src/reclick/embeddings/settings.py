@@ -6,6 +6,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, mod
 
 from reclick.config import Config, Names, Width
 
+BETA1, BETA2 = 0.9, 0.999
+ADAM_EPSILON = 1e-8
+ADAGRAD_EPSILON = 1e-10
+
 
 class Regularisers(Config):
     """What keeps a table from memorising its rows. Scoring does not depend on any of it."""

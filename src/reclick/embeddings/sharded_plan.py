@@ -16,7 +16,7 @@ from torchrec.distributed.planner.storage_reservations import FixedPercentageSto
 from torchrec.distributed.planner.types import PlannerError
 from torchrec.distributed.types import ShardingEnv
 
-from reclick.embeddings.bank import ADAGRAD_EPSILON
+from reclick.embeddings.settings import ADAGRAD_EPSILON
 from reclick.errors import InputError
 from reclick.ranks.group import Group
 

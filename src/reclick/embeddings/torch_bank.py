@@ -12,17 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
-from reclick.embeddings.bank import (
-    ADAGRAD_EPSILON,
-    ADAM_EPSILON,
-    BETA1,
-    BETA2,
-    Bank,
-    Decay,
-    Slot,
-    Update,
-)
+from reclick.embeddings.bank import Bank, Decay, Slot, Update
 from reclick.embeddings.lookup import Pooled
+from reclick.embeddings.settings import ADAGRAD_EPSILON, ADAM_EPSILON, BETA1, BETA2
 from reclick.embeddings.tables import Table
 from reclick.embeddings.transfer import all_to_device, to_device
 
