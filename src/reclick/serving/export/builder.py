@@ -11,19 +11,15 @@ from reclick.serving.export.operators import OPSET
 class Builder:
     def __init__(self) -> None:
         self.graph = ir.Graph([], [], nodes=[], opset_imports={"": OPSET}, name="reclick")
+        self._tape = ir.tape.Tape(self.graph)
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> ir.Value:
         """Add a node. An input that is no value of the graph becomes a constant."""
         values = [each if isinstance(each, ir.Value) else self._constant(each) for each in inputs]
-        node = ir.node(operator, values, attributes)
-        self.graph.append(node)
-        return node.outputs[0]
+        return self._tape.op(operator, values, attributes)
 
     def weights(self, name: str, array: Any) -> ir.Value:
-        tensor = ir.tensor(array, name=name)
-        value = ir.val(name, tensor.dtype, ir.Shape(array.shape), const_value=tensor)
-        self.graph.register_initializer(value)
-        return value
+        return self._tape.initializer(ir.tensor(array, name=name))
 
     def _constant(self, content: Any) -> ir.Value:
         return self("Constant", value=ir.tensor(np.asarray(content)))
