@@ -89,12 +89,9 @@ class UserBatchSampler(Sampler[list[int]]):
         seed: int = 0,
     ) -> None:
         self._users = np.unique(np.asarray(users).ravel(), return_inverse=True)[1]
-        self._positive = (
-            np.zeros(len(self._users), bool) if labels is None else np.ravel(labels) > 0
-        )
-        if min(batch_size, most_rows, len(self._users)) < 1 or len(self._positive) != len(
-            self._users
-        ):
+        rows = len(self._users)
+        self._positive = np.zeros(rows, bool) if labels is None else np.ravel(labels) > 0
+        if min(batch_size, most_rows, rows) < 1 or len(self._positive) != rows:
             raise InputError("Give a user, and any label, for each row, and sizes of 1 or more.")
         self._sizes, self._random = (batch_size, most_rows), np.random.default_rng(seed)
         self._batches, self._used = self._draw(), False

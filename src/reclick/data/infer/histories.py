@@ -33,13 +33,8 @@ def link(draft: Draft, stated: dict[str, str]) -> None:
                 f"List {target!r} under columns.category."
             )
         if target:
-            why = (
-                roles.STATED
-                if name in given
-                else column.reason
-                if hinted
-                else "a list named after it"
-            )
+            inferred = column.reason if hinted else "a list named after it"
+            why = roles.STATED if name in given else inferred
             draft.change(name, history_of=target, reason=f"a history of {target}: {why}")
 
 

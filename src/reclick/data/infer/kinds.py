@@ -191,9 +191,8 @@ def _are_hashes(values: pl.Series) -> bool:
 def _has_decimals(values: pl.Series) -> bool:
     """Whether most values are like 0.25, which no ID is, whatever `ctr_by_category` ends in."""
     text = as_text(values.drop_nulls().head(1000))
-    return 2 * text.str.contains(r"^-?(\d+\.\d*[1-9]\d*|0,\d+|\d+,(\d\d?|\d{4,}))$").sum() > len(
-        text
-    )
+    decimals = text.str.contains(r"^-?(\d+\.\d*[1-9]\d*|0,\d+|\d+,(\d\d?|\d{4,}))$")
+    return 2 * decimals.sum() > len(text)
 
 
 def _are_quantities_as_text(values: pl.Series) -> bool:

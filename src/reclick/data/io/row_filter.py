@@ -140,11 +140,8 @@ class RowFilter:
                 is_long = (values.str.len_bytes() > most).fill_null(False)
                 if is_long.any():
                     values = lists.as_lists(values.set(~is_long, None), as_text[name].separator)
-            if (
-                values.dtype == pl.List
-                and (too_long := (sizes := lists.lengths(values)) > most).any()
-            ):
-                row = too_long.arg_true()[0]
+            if values.dtype == pl.List and ((sizes := lists.lengths(values)) > most).any():
+                row = (sizes > most).arg_true()[0]
                 raise InputError(
                     f"{chunk.where(row)}: column {name!r} holds {sizes[row]:,} values, and the "
                     f"limit is {most:,}. If that is real data, raise read.max_list_length."

@@ -197,9 +197,8 @@ def date_and_clock(text: pl.Series) -> tuple[pl.Series, pl.DataFrame]:
     text = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.replace(_DAY_OF_WEEK, "")
     for pattern, rewritten in _REWRITES:
         text = text.str.replace(pattern, rewritten)
-    return text.str.replace(_CLOCK, " ").str.strip_chars(), text.str.extract_groups(
-        _CLOCK
-    ).struct.unnest()
+    clock = text.str.extract_groups(_CLOCK).struct.unnest()
+    return text.str.replace(_CLOCK, " ").str.strip_chars(), clock
 
 
 def _order(values: pl.Series, text: pl.Series) -> str | None:
@@ -211,10 +210,8 @@ def _order(values: pl.Series, text: pl.Series) -> str | None:
     days, months = (a > 12).sum(), (b > 12).sum()
     problem, unclear = "where day and month could be either way round", a != b
     if days and months:
-        problem, unclear = (
-            "but other rows have day and month the other way round",
-            (b > 12 if days >= months else a > 12),
-        )
+        problem = "but other rows have day and month the other way round"
+        unclear = b > 12 if days >= months else a > 12
     elif days and year.is_between(1, 31).all() and a.n_unique() < max(year.n_unique(), 3):
         problem = "where the year could be first or last"
     elif days or months:
@@ -239,12 +236,7 @@ def _spelled(text: pl.Series, order: str | None) -> pl.Series:
         )
     day, month = ("b", "a") if order == MONTH_FIRST else ("a", "b")
     found.append(open_order.rename({day: "day", month: "month"}))
-    parts = pl.DataFrame(
-        {
-            name: pl.select(pl.coalesce(f[name] for f in found)).to_series()
-            for name in found[0].columns
-        }
-    )
+    parts = pl.select(pl.coalesce(each[name] for each in found) for name in found[0].columns)
     numbers = {name: str(number) for number, name in enumerate(_MONTHS.split(), start=1)}
     year = pl.col("year").cast(pl.Int64)
     days = pl.format(

@@ -136,14 +136,8 @@ def read_rows(
         else pl.repeat(None, frame.height, dtype=pl.Int64, eager=True)
     )
     labels = _labels(chunk, schema) if labelled else None
-    rows = TypedChunk(
-        frame,
-        schema,
-        labels,
-        times,
-        chunk.files,
-        tuple(Path(name).name for name, _ in chunk.origins),
-    )
+    file_names = tuple(Path(name).name for name, _ in chunk.origins)
+    rows = TypedChunk(frame, schema, labels, times, chunk.files, file_names)
     if rows.needs_negatives:
         for entity in ENTITIES:
             require_filled(chunk, rows[entity], f"every event needs its {entity}")

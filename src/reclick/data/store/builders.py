@@ -29,9 +29,9 @@ def builder_for(column: Column) -> ColumnBuilder:
 
 
 def stored(values: pl.Series, column: Column) -> TypedColumn:
-    coder = builder_for(column)
-    coder.add(values)
-    return coder.finish()
+    builder = builder_for(column)
+    builder.add(values)
+    return builder.finish()
 
 
 class IdColumnBuilder:
@@ -115,11 +115,8 @@ class NumberColumnBuilder:
 
 class ListColumnBuilder:
     def __init__(self) -> None:
-        self._ids, self._lengths, self._absent = (
-            IdColumnBuilder(),
-            arrays.Growing(),
-            arrays.Growing(),
-        )
+        self._ids = IdColumnBuilder()
+        self._lengths, self._absent = arrays.Growing(), arrays.Growing()
 
     def add(self, values: pl.Series) -> None:
         flat, offsets = lists.flatten(values)
