@@ -151,7 +151,11 @@ def test_the_pages_show_the_models_columns_and_need_no_other_host(client):
     schemas = client.get("/openapi.json").json()["components"]["schemas"]
     assert set(schemas["Row"]["required"]) == set(ROW)
     assert set(schemas["Row"]["properties"]) == {*ROW, "category", "price", "timestamp"}
-    for route, name in (("/predict", "PredictRequest"), ("/rank", "RankRequest")):
+    for route, name in (
+        ("/predict", "PredictRequest"),
+        ("/rank", "RankRequest"),
+        ("/recommend", "RecommendRequest"),
+    ):
         assert client.post(route, json=schemas[name]["examples"][0]).status_code == 200
     links = re.findall(r'(?:src|href)="([^"]+)"', client.get("/docs").text)
     assert len(links) == 3
@@ -176,6 +180,7 @@ def test_schemathesis_finds_no_server_error(client):
 
     schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     routes = schema["/predict"]["POST"].as_strategy() | schema["/rank"]["POST"].as_strategy()
+    routes |= schema["/recommend"]["POST"].as_strategy()
 
     @hypothesis.settings(
         max_examples=12,

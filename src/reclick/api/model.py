@@ -129,6 +129,7 @@ class Model:
 
         `context` has the columns that all share, and is encoded once. `candidates` are item IDs,
         dicts or a frame, and `events` are dicts or a frame. The scores are those of `predict`.
+        A repeated candidate comes once.
         """
         if k is not None and k < 1:
             raise InputError(f"k is {k}. Give 1 or more, or None for all the candidates.")

@@ -45,8 +45,9 @@ class Recommendations(Iterator[pl.DataFrame]):
         check_event_attributes(pipeline)
         if pipeline is not predictor.pipeline:
             recommenders = Recommenders(replace(predictor, pipeline=pipeline))
-        self._recommenders, self._k, self._repeats = recommenders, k, repeats
-        self._whole = not shortlist
+        self._recommenders, self._k, self._whole = recommenders, k, not shortlist
+        self.repeats = recommenders.has_repeats if repeats is None else repeats
+        """Whether a user's past items may be recommended."""
         self._time = None if time is None else read_time(pipeline.schema, time)
         self._users = (
             IdList.of_keys(pipeline.schema, "user", recommenders.users)
@@ -74,6 +75,14 @@ class Recommendations(Iterator[pl.DataFrame]):
                     f"The model was trained on {', '.join(map(repr, names))}, which will count as "
                     f"unknown. To use the real values, give them {fix}."
                 )
+        has_lists = any(
+            c.history_of == pipeline.keys["item"] and users.has(c.name) for c in schema.given
+        )
+        if not (self.repeats or has_lists or self._recommenders.has_events):
+            notices.warn(
+                "This model holds no events, so it cannot leave out a user's past items. "
+                "Train it without signals=false and carry=false."
+            )
         if self._time is None and users.has(time := schema.name_of("time")):
             notices.note(
                 f"Each user's list is as of the user's own {time!r}. For one time, pass --time."
@@ -95,7 +104,7 @@ class Recommendations(Iterator[pl.DataFrame]):
         times = np.minimum(rows.times, present)
         for time in np.unique(times).tolist() or [present]:
             some = np.flatnonzero(times == time)
-            recommender = self._recommenders.at(time, self._keys, self._repeats)
+            recommender = self._recommenders.at(time, self._keys, self.repeats)
             top = recommender.top(rows.take(some), self._k, self._whole)
             items = recommender.rules.items if self._items is None else self._items.written
             columns = {

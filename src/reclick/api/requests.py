@@ -1,15 +1,19 @@
-"""Scoring one request at a time: a few rows, or one user's candidates."""
+"""Scoring one request at a time: a few rows, one user's candidates, or one user's top k."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.arrays import Indices
 from reclick.arrays.ragged import Slices
 from reclick.data import (
+    ENTITIES,
+    NO_TIME,
     FieldError,
     Record,
     Records,
@@ -20,6 +24,7 @@ from reclick.data import (
 )
 from reclick.errors import InputError
 from reclick.model.predictor import Predictor
+from reclick.recommendation.recommender import Recommenders, present_of
 
 _TOKENS_AT_ONCE = 1 << 18
 
@@ -40,6 +45,7 @@ class Scorer:
         self.encoder = RequestEncoder(predictor.pipeline, longest)
         self.score_kind = predictor.calibration.meaning
         self.needs_events = predictor.pipeline.needs_events
+        self.can_recommend = len(predictor.pipeline.keys) == len(ENTITIES)
 
     def predict(self, rows: Records, events: Sequence[Record] | None = None) -> Answer:
         if not rows:
@@ -58,11 +64,68 @@ class Scorer:
 
     def top(self, candidates: Sequence[Any], answer: Answer, k: int | None) -> dict[str, list[Any]]:
         """The `index`, `item` and `score` of the best. Of equal ones, the earlier comes first."""
-        best, schema = np.argsort(-answer.scores, kind="stable")[:k].tolist(), self.encoder.schema
-        rows = Records.of("", self._as_records([candidates[at] for at in best])).spelled_as(schema)
-        name = schema.name_of("item")
-        items = [row.get(name) if name else None for row in rows.rows]
-        return {"index": best, "item": items, "score": answer.scores[best].tolist()}
+        order, size = np.argsort(-answer.scores, kind="stable").tolist(), k or len(candidates)
+        best = self._distinct(candidates, order[:size])
+        if len(best) < min(size, len(order)):
+            best = self._distinct(candidates, order)
+        places = sorted(best, key=lambda at: (-answer.scores[at], at))[:k]
+        items = [best[at] for at in places]
+        return {"index": places, "item": items, "score": answer.scores[places].tolist()}
+
+    def _distinct(self, candidates: Sequence[Any], places: list[int]) -> dict[int, Any]:
+        """The items by place, without those that repeat an earlier one's ID and other columns."""
+        schema = self.encoder.schema
+        if (name := schema.name_of("item")) is None or not places:
+            return dict.fromkeys(places)
+        records = Records.of("", self._as_records([candidates[at] for at in places]))
+        rows = records.spelled_as(schema).rows
+        items, firsts = [row.get(name) for row in rows], dict[Hashable, int]()
+        codes = self.encoder.item_ids(items).codes.tolist()
+        for at, code, row in zip(places, codes, rows, strict=True):
+            key = (code, _other_columns(row, name)) if code >= 0 else at
+            firsts[key] = min(firsts.get(key, at), at)
+        item_at = dict(zip(places, items, strict=True))
+        return {at: item_at[at] for at in firsts.values()}
+
+    def recommend(
+        self, context: Record, k: int, items: Sequence[Any] | None = None,
+        repeats: bool | None = None, events: Sequence[Record] | None = None,
+    ) -> tuple[list[tuple[Any, float]], Answer]:  # fmt: skip
+        """One user's best `k` items with their scores, and the answer for the whole shortlist."""
+        recommenders = self._recommenders
+        pipeline, user = self.encoder.user(Records.one("context", context), _events(events))
+        time = present_of(pipeline) if user.latest == NO_TIME else user.latest
+        user, (keys, places) = user.with_times(np.array([time])), self._catalogue(items)
+        recommender = recommenders.at(time, keys, repeats)
+        if pipeline is not self.encoder.pipeline:
+            recommender = recommender.with_events_of(pipeline, time)
+        pairs = recommender.candidates(user, k)
+        if not len(pairs[0]):
+            return [], Answer(np.empty(0), {})
+        answer = self._answer(recommender.samples(user, *pairs))
+        best = np.argsort(-answer.scores, kind="stable")[:k]
+        if items is None:
+            ids = recommender.rules.items.gather(pairs[1][best]).to_list()
+        else:
+            ids = [items[at] for at in places[pairs[1][best]]]
+        return list(zip(ids, answer.scores[best].tolist(), strict=True)), answer
+
+    @cached_property
+    def _recommenders(self) -> Recommenders:
+        try:
+            return Recommenders(self._predictor)
+        except InputError as error:
+            raise FieldError("body", f"cannot be answered. {error}") from None
+
+    def _catalogue(self, items: Sequence[Any] | None) -> tuple[pl.Series | None, Indices]:
+        """The distinct IDs of `items`, and where each is first named."""
+        if items is None:
+            return None, np.empty(0, np.intp)
+        ids = self.encoder.item_ids(items)
+        for at in np.flatnonzero(ids.codes < 0):
+            raise FieldError(f"items[{at}]", "is missing. Give an item's ID, or drop it.")
+        places = np.sort(np.unique(ids.codes, return_index=True)[1])
+        return ids.take(places).series(), places
 
     def _as_records(self, candidates: Sequence[Any]) -> list[Record]:
         item = self.encoder.schema.name_of("item")
@@ -87,7 +150,9 @@ class Scorer:
         for events in [[], [event]] if schema.reads_events else [None]:
             scores.append(self.predict(Records.of("rows", [row, row]), events).scores)
             scores.append(self.rank(context, [1, "2"] if item else [{}, {}], events).scores)
-        if not np.isfinite(scores).all():
+            if self.can_recommend:
+                scores.append(self.recommend({schema.keys["user"]: 1}, 1, events=events)[1].scores)
+        if not np.isfinite(np.concatenate(scores)).all():
             raise InputError("The model gives scores that are no numbers. Train it again.")
 
     def _answer(self, samples: Samples) -> Answer:
@@ -108,6 +173,14 @@ def listed(given: Any, name: str) -> list[Any]:
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"{name} is a {type(given).__name__}. Give a list or a frame.")
     return list(given)
+
+
+def _other_columns(row: Record, item: str) -> frozenset[tuple[str, Hashable]]:
+    return frozenset(
+        (name, value if isinstance(value, int | float) else str(value))
+        for name, value in row.items()
+        if value is not None and name != item
+    )
 
 
 def _piece(samples: Samples, piece: slice) -> Samples:

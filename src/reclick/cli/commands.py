@@ -21,12 +21,13 @@ COMMANDS = {
         "train": "Train a model and save it",
         "evaluate": "Measure a model, with intervals and slices",
         "predict": "Score the rows of a file",
+        "recommend": "Give each user's best items of the whole catalogue",
         "report": "Write one HTML file on a model or a study",
     },
     "Put it into production": {
         "update": "Score the next period, then train on it",
         "rollback": "Go back to the version before the current one",
-        "serve": "Score and rank over HTTP",
+        "serve": "Score, rank and recommend over HTTP",
         "export": "Write a model as ONNX, to score without PyTorch",
     },
     "Study": {
@@ -40,7 +41,7 @@ COMMANDS = {
 def overview() -> str:
     lines = ["Usage: reclick COMMAND", "", _ABOUT]
     for group, commands in COMMANDS.items():
-        lines += ["", group, *(f"  {name:<10}{summary}" for name, summary in commands.items())]
+        lines += ["", group, *(f"  {name:<11}{summary}" for name, summary in commands.items())]
     ending = "`reclick COMMAND --help` shows a command's flags, and `--version` the version."
     return "\n".join([*lines, "", ending])
 

@@ -33,7 +33,9 @@ Json = Annotated[bool, Parameter(help="Print one JSON object; everything else go
 StudyFolder = Annotated[
     Path, Parameter(help="The study's folder. With the same one, a study goes on where it stopped.")
 ]
-Events = Annotated[str | None, Parameter(help="Newer events to add to the stored histories.")]
+Events = Annotated[
+    str | None, Parameter(help="Newer events to add to the stored histories and signals.")
+]
 NewerTables = Annotated[list[str] | None, Parameter(help="A newer user or item table. Repeatable.")]
 Plugins = Annotated[
     list[str] | None,
@@ -153,6 +155,15 @@ class ScoringFlags:
 
     def keywords(self) -> dict[str, Any]:
         return {"events": self.events, "join": self.join} | self.reading.keywords()
+
+
+def check_is_no_input(out: Path, inputs: Sequence[str | None]) -> None:
+    from reclick.data import sources
+
+    if out.exists() and any(map(out.samefile, sources.files([*filter(None, inputs)]))):
+        raise InputError(
+            f"{out} is an input, and the scores would replace it. Choose another --out."
+        )
 
 
 def assignment(text: str) -> tuple[str, Any]:

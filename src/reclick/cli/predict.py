@@ -4,8 +4,15 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from reclick.cli.options import Data, Device, Json, ModelFolder, Plugins, ScoringFlags
-from reclick.errors import InputError
+from reclick.cli.options import (
+    Data,
+    Device,
+    Json,
+    ModelFolder,
+    Plugins,
+    ScoringFlags,
+    check_is_no_input,
+)
 
 _CARRY = "Columns of the input to put before each score, with commas between. Repeatable."
 
@@ -32,7 +39,7 @@ def predict(
 
     if out is not None:
         output.check_writable(out)
-        _check_is_no_input(out, [*data, *(scoring.join or []), *filter(None, [scoring.events])])
+        check_is_no_input(out, [*data, scoring.events, *(scoring.join or [])])
     loaded, screen = api.load(model, device=device), console(stderr=True)
     frames = loaded.predict_blocks(data, carry=",".join(carry or []), **scoring.keywords())
     result: dict[str, Any] = {}
@@ -54,12 +61,3 @@ def predict(
     if loaded.score_kind == "ranking":
         say(screen, loaded.score_note)
     return {"rows": frames.rows, "score_kind": loaded.score_kind, "unseen": frames.unseen} | result
-
-
-def _check_is_no_input(out: Path, inputs: list[str]) -> None:
-    from reclick.data import sources
-
-    if out.exists() and any(map(out.samefile, sources.files(inputs))):
-        raise InputError(
-            f"{out} is an input, and the scores would replace it. Choose another --out."
-        )

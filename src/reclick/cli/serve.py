@@ -50,7 +50,7 @@ def serve(
     limits: LimitFlags = LimitFlags(),
     scoring: ScoringFlags = ScoringFlags(),
 ) -> None:
-    """Score and rank over HTTP, and follow the model's updates.
+    """Score, rank and recommend over HTTP, and follow the model's updates.
 
     If RECLICK_TOKEN is set, requests need it as a bearer token.
     """

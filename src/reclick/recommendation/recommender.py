@@ -52,8 +52,13 @@ class Recommender:
 
         With `whole`, the model scores every item of the catalogue.
         """
-        pairs = self.shortlist(users.ids("user"), k, whole)
+        pairs = self.candidates(users, k, whole)
         return best(Picks(*pairs, self.predictor.raw_scores(self.samples(users, *pairs))), k)
+
+    def candidates(self, users: Rows, k: int, whole: bool = False) -> tuple[Indices, Indices]:
+        """As `shortlist`, where the histories that `users` bring count as their own items."""
+        listed = self.rules.listed(self.predictor.pipeline, users)
+        return self.shortlist(users.ids("user"), k, whole, listed)
 
     def samples(self, users: Rows, rows: Indices, items: Indices) -> Samples:
         """For pairs of a place among `users` and one in the catalogue."""
@@ -63,10 +68,14 @@ class Recommender:
         query = Query(users, self.part, candidates, pipeline.schema.item_side)
         return pipeline.samples(query).paired(rows, places)
 
-    def shortlist(self, users: IdColumn, k: int, whole: bool = False) -> tuple[Indices, Indices]:
+    def shortlist(
+        self, users: IdColumn, k: int, whole: bool = False, listed: Picks | None = None
+    ) -> tuple[Indices, Indices]:
         """Pairs of a user and an item, by user. Each has k, if the catalogue has so many for it."""
-        rules, own, scale = self.rules, self.rules.own(users), _scale(k)
+        rules, scale = self.rules, _scale(k)
         count, everyone = len(rules.items), np.arange(len(users))
+        own = rules.own(users) if self.repeats else rules.past(users)
+        own = own if listed is None else own.plus(listed)
         past = _pairs(own) if not self.repeats else np.empty(0, np.int64)
 
         def allowed(found: Picks) -> Picks:
@@ -184,7 +193,9 @@ class Recommenders:
             )
         self.predictor, self.present = predictor, present_of(pipeline)
         rules = Rules.of(pipeline)
-        self._newest = Recommender(predictor, rules, rules.has_repeats)
+        self.has_events = len(rules.log.base) > 0
+        self.has_repeats = rules.has_repeats or not self.has_events
+        self._newest = Recommender(predictor, rules, self.has_repeats)
         self._last: tuple[int, pl.Series | None, Recommender] = self.present, None, self._newest
 
     @property

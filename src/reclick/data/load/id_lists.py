@@ -1,8 +1,10 @@
 """The users to recommend to and the items to choose from, as IDs, files or frames."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,10 +16,13 @@ from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.chunk import Chunk, stack
 from reclick.data.parse.times import as_times
 from reclick.data.parse.typed import TypedChunk, read_rows, require_filled
+from reclick.data.parse.values import as_ids
 from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Column, Entity, Schema
 from reclick.data.store.columns import NO_TIME, IdColumn
+from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 from reclick.errors import InputError, first_line
 
@@ -89,7 +94,37 @@ def _chunks(pipeline: Pipeline, given: Ids, entity: Entity, notices: Notices) ->
         if not (len(source) and isinstance(source[0], os.PathLike)):
             yield Chunk.of(_frame_of(source, entity), f"the list of {entity}s")
             return
-    yield from sources.chunks(source, pipeline.settings.read.for_tables(), notices, to_score=True)
+    if isinstance(given, str) and re.fullmatch(r"\w[\w-]*", given) and not Path(given).exists():
+        raise InputError(
+            f"There is no file {given}. Name a file of {entity}s, or in Python give a list: "
+            f"[{given!r}]."
+        )
+    settings, read = pipeline.settings.read.for_tables(), Notices()
+    for at, chunk in enumerate(sources.chunks(source, settings, read, to_score=True)):
+        if chunk.frame.width == 1:
+            # A lone column needs no name, so no note need ask for one.
+            read.notes.clear()
+            if not at and chunk.origins[0].unit == "line" and chunk.format != "headerless":
+                yield from _first_line(pipeline, chunk, entity, notices)
+        yield chunk
+    notices.notes += read.notes
+    notices.warnings += read.warnings
+
+
+def _first_line(
+    pipeline: Pipeline, chunk: Chunk, entity: Entity, notices: Notices
+) -> Iterator[Chunk]:
+    """Nothing sets a header apart from a column of text, unless the model knows it for an ID."""
+    key, first = pipeline.keys[entity], pl.Series(entity, chunk.frame.columns)
+    if chunk.find(key) or chunk.find(entity):
+        return
+    if KeyIndex(pipeline.encoder.vocabularies[key].known).find(as_ids(first))[0] >= 0:
+        yield Chunk.of(first.to_frame(), chunk.name, unit="line")
+    elif not names.is_role_name(first[0]):
+        notices.note(
+            f"{chunk.name}: {first[0]!r} is taken for the column's name. If it is an ID, put a "
+            f"line with {key!r} above it."
+        )
 
 
 def _frame_of(values: pl.Series | list[Any], entity: Entity) -> pl.DataFrame:

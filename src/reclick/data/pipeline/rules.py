@@ -21,8 +21,10 @@ from reclick.data.signals.log import SignalLog, refreshes
 from reclick.data.signals.neighbours import PROFILE_LENGTH
 from reclick.data.signals.reader import newest_of_users
 from reclick.data.signals.segment import ITEM, USER, Segment
-from reclick.data.store.columns import NO_TIME, IdColumn
+from reclick.data.state.tables import look_up
+from reclick.data.store.columns import NO_TIME, IdColumn, ListColumn
 from reclick.data.store.index import KeyIndex
+from reclick.data.store.rows import Rows
 
 _RECENT_SHARE = 0.1
 _OWN_OVER_POPULAR = 4
@@ -35,6 +37,9 @@ class Picks(NamedTuple):
     users: Indices
     items: Indices
     scores: Array
+
+    def plus(self, other: "Picks") -> "Picks":
+        return _summed(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -118,6 +123,23 @@ class Rules:
         np.maximum.at(last, owners, times)
         halvings = (times - last[owners]) / (_OWN_OVER_POPULAR * self.half_life)
         return _summed(owners, items, np.exp2(np.maximum(halvings, -30)))
+
+    def past(self, users: IdColumn) -> Picks:
+        """As `own`, with the events within the lag too. Those give no signal, but they happened."""
+        unlagged = replace(self, limit=min(self.limit + self.lag, NO_TIME))
+        vars(unlagged).update(index=self.index, half_life=self.half_life)
+        return unlagged.own(users)
+
+    def listed(self, pipeline: Pipeline, users: Rows) -> Picks | None:
+        """The items in the histories that the users bring as lists, if the model reads any."""
+        found = []
+        for column in pipeline.schema.given:
+            if column.history_of == pipeline.keys["item"]:
+                lists = look_up(users, pipeline.tables, column.name)
+                assert isinstance(lists, ListColumn)
+                owners = np.repeat(np.arange(len(users)), np.diff(lists.offsets))
+                found.append((owners, lists.values.among(self.index), np.ones(len(owners))))
+        return _summed(*map(np.concatenate, zip(*found, strict=True))) if found else None
 
     def neighbours(self, users: IdColumn) -> Picks:
         """The similarities of items to each user's newest positives, added up."""

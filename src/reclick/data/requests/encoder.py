@@ -1,18 +1,21 @@
 """Checking a request's records, and handing them to the pipeline as typed rows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from reclick.arrays.ragged import Encoded, Slices
 from reclick.data.batches.samples import Samples
 from reclick.data.features.base import Query
+from reclick.data.parse.cells import BadValueError
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.requests.events import read_events
 from reclick.data.requests.records import FieldError, Records
+from reclick.data.requests.values import read_column
 from reclick.data.schema.roles import Column
-from reclick.data.store.columns import ListColumn
+from reclick.data.store.columns import IdColumn, ListColumn, ids_of
 from reclick.data.store.rows import Rows
 
 OF_THE_CONTEXT = ("user", "time", "group", "ignored")
@@ -41,6 +44,38 @@ class RequestEncoder:
         """The context is one row, which every candidate points at."""
         context, candidates = context.spelled_as(self.schema), candidates.spelled_as(self.schema)
         varying = self._varying(context, candidates)
+        newer, names = self._own_events(context, events), frozenset(c.name for c in varying)
+        row = self._typed(context, [c for c in self.columns if c.name not in names], newer)
+        items = self._typed(candidates, varying, newer, row)
+        samples = self._with(newer, row).samples(Query(row, candidates=items, varying=names))
+        self._check_sequences(context, _lengths(samples.by_row))
+        self._check_sequences(candidates, _lengths(samples.by_item))
+        return samples.paired(np.zeros(len(items), np.int32), np.arange(len(items)))
+
+    def user(self, context: Records, events: Records | None) -> tuple[Pipeline, Rows]:
+        """For recommending: the pipeline with the user's events, and the context as one row.
+
+        Any column but the user may be left out, and then counts as unknown.
+        """
+        context, schema = context.spelled_as(self.schema), self.schema
+        context.require(schema.keys["user"], "it says whose list this is. Give an ID, or null")
+        for name in sorted(context.keys & schema.item_side):
+            raise context.error(0, name, "belongs to an item, and not to the context. Drop it.")
+        sequences = (each for each in schema.sequences if context.keys.intersection(each))
+        given = context.keys.union(*sequences)
+        newer = self._own_events(context, events)
+        row = self._typed(context, [c for c in self.columns if c.name in given], newer)
+        return self._with(newer, row), row
+
+    def item_ids(self, items: Sequence[Any]) -> IdColumn:
+        column = self.schema[self.schema.keys["item"]]
+        try:
+            return ids_of(read_column(list(items), column, None, 0))
+        except BadValueError as error:
+            raise FieldError(f"items[{error.row}]", str(error)) from None
+
+    def _own_events(self, context: Records, events: Records | None) -> Rows | None:
+        """Events without a user are those of the context's."""
         user = self.schema.name_of("user")
         if user is not None and events is not None:
             context.require(user, "the events are this user's")
@@ -48,13 +83,7 @@ class RequestEncoder:
             events = replace(
                 events, rows=[own | dict(e) for e in events.spelled_as(self.schema).rows]
             )
-        newer, names = self._events(events), frozenset(column.name for column in varying)
-        row = self._typed(context, [c for c in self.columns if c.name not in names], newer)
-        items = self._typed(candidates, varying, newer, row)
-        samples = self._with(newer, row).samples(Query(row, candidates=items, varying=names))
-        self._check_sequences(context, _lengths(samples.by_row))
-        self._check_sequences(candidates, _lengths(samples.by_item))
-        return samples.paired(np.zeros(len(items), np.int32), np.arange(len(items)))
+        return self._events(events)
 
     def _varying(self, context: Records, candidates: Records) -> list[Column]:
         """The columns that the candidates have, and those that follow from their items."""

@@ -47,7 +47,7 @@ class Routes:
         app = FastAPIOffline(
             title="reclick",
             version=metadata.version("reclick"),
-            description="Scores and rankings from a trained model.",
+            description="Scores, rankings and recommendations from a trained model.",
             # ReDoc fetches its logo from another host.
             redoc_url=None,
             swagger_ui_parameters={"validatorUrl": None},
@@ -58,6 +58,7 @@ class Routes:
         for path, handler, request, reply in (
             ("/predict", self.predict, "PredictRequest", bodies.PredictReply),
             ("/rank", self.rank, "RankRequest", bodies.RankReply),
+            ("/recommend", self.recommend, "RecommendRequest", bodies.RecommendReply),
         ):
             content = {"application/json": {"schema": openapi.reference(request)}}
             extra = {"requestBody": {"required": True, "content": content}}
@@ -77,6 +78,10 @@ class Routes:
     async def rank(self, request: Request) -> Response:
         """Give the best of one user's candidates."""
         return await self._answer("/rank", request, self._service.rank)
+
+    async def recommend(self, request: Request) -> Response:
+        """Give one user's best items of the whole catalogue."""
+        return await self._answer("/recommend", request, self._service.recommend)
 
     async def health(self) -> dict[str, str]:
         """Whether the process answers."""

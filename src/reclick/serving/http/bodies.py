@@ -33,6 +33,19 @@ class RankRequest(Body):
     """The user's newer events, which join the stored history for this request alone."""
 
 
+class RecommendRequest(Body):
+    context: dict[str, Any]
+    """The user, and any of the time and the other columns. Those left out count as unknown."""
+    k: int = Field(20, ge=1)
+    """How many of the best to give."""
+    items: list[Any] | None = None
+    """The IDs to choose from, such as those in stock. Unset: the whole catalogue."""
+    repeats: bool | None = None
+    """Whether the user's past items are allowed. Unset: if users repeat in the log."""
+    events: list[dict[str, Any]] | None = None
+    """The user's newer events, which join the stored history for this request alone."""
+
+
 class PredictReply(Body):
     scores: list[float]
     """One for each row, in order."""
@@ -62,6 +75,22 @@ class RankReply(Body):
     """In an A/B test."""
 
 
+class Recommended(Body):
+    item: Any
+    """Its ID. One of the request's `items` comes as it was sent."""
+    rank: int
+    """From 1."""
+    score: float
+
+
+class RecommendReply(Body):
+    items: list[Recommended]
+    """The best first."""
+    version: str
+    arm: Arm | None = None
+    """In an A/B test."""
+
+
 class ModelState(Body):
     version: str
     score_kind: Meaning
@@ -80,7 +109,7 @@ class Problem(Body):
     """The part of the request that is at fault."""
 
 
-RequestT = TypeVar("RequestT", PredictRequest, RankRequest)
+RequestT = TypeVar("RequestT", PredictRequest, RankRequest, RecommendRequest)
 
 
 def parse(kind: type[RequestT], body: bytes, most_rows: int) -> RequestT:
@@ -104,6 +133,14 @@ def parse(kind: type[RequestT], body: bytes, most_rows: int) -> RequestT:
                 f"holds {len(value):,}, and the limit is {most_rows:,}. "
                 "Send fewer at a time, or raise --max-rows.",
             )
+    if (
+        isinstance(request, RecommendRequest)
+        and request.k > most_rows
+        and "k" in request.model_fields_set
+    ):
+        raise TooLargeError(
+            "k", f"is {request.k:,}, and the limit is {most_rows:,}. Lower it, or raise --max-rows."
+        )
     return request
 
 

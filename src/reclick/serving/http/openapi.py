@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
 from reclick.data import ENTITIES, OF_THE_CONTEXT, Column, Role, event_columns
-from reclick.serving.http.bodies import Body, PredictRequest, RankRequest
+from reclick.serving.http.bodies import Body, PredictRequest, RankRequest, RecommendRequest
 from reclick.serving.http.service import Service
 
 Json = dict[str, Any]
@@ -32,8 +32,9 @@ def document(app: FastAPI, service: Service) -> Json:
     made["components"]["schemas"] |= _Requests(service).schemas()
     if service.settings.token:
         made["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
-        for path, method in (("/predict", "post"), ("/rank", "post"), ("/metrics", "get")):
-            made["paths"][path][method]["security"] = [{"bearer": []}]
+        for path in ("/predict", "/rank", "/recommend", "/metrics"):
+            for operation in made["paths"][path].values():
+                operation["security"] = [{"bearer": []}]
     return made
 
 
@@ -67,10 +68,25 @@ class _Requests:
         return {
             "PredictRequest": predict,
             "RankRequest": rank,
+            "RecommendRequest": self._recommend(context),
             "Row": self._record(columns, self._required),
             "Context": self._record(columns),
             "Candidate": self._record(c for c in columns if c.role not in OF_THE_CONTEXT),
         }
+
+    def _recommend(self, context: Json) -> Json:
+        schema = self._scorers[0].encoder.schema
+        columns = [
+            column for column in self._columns.values() if column.name not in schema.item_side
+        ]
+        example = {name: value for name, value in context.items() if name not in schema.item_side}
+        request = self._request(RecommendRequest, ["item"], {"context": example, "k": 10})
+        fields = request["properties"]
+        fields["context"] |= self._record(columns, filter(None, [schema.name_of("user")]))
+        fields["k"]["maximum"] = self._settings.max_rows
+        del fields["items"]["anyOf"], fields["items"]["default"]
+        fields["items"] |= self._list_of({"type": ["string", "integer"]})
+        return request
 
     def _request(self, kind: type[Body], keys: Iterable[Role], example: Json) -> Json:
         """With `events`, which each need the `keys`, only if a model reads them."""

@@ -7,7 +7,14 @@ import numpy as np
 from reclick.api.requests import Answer, Scorer
 from reclick.data import Records
 from reclick.serving.http import bodies
-from reclick.serving.http.bodies import ModelState, PredictReply, Ranked, RankReply
+from reclick.serving.http.bodies import (
+    ModelState,
+    PredictReply,
+    Ranked,
+    RankReply,
+    Recommended,
+    RecommendReply,
+)
 from reclick.serving.http.experiment import Arm, Experiment
 from reclick.serving.http.live import LiveModel, Served
 from reclick.serving.http.settings import ServerSettings
@@ -75,6 +82,22 @@ class Service:
         top = scorer.top(request.candidates, answer, request.k)
         items = [Ranked(index=i, item=t, score=s) for i, t, s in zip(*top.values(), strict=True)]
         reply = RankReply(items=items, version=version)
+        return reply.model_copy(update={"arm": arm}) if self.experiment else reply
+
+    def recommend(self, body: bytes, watch: Watcher) -> RecommendReply:
+        request = bodies.parse(bodies.RecommendRequest, body, self.settings.max_rows)
+        served = self.served()
+        (arm,) = self._arms(Records.one("context", request.context), served)
+        scorer, version = served[arm].scorer, served[arm].version
+        events = self._events(request.events, scorer)
+        top, answer = scorer.recommend(
+            request.context, request.k, request.items, request.repeats, events
+        )
+        watch(arm, served[arm], answer)
+        items = [
+            Recommended(item=item, rank=at, score=score) for at, (item, score) in enumerate(top, 1)
+        ]
+        reply = RecommendReply(items=items, version=version)
         return reply.model_copy(update={"arm": arm}) if self.experiment else reply
 
     def _arms(self, records: Records, served: dict[Arm, Served]) -> list[Arm]:
