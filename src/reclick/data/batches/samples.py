@@ -164,7 +164,15 @@ class Samples:
         ]
         corrections = None if self.corrections is None else self.corrections[positions]
         targets = self.labels[positions], self.weights[positions]
-        return Batch(len(positions), ids, np.hstack(blocks), *targets, ages, users, corrections)
+        return Batch(
+            len(positions),
+            ids,
+            np.ascontiguousarray(np.hstack(blocks)),
+            *targets,
+            ages,
+            users,
+            corrections,
+        )
 
     def in_order(self, size: int, share_lists: bool = False) -> Iterator[Batch]:
         for start in range(0, len(self), size):

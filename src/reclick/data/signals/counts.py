@@ -58,14 +58,14 @@ class Counts:
         return cls(runs, hits, sums, last_hits, decay)
 
     def add_to(self, out: Array, first: Indices, second: Indices, now: Array) -> None:
-        """Add what rows up to and including `now` give to `out`, of shape (queries, width)."""
+        """Add what rows up to and including `now` give to `out`, of shape (width, queries)."""
         _add(*self.runs, self.hits, self.sums, self.last_hits, *self.decay, first, second, now, out)
 
 
 def blank(queries: int, keys: int, decay: Decay) -> Array:
-    """(keys, queries, width), as for keys without a row."""
-    out = np.zeros((keys, queries, decay.width), np.float32)
-    out[:, :, -RECENCIES:] = NEVER
+    """(keys, width, queries), as for keys without a row."""
+    out = np.zeros((keys, decay.width, queries), np.float32)
+    out[:, -RECENCIES:] = NEVER
     return out
 
 
@@ -135,10 +135,10 @@ def _add(
                     factor = _faster(factor, halvings)
         if stop > start:
             for each in range(2 * scales):
-                out[row, each] += totals[each]
+                out[each, row] += totals[each]
             at = 2 * scales
             oldest = now - times[start]
-            out[row, at] = oldest if out[row, at] >= NEVER else max(out[row, at], oldest)
-            out[row, at + 1] = min(out[row, at + 1], now - times[stop - 1])
+            out[at, row] = oldest if out[at, row] >= NEVER else max(out[at, row], oldest)
+            out[at + 1, row] = min(out[at + 1, row], now - times[stop - 1])
             if last_hit >= 0:
-                out[row, at + 2] = min(out[row, at + 2], now - times[last_hit])
+                out[at + 2, row] = min(out[at + 2, row], now - times[last_hit])

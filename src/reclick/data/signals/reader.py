@@ -19,13 +19,14 @@ from reclick.jit import kernel
 LONGEST_OWN_RUN = 1024
 _BEFORE_ALL = -(2**62)
 _SIMILARITY_UNIT = 1e-3
+_PER_CENT = 100
 
 
 class Sums(NamedTuple):
     """Before any transform. Each has one entry for each sample."""
 
     counts: Array
-    """(keys, samples, width), as `Counts.add_to` fills it."""
+    """(keys, width, samples), as `Counts.add_to` fills it."""
     totals: Array
     """The same for all rows together."""
     neighbours: Array
@@ -67,15 +68,15 @@ class Reader:
 
     def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
         kept, mean, deviation = self._standard
-        numbers = self.numbers(self.sums(rows, items))[:, kept]
+        numbers = self.numbers(self.sums(rows, items))[kept]
         numbers -= mean
         numbers /= deviation
-        return numbers
+        return numbers.T
 
     @cached_property
     def _standard(self) -> tuple[Array, Array, Array]:
         plan = self.plan
-        mean, deviation = np.array([plan.mean, plan.deviation], np.float32)
+        mean, deviation = np.array([plan.mean, plan.deviation], np.float32)[:, :, None]
         return np.array(plan.kept, np.intp), mean, deviation
 
     def sums(self, rows: Indices, items: Indices) -> Sums:
@@ -101,7 +102,7 @@ class Reader:
         if not plan.is_timed:
             # Nothing says which rows came first, so the user's own with this item are left out.
             found[:-1] = np.maximum(found[:-1] - found[-1], 0)
-            found[:, :, -counts.RECENCIES :] = 0
+            found[:, -counts.RECENCIES :] = 0
         moments = self.moments[rows]
         ages = np.where(
             moments == NO_TIME, self.lag, np.minimum(moments, -_BEFORE_ALL - 1) - others
@@ -124,57 +125,34 @@ class Reader:
         return near
 
     def numbers(self, sums: Sums) -> NDArray[np.float32]:
-        """(samples, numbers): logarithms of counts, of rates over the usual one, and of times."""
+        """(numbers, samples): logarithms of counts, of rates over the usual one, and of times."""
         plan, scales = self.plan, self.plan.decay.scales
-        volumes = np.array(plan.volumes, np.float32)
-        # The crowd's counts are shares of all rows, so they hold when the traffic changes.
-        crowd = volumes / (sums.totals[:, :scales] + volumes / 10) if plan.is_timed else None
+        seen, hits, recencies = np.split(sums.counts, [scales, 2 * scales], axis=1)
         unit = plan.decay.half_lives[-1] / 8
-        similar = sums.neighbours[:, :3] / np.float32(_SIMILARITY_UNIT)
-        extras = [similar[:, 0], similar[:, 2]]
+        # A rate is smoothed by one hit.
+        rates, amounts = (hits + 1) / (seen * plan.hit_rate + 1), seen + 1
+        similar = sums.neighbours[:, :3].T / _SIMILARITY_UNIT
+        extras = [similar[0], similar[2]]
         if plan.is_timed:
-            extras += list((similar[:, :2] / np.maximum(sums.neighbours[:, 3:], 1e-30)).T)
+            volumes = np.array(plan.volumes, np.float32)[:, None]
+            to_usual = volumes / (sums.totals[:scales] + volumes / 10)
+            for at, key in enumerate(plan.keys):
+                if USER not in key:
+                    # The crowd's counts are shares of all rows, which hold when traffic changes.
+                    amounts[at] = seen[at] * to_usual + 1
+                elif key[1:] and self.log.of_events:
+                    rates[at] = 1 + _PER_CENT * seen[at] / (seen[plan.keys.index((USER,))] + 1e-12)
+            extras += list(similar[:2] / np.maximum(sums.neighbours[:, 3:].T, 1e-30))
         if plan.is_timed and not self.log.of_events:
             ages = np.clip(sums.ages, 0, plan.max_age + self.lag)
             extras += [ages / unit, ages / max(plan.max_age, 1)]
-        out = np.empty((len(sums.ages), sums.counts[:, :1].size + len(extras)), np.float32)
-        of_crowd = np.array([crowd is not None and USER not in key for key in plan.keys])
-        longest = 2 * plan.decay.longest
-        _lay_out(
-            sums.counts,
-            of_crowd,
-            sums.totals if crowd is None else crowd,
-            plan.hit_rate,
-            unit,
-            longest,
-            out,
-        )
-        out[:, -len(extras) :] = np.column_stack(extras) + 1
+        times = np.minimum(recencies, 2 * plan.decay.longest) / unit + 1
+        blocks = [
+            each.reshape(len(each) * each.shape[1], len(sums.ages))
+            for each in (amounts, rates, times)
+        ]
+        out = np.concatenate([*blocks, np.array(extras) + 1], dtype=np.float32)
         return np.log(out, out=out)
-
-
-@kernel
-def _lay_out(
-    sums: Array,
-    of_crowd: Array,
-    factors: Array,
-    hit_rate: float,
-    unit: float,
-    longest: float,
-    out: Array,
-) -> None:
-    """What `numbers` takes the logarithms of. A rate is smoothed by one hit."""
-    keys, size, width = sums.shape
-    scales = (width - counts.RECENCIES) // 2
-    for row in range(size):
-        for key in range(keys):
-            for scale in range(scales):
-                seen, hits = sums[key, row, scale], sums[key, row, scales + scale]
-                factor = factors[row, scale] if of_crowd[key] else 1
-                out[row, key * width + scale] = 1 + seen * factor
-                out[row, key * width + scales + scale] = (hits + 1) / (seen * hit_rate + 1)
-            for at in range(2 * scales, width):
-                out[row, key * width + at] = 1 + min(sums[key, row, at], longest) / unit
 
 
 @kernel
