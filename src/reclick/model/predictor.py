@@ -42,8 +42,7 @@ class Predictor:
 
     def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
         """Logits before calibration, or values."""
-        if self.pipeline.muted:
-            samples = samples.muted(self.pipeline.own_widths)
+        samples = self.pipeline.as_read(samples)
         if not self.ranks.is_job:
             return self._own_scores(samples).numpy()
         own = self._own_scores(to_score(samples, self.ranks))

@@ -84,11 +84,13 @@ class Run:
                 for stage in self.stages:
                     self._train_stage(stage)
                 kept, members = self._chosen()
+                state.pipeline = _as_in(self._plans[kept.number - 1], stage)
                 valid = self._measure(stage, VALID, self._record.selection.mean_scores(members))
                 calibration = state.calibration
                 if self.refit is not None:
                     passes, members = replay(self._plans, self.results, members)
                     self._train_stage(stage := self.refit(passes))
+                    state.pipeline = _as_in(passes[-1], stage)
             if self.keep != "banks":
                 self._record.selection.assemble(state, members, last=len(self.results))
             state.calibration = calibration
@@ -176,6 +178,7 @@ class Run:
                 continue
             embeddings = stated.embeddings.model_copy(update=plan.overrides)
             state.settings = stated.model_copy(update={"embeddings": embeddings})
+            state.pipeline = _as_in(plan, stage)
             self._finish_pass(*self._train_pass(plan, stage))
             state.settings = stated
         if self.keep == "banks" and len(self.results) == len(record.results):
@@ -358,3 +361,7 @@ class Run:
             loss=state.loss.title,
             ranks=current().count,
         )
+
+
+def _as_in(plan: Pass, stage: Stage) -> Pipeline:
+    return replace(stage.pipeline, muted=True) if plan.mutes_signals else stage.pipeline

@@ -42,7 +42,7 @@ class Trainer:
         rows = len(samples) * (1 if samples.sampler is None else 1 + negatives.count)
         ranks = self.state.ranks
         return (partial(SharedFeed, ranks=ranks) if ranks.is_job else Feed)(
-            samples,
+            self.state.pipeline.as_read(samples),
             negatives=negatives.count,
             batch_size=self.settings.batch_size_for(rows),
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),

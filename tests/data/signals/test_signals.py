@@ -127,7 +127,7 @@ def test_a_users_fresh_event_leaves_the_crowds_counts_as_old_as_they_are(of_fads
     event = pl.DataFrame({"user": 7, "item": 99, "time": now - 5, "click": 0})
     live = of_fads.predict(asked.with_columns(time=START + 60 * 9000))
     stale, told = of_fads.predict(asked), of_fads.predict(asked, events=event)
-    assert np.abs(told - stale).mean() < np.abs(live - stale).mean() / 2
+    assert 0 < np.abs(told - stale).mean() < np.abs(live - stale).mean() / 2
 
 
 def test_state_stays_bounded_under_eviction(tmp_path):
@@ -158,3 +158,32 @@ def test_histories_hold_the_attributes_that_predict_and_not_the_finest():
     named = table.with_columns(pl.format("c{}", name).alias(name) for name in table.columns[1:])
     built = prepared(log, join=named).pipeline.schema.built
     assert [column.history_of for column in built] == ["item", "shelf", "aisle"]
+
+
+def test_auto_drops_the_ids_where_they_go_stale():
+    """An ID that was clicked early is not clicked late, so its embedding can only mislead."""
+    log = fads(6000).with_columns(user=pl.int_range(pl.len()) % 2900)
+    model = reclick.train(log, epochs=3, batch_size=64)
+    assert model.summary["choice"]["trial"] == "direct without IDs"
+    assert {"user", "item"} <= set(model.summary["choice"]["settings"]["embeddings.muted"])
+
+
+def test_a_model_that_drops_its_signals_scores_updates_and_exports_without_them(
+    tmp_path, monkeypatch
+):
+    def objective(results, result):
+        return float("without signals" in result.trial) - 1e-6 * result.epoch
+
+    monkeypatch.setattr("reclick.training.results.Results.objective", objective)
+    log, later = fads(2400)[:2000], fads(2400)[2000:]
+    model = reclick.train(log, history=0, **FEW_STEPS)
+    assert model.summary["choice"]["settings"]["signals"] is False
+    monkeypatch.undo()
+    np.testing.assert_array_equal(model.predict(later), model.predict(later, events=later))
+    model.update(later[:200])
+    model.save(tmp_path / "model")
+    reclick.export(tmp_path / "model", tmp_path / "export")
+    for each in (reclick.load(tmp_path / "model"), reclick.load_export(tmp_path / "export")):
+        np.testing.assert_allclose(
+            each.predict(later, events=later), model.predict(later), atol=1e-5
+        )

@@ -55,6 +55,11 @@ class Pipeline(SharedState):
         return {_own(name): f.width for name, f in self.features.items() if f.width}
 
     @property
+    def max_age(self) -> int:
+        """Training rows read their features at a drawn age up to this. 0 without timed signals."""
+        return max(feature.max_age for feature in self.features.values())
+
+    @property
     def latest(self) -> int:
         """The time of the newest event that it holds, or 0."""
         known = [
@@ -95,6 +100,10 @@ class Pipeline(SharedState):
             by_item={name: each for name, each in encoded.items() if name in query.varying},
             by_pair=numbers,
         )
+        return self.as_read(samples)
+
+    def as_read(self, samples: Samples) -> Samples:
+        """Samples of this pipeline, or of one that differs only in not being `muted`."""
         return samples.muted(self.own_widths) if self.muted else samples
 
     def samples_by_part(self, parts: Mapping[int, Rows]) -> dict[int, Samples]:
@@ -113,8 +122,7 @@ class Pipeline(SharedState):
 
     def _of_rows(self, rows: Rows, part: int) -> Samples:
         """Events read their item's columns from a catalogue, just as their negatives will."""
-        max_age = max(feature.max_age for feature in self.features.values())
-        query = Query(rows, part, cuts=drawn_cuts(rows, max_age) if part == TRAIN else None)
+        query = Query(rows, part, cuts=drawn_cuts(rows, self.max_age) if part == TRAIN else None)
         if not rows.needs_negatives:
             return self.samples(query)
         log = self.log or EventLog.of({TRAIN: rows})

@@ -13,6 +13,8 @@ _ROWS_TO_SEARCH = 100_000_000
 _FEWEST_PASSES = 5
 _NEGATIVES_FOR_IDS = 4
 _HARD_NEGATIVES = 8
+_HARD_ROWS = 20_000_000
+"""The most hard negatives in a pass, and the rows that a search over such passes may train on."""
 
 
 def defaults_for(
@@ -22,9 +24,14 @@ def defaults_for(
     pipeline = prepared.pipeline
     schema, negatives = pipeline.schema, pipeline.settings.negatives
     count, defaults = negatives.count, dict[str, Any]()
-    if schema.events and schema.keeps_events and schema.sequences:
+    ranks_catalogue = schema.events and pipeline.max_age > 0
+    if ranks_catalogue:
         # Its use is to rank the whole catalogue, where the errors that count are at the very top.
-        count = count if "negatives.count" in given else _HARD_NEGATIVES
+        count = (
+            count
+            if "negatives.count" in given
+            else _within(_HARD_ROWS // len(prepared.rows[TRAIN]), 1, _HARD_NEGATIVES)
+        )
         defaults |= {"negatives.count": count, "negatives.sampling": "hard"}
         defaults |= {} if "negatives.count" in given else {"negatives.held_out": 1}
     if schema.keeps_events and VALID in prepared.rows:
@@ -32,7 +39,7 @@ def defaults_for(
         if not isinstance(period, str) and len(period.users) >= FEWEST_UNITS:
             defaults["metric"] = "catalogue_ndcg"
     rows = len(prepared.rows[TRAIN]) * (1 + count * schema.events)
-    if schema.events and not schema.sequences and negatives.redraw:
+    if schema.events and not (schema.sequences or ranks_catalogue) and negatives.redraw:
         # With IDs alone, a reset would erase all that is known of a user. New negatives in each
         # pass make overfitting slow.
         if "negatives.count" not in given and given.get("preset") is None:
@@ -54,7 +61,8 @@ def defaults_for(
             # A large or fast MLP would memorise pairs, and could undo the L2 by scaling its input.
             defaults |= {"network.name": "deepfm", "network.hidden": (32, 8), "learning_rate": 1e-4}
     if stated.schedule == "auto":
-        defaults["max_epochs"] = _within(_ROWS_TO_SEARCH // rows, _FEWEST_PASSES, stated.max_epochs)
+        budget = _HARD_ROWS if ranks_catalogue else _ROWS_TO_SEARCH
+        defaults["max_epochs"] = _within(budget // rows, _FEWEST_PASSES, stated.max_epochs)
     return defaults
 
 

@@ -26,7 +26,7 @@ from reclick.model.state import TrainingState
 from reclick.training.plans.checks import check_run, check_warm_up
 from reclick.training.results import Results
 from reclick.training.run import Run
-from reclick.training.schedules.auto import Search, thin_columns
+from reclick.training.schedules.auto import Search, id_columns, thin_columns
 from reclick.training.schedules.early_stop import until_done
 from reclick.training.schedules.passes import Pass, incremental_passes, pretrains, repeated_passes
 from reclick.training.settings import TrainingSettings
@@ -77,7 +77,14 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
         warm_up = len(list(itertools.takewhile(state.loss.is_warming_up, itertools.count(1))))
         planned = warm_up + settings.ensemble
     if settings.schedule == "auto" and can_validate:
-        search = Search(results, settings, model.embeddings, thin_columns(pipeline))
+        search = Search(
+            results,
+            settings,
+            model.embeddings,
+            thin_columns(pipeline),
+            id_columns(pipeline),
+            bool(pipeline.own_widths),
+        )
         passes = search.passes()
     else:
         planned = planned and planned + pretrains(settings.schedule)

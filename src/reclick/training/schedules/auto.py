@@ -1,4 +1,4 @@
-"""`--schedule auto`: a race between regularisers, judged on the validation rows.
+"""`--schedule auto`: a race between regularisers and sets of inputs, judged on the validation rows.
 
 Each trial is one method at one strength, trained from the start. The next pass always goes to the
 trial that could end highest, and one that cannot catch up gets no more.
@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Literal
 
-from reclick.data import Pipeline
+from reclick.data import Pipeline, in_name_order
 from reclick.embeddings.settings import Regularisers
 from reclick.model.state import StoredTrial
 from reclick.training.results import PassResult, Results
@@ -35,6 +35,7 @@ _MOST_STEPS = 3
 _RATE_CUT = 0.3
 _FEW_ROWS_AN_ID = 20
 _THIN_STRENGTH = 10
+_MOST_VALUES_OF_A_CATEGORY = 50
 # These two are shares of the metric.
 _NEGLIGIBLE = 2e-4
 _NOISE = 1e-3
@@ -49,6 +50,8 @@ class Trial:
     """Set where the method is a setting that decays the tables."""
     thin: tuple[str, ...] = ()
     """The columns whose decay is stronger, or which are left out where there is no decay."""
+    without: Literal["IDs", "signals"] | None = None
+    """The inputs that it leaves out. For `IDs`, those are its `thin` columns."""
     passes: list[PassResult] = field(default_factory=list)
     gain: float = 0.0
     """How much its last pass improved on its best before."""
@@ -75,10 +78,14 @@ class Trial:
 
     @property
     def _details(self) -> str:
+        if self.without == "IDs":
+            return " without IDs"
         columns = self.thin[0] if len(self.thin) == 1 else f"{len(self.thin)} columns"
         if not self.strength:
-            return f" without {columns}" if self.thin else ""
-        return f" {self.strength:.3g}" + (f", {columns} x{_THIN_STRENGTH}" if self.thin else "")
+            details = f" without {columns}" if self.thin else ""
+        else:
+            details = f" {self.strength:.3g}" + f", {columns} x{_THIN_STRENGTH}" * bool(self.thin)
+        return details + ", without signals" * (self.without == "signals")
 
 
 @dataclass
@@ -88,6 +95,9 @@ class Search:
     stated: Regularisers
     thin: tuple[str, ...]
     """The columns with so few rows for each ID that they may do harm, the thinnest first."""
+    ids: tuple[str, ...] = ()
+    """The columns that signals could stand in for."""
+    has_signals: bool = False
     trials: list[Trial] = field(default_factory=list)
 
     def passes(self) -> Iterator[Pass]:
@@ -100,6 +110,7 @@ class Search:
             yield from self._race_the_methods(meda)
             yield from self._try_thin_columns()
             yield from self._tune_strength()
+            yield from self._try_without_signals()
         # Any passes that are still wanted go to MEDA, which more passes do not harm.
         if settings.epochs is None:
             for _ in ensemble_extras(self.results, settings):
@@ -126,18 +137,28 @@ class Search:
 
     def _try_thin_columns(self) -> Iterator[Pass]:
         """Vary the leading trial for the thinnest column alone, and then for all thin ones."""
-        if self.thin and not (self.stated.muted or self.stated.strengths):
-            leader = self._leader()
+        leader = self._leader()
+        if self.thin and not (self.stated.muted or self.stated.strengths or leader.without):
             for columns in dict.fromkeys([self.thin[:1], self.thin]):
                 yield from self._race(Trial(leader.method, leader.strength, columns))
 
+    def _try_without_signals(self) -> Iterator[Pass]:
+        """The members of an ensemble share their inputs, so none can do without them alone."""
+        leader = self._leader()
+        if self.has_signals and not leader.without and self.settings.ensemble == 1:
+            yield from self._race(Trial(leader.method, leader.strength, leader.thin, "signals"))
+
     def _rivals(self) -> list[Trial]:
+        """The one that starts fastest comes last."""
+        wanted = bool(self.ids) and not self.stated.muted
+        without_ids = [Trial("direct", thin=self.ids, without="IDs")] * wanted
         if self.stated.lazy_l2 or self.stated.staleness:
-            return [Trial("direct")]
+            return [Trial("direct"), *without_ids]
         first = self.settings.auto
         return [
             Trial("lazy_l2", first.lazy_l2, is_owed_a_cut=True),
             Trial("staleness", first.staleness),
+            *without_ids,
         ]
 
     def _race(self, *entering: Trial) -> Iterator[Pass]:
@@ -153,7 +174,7 @@ class Search:
     def _tune_strength(self) -> Iterator[Pass]:
         """Walk the best decay's strength up or down for as long as that helps."""
         decays = [each for each in self.trials if each.strength and each.passes]
-        if not decays:
+        if not decays or self._leader().without:
             return
         start = best = max(decays, key=self._best_of)
         # A trial that fell soon after its peak needs a stronger decay.
@@ -178,6 +199,7 @@ class Search:
             bank_start="fresh" if trial.method == "meda" else "kept",
             rate=_RATE_CUT if trial.failures and trial.method != "meda" else 1.0,
             trial=StoredTrial(name=trial.name, remedies=trial.overrides),
+            mutes_signals=trial.without == "signals",
             after=start,
             keeping=frozenset({0, *(number for each in live for number in self._needs(each))}),
         )
@@ -225,6 +247,19 @@ class Search:
         return self.settings.max_epochs - len(self.results)
 
 
+def id_columns(pipeline: Pipeline) -> tuple[str, ...]:
+    """The columns whose embeddings go stale: the user, the item, fine categories, the calendar."""
+    schema, vocabularies = pipeline.schema, pipeline.encoder.vocabularies
+    found = (
+        name
+        for name, vocabulary in vocabularies.items()
+        if vocabulary.frame.height > _MOST_VALUES_OF_A_CATEGORY
+        or name in schema.keys.values()
+        or schema[name].derived
+    )
+    return tuple(in_name_order(found)) if pipeline.max_age else ()
+
+
 def thin_columns(pipeline: Pipeline) -> tuple[str, ...]:
     """The columns of IDs with few rows each, but for those that a model cannot do without."""
     schema, vocabularies = pipeline.schema, pipeline.encoder.vocabularies
@@ -236,5 +271,9 @@ def thin_columns(pipeline: Pipeline) -> tuple[str, ...]:
         for name, vocabulary in vocabularies.items()
         if name not in needed
     }
-    thin = sorted((rows, name) for name, rows in rows_an_id.items() if rows < _FEW_ROWS_AN_ID)
-    return tuple(name for _, name in thin) if len(thin) < len(pipeline.encoder.sizes) else ()
+    thin = [name for name in in_name_order(rows_an_id) if rows_an_id[name] < _FEW_ROWS_AN_ID]
+    return (
+        tuple(sorted(thin, key=rows_an_id.__getitem__))
+        if len(thin) < len(pipeline.encoder.sizes)
+        else ()
+    )

@@ -45,11 +45,12 @@ def explain(search: Search, kept: PassResult, members: list[int], valid: Metrics
         reason = _of_ensemble(search, len(members), valid[results.metric])
     else:
         reason = _of_pass(search, kept, bests)
-    tried = {search.trial_of(result).method for result in results.passes[1:]}
+    tried = {each.method for each in map(search.trial_of, results.passes[1:]) if not each.without}
     if "direct" not in tried and (untried := METHODS.keys() - tried - {"direct"}):
         reason += f" Not tried in this budget: {', '.join(sorted(METHODS[m] for m in untried))}."
     settings = {f"embeddings.{name}": each for name, each in trial.overrides.items()}
     settings |= {"schedule": "meda" if trial.method == "meda" else "direct", "rate_cut": kept.rate}
+    settings |= {"signals": False} if trial.without == "signals" else {}
     return Choice(trial=trial.name, reason=reason, settings=settings, trials=trials)
 
 

@@ -35,6 +35,7 @@ class Pass:
     warm_up: bool = False
     """Whether it only prepares for later passes, and so is never the one returned."""
     trial: StoredTrial | None = None
+    mutes_signals: bool = False
     after: int | None = None
     """The pass whose weights it starts from, if not the one before. 0 for untrained ones."""
     keeping: frozenset[int] = frozenset()
