@@ -33,7 +33,7 @@ def item_scores(pipeline: Pipeline, rows: Rows, part: int, samples: Samples) -> 
 
     def scores(at: slice) -> Array:
         sums: Array = reader.sums(samples.rows[at], items[at]).counts[0].astype(float)
-        shown, clicked = sums[:, 0], sums[:, plan.decay.scales]
+        shown, clicked = sums[0], sums[plan.decay.scales]
         # One click's worth of the usual rate is added, so that a new item starts there.
         return np.asarray(shown if schema.events else (clicked + 1) / (shown + 1 / plan.hit_rate))
 
