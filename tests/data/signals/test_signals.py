@@ -121,15 +121,6 @@ def test_hard_negatives_are_corrected_by_how_often_each_is_drawn():
     assert shares.max() > 10 / size
 
 
-def test_a_users_fresh_event_leaves_the_crowds_counts_as_old_as_they_are(of_fads):
-    now = START + 60 * 9000 + 40_000
-    asked = pl.DataFrame({"user": 7, "item": range(20), "time": now})
-    event = pl.DataFrame({"user": 7, "item": 99, "time": now - 5, "click": 0})
-    live = of_fads.predict(asked.with_columns(time=START + 60 * 9000))
-    stale, told = of_fads.predict(asked), of_fads.predict(asked, events=event)
-    assert 0 < np.abs(told - stale).mean() < np.abs(live - stale).mean() / 2
-
-
 def test_state_stays_bounded_under_eviction(tmp_path):
     def week(at):
         log = fads(1000, at)

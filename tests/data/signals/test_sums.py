@@ -13,6 +13,7 @@ from reclick.data.load.scoring_data import blocks_to_score, with_newer
 from reclick.data.schema.notices import Notices
 from reclick.data.signals import counts, neighbours
 from reclick.data.signals.log import folds
+from reclick.data.signals.segment import USER
 
 START = 1_700_000_000
 ITEMS = pl.DataFrame(
@@ -172,6 +173,21 @@ def test_without_times_a_rows_own_pair_and_its_users_fold_are_left_out(seed):
         np.testing.assert_allclose(
             found.neighbours[at, [0, 2]], [sum(values), max(values, default=0)], rtol=1e-4
         )
+
+
+def test_a_users_fresh_event_leaves_the_crowds_counts_as_old_as_they_are():
+    pipeline, now = prepared(random_log(0), NO_SPLIT).pipeline, START + 86_400
+    user = min({0, 1} - {random_log(0).sort("time", maintain_order=True)["user"][-1]})
+    asked = pl.DataFrame({"user": user, "item": range(9), "time": now, "tab": "home"})
+    event = pl.DataFrame({"user": user, "item": 0, "time": now - 5})
+    stale, told = (
+        sums_of(p, asked)[0] for p in (pipeline, with_newer(pipeline, event, None, Notices()))
+    )
+    keys = pipeline.features["signals"].plan.keys
+    assert [(a != b).any() for a, b in zip(stale.counts, told.counts, strict=True)] == [
+        USER in k for k in keys
+    ]
+    assert (told.ages == stale.ages).all()
 
 
 def test_a_long_list_of_neighbours_keeps_the_most_similar():
