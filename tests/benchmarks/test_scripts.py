@@ -236,3 +236,13 @@ def test_weekly_updates(script, main):
     quarters = {"first": range(2, 3), "second": range(3, 4)}
     rows, _ = main(script("weekly_updates", complete_journey=complete_journey, QUARTERS=quarters))
     assert are_aucs(rows["4 banks"][:2] + rows["4 banks, frozen after week 2"][:2])
+
+
+def test_recommend(script, main, tmp_path):
+    events = events_with_taste(700, 20).with_columns(time=pl.from_epoch(pl.col("time") + 10**9))
+    events.head(600).write_parquet(tmp_path / "past.parquet")
+    events.tail(100).write_parquet(tmp_path / "future.parquet")
+    (tmp_path / "task.json").write_text(f'{{"cut": "{events["time"][600]}"}}')
+    rows, _ = main(script("recommend", TIMED_USERS=2), tmp_path, "--users", 10)
+    assert are_aucs([rows["from the shortlist"][1], rows["from all items"][1]])
+    assert float(rows["ratio"][0]) > 0

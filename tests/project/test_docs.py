@@ -95,6 +95,13 @@ def test_the_examples_of_evidence_run(run, workplace):
     assert "<svg" in Path("week-12.html").read_text(encoding="utf-8")
 
 
+def test_the_examples_of_recommending_run(run):
+    run_commands("docs/recommend.md", run)
+    assert pl.read_parquet("top.parquet").columns == ["user", "item", "rank", "score"]
+    names = run_python("docs/recommend.md")
+    assert (names["top"].height, names["in_stock"].height) == (15, 4)
+
+
 def test_the_examples_of_export_run(run):
     run_commands("docs/export.md", run)
     expected = reclick.load("model").predict("clicks.csv")

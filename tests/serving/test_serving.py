@@ -408,7 +408,7 @@ def test_the_pages_examples_run(run, monkeypatch):
             words = shlex.split(command.replace("20000", "1000"))
             assert run(*words, *["--port", 0] * (words[0] == "serve")).status == 0
     calls = re.findall(r"^curl localhost:8000(\S+) -d '(.+)'\n(.+)", PAGE, re.MULTILINE)
-    assert len(calls) == len(servers) == 2
+    assert (len(calls), len(servers)) == (3, 2)
     with running(servers[0]) as plain, running(servers[1]) as split:
         for route, body, shown in calls:
             assert plain.post(route, content=body).json().keys() == json.loads(shown).keys()

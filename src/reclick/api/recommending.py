@@ -90,8 +90,7 @@ class Recommendations(Iterator[pl.DataFrame]):
 
     def _blocks(self) -> Iterator[pl.DataFrame]:
         """There is always one, so that no users still give the columns."""
-        newest = self._recommenders.at(self._recommenders.present, self._keys)
-        step = newest.users_at_once(self._k, self._whole)
+        step = self._recommenders.users_at_once(self._k, self._whole, self._keys)
         for start in range(0, max(self.users, 1), step):
             rows = self._users.rows.take(slice(start, start + step))
             times = rows.times if self._time is None else np.full(len(rows), self._time)

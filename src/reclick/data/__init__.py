@@ -14,7 +14,7 @@ from reclick.data.io import output, sources
 from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
 from reclick.data.load.cache import prepare_with_cache
-from reclick.data.load.id_lists import IdList, Ids, read_id_list, read_time
+from reclick.data.load.id_lists import IdList, Ids, read_id_list
 from reclick.data.load.other_systems import Scores, as_lists, as_scores, read_other_system
 from reclick.data.load.scoring_data import (
     blocks_to_score,
@@ -38,6 +38,7 @@ from reclick.data.pipeline.unseen import UnseenCounts
 from reclick.data.requests.encoder import OF_THE_CONTEXT, RequestEncoder
 from reclick.data.requests.events import event_columns
 from reclick.data.requests.records import FieldError, Record, Records
+from reclick.data.requests.values import read_time
 from reclick.data.schema import names
 from reclick.data.schema.names import in_name_order, name_order
 from reclick.data.schema.notices import Notices

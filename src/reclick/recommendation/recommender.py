@@ -35,6 +35,7 @@ _OWN, _NEIGHBOURS, _POPULAR, _NEAREST = 400, 200, 150, 50
 """How many items each source adds to the shortlist for a top 20. A larger k scales them."""
 _VALUES_AT_ONCE = 1 << 23
 _PAIRS_AT_ONCE = 1 << 18
+_MOST_USERS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Recommender:
             keep = ~np.isin(_pairs(found), past)
             return Picks(*(each[keep] for each in found))
 
-        if whole or self._is_scored_whole(k):
+        if whole or _is_scored_whole(rules, count, k):
             pairs = (everyone[:, None] << 32 | np.arange(count)).ravel()
             pairs = pairs[~np.isin(pairs, past)]
             return pairs >> 32, pairs & 0xFFFFFFFF
@@ -100,13 +101,6 @@ class Recommender:
         pairs = pairs[changes(pairs)]
         return pairs >> 32, pairs & 0xFFFFFFFF
 
-    def users_at_once(self, k: int, whole: bool = False) -> int:
-        """How many users `top` may take, so that its memory stays bounded."""
-        count = len(self.rules.items)
-        if not (whole or self._is_scored_whole(k)):
-            count = SCORED_WHOLE * _scale(k)
-        return max(_PAIRS_AT_ONCE // max(count, 1), 1)
-
     def with_events_of(self, pipeline: Pipeline, time: int) -> "Recommender":
         """For a request that brings events. What does not depend on those is shared."""
         predictor = replace(self.predictor, pipeline=pipeline)
@@ -120,10 +114,6 @@ class Recommender:
         changed = replace(self, **changes)
         vars(changed).update(_by_popularity=self._by_popularity, _item_vectors=self._item_vectors)
         return changed
-
-    def _is_scored_whole(self, k: int) -> bool:
-        """Without a log, the rules have nothing to make a shortlist from."""
-        return len(self.rules.items) <= SCORED_WHOLE * _scale(k) or not len(self.rules.log.base)
 
     @cached_property
     def _by_popularity(self) -> Indices:
@@ -202,6 +192,14 @@ class Recommenders:
     def users(self) -> pl.Series:
         return self._newest.rules.users(self.predictor.pipeline)
 
+    def users_at_once(self, k: int, whole: bool, items: pl.Series | None) -> int:
+        """How many users `top` may take, so that its memory stays bounded."""
+        rules = self._newest.rules
+        count = len(rules.items if items is None else items)
+        if not (whole or _is_scored_whole(rules, count, k)):
+            count = SCORED_WHOLE * _scale(k)
+        return min(max(_PAIRS_AT_ONCE // max(count, 1), 1), _MOST_USERS_AT_ONCE)
+
     def at(
         self, time: int, items: pl.Series | None = None, repeats: bool | None = None
     ) -> Recommender:
@@ -235,6 +233,11 @@ def ranks(users: Indices) -> Indices:
     """For sorted users, each row's place among its user's, from 0."""
     places = np.arange(len(users))
     return places - np.maximum.accumulate(places * changes(users))
+
+
+def _is_scored_whole(rules: Rules, items: int, k: int) -> bool:
+    """Without a log, the rules have nothing to make a shortlist from."""
+    return items <= SCORED_WHOLE * _scale(k) or not len(rules.log.base)
 
 
 def _scale(k: int) -> int:

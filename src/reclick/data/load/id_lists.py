@@ -12,16 +12,14 @@ import polars as pl
 
 from reclick.data.io import sources
 from reclick.data.io.sources import Source
-from reclick.data.parse.cells import BadValueError
 from reclick.data.parse.chunk import Chunk, stack
-from reclick.data.parse.times import as_times
 from reclick.data.parse.typed import TypedChunk, read_rows, require_filled
 from reclick.data.parse.values import as_ids
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Column, Entity, Schema
-from reclick.data.store.columns import NO_TIME, IdColumn
+from reclick.data.store.columns import IdColumn
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 from reclick.errors import InputError, first_line
@@ -65,17 +63,6 @@ def read_id_list(pipeline: Pipeline, given: Ids, entity: Entity, notices: Notice
     rows = Rows.of(map(typed, _chunks(pipeline, given, entity, notices)))
     firsts = np.sort(np.unique(rows.ids(entity).codes, return_index=True)[1])
     return IdList(rows.take(firsts), stack(written).gather(firsts))
-
-
-def read_time(schema: Schema, time: Any) -> int:
-    """In microseconds, read like the times of the log."""
-    if schema.name_of("time") is None:
-        raise InputError("This model was trained without times, so it has no use for one. Drop it.")
-    try:
-        (found,) = as_times(pl.Series("time", [time]), schema.time_format)
-    except BadValueError as error:
-        raise InputError(f"The time {error}") from None
-    return NO_TIME if found is None else int(found)
 
 
 def _belongs(schema: Schema, column: Column, entity: Entity) -> bool:

@@ -18,7 +18,9 @@ from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
 _NUMBERS = {int, float, NoneType}
 _PLAIN_TEXT = re.compile(r"[0-9A-Za-z_-]*")
 _WORDS = frozenset(word.lower() for word in (*MISSING, "true", "false"))
-_ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0-5]\d)?", re.ASCII)
+_ISO = re.compile(
+    r"20\d\d-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d{1,6})?(Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII
+)
 _SECONDS, _MILLISECONDS = range(10**9, 4 * 10**9), range(10**12, 4 * 10**12)
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 

@@ -21,9 +21,10 @@ from reclick.data.parse.chunk import stack
 from reclick.data.parse.clocks import as_clocks
 from reclick.data.parse.typed import typed_column
 from reclick.data.requests.shortcuts import read_usual
-from reclick.data.schema.roles import Column
+from reclick.data.schema.roles import Column, Schema
 from reclick.data.store.builders import stored
 from reclick.data.store.columns import ListColumn, NumberColumn, TypedColumn, ids_of
+from reclick.errors import InputError
 
 _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 _INT64 = range(-(2**63), 2**63)
@@ -66,6 +67,18 @@ def read_single(values: list[Any], column: Column, time_format: str | None = Non
         except BadValueError as error:
             raise BadValueError(int(rows[error.row]), str(error)) from None
     return stack([parts[0].clear(len(values)), *parts]).gather(places)
+
+
+def read_time(schema: Schema, value: Any) -> int:
+    """In microseconds, read like the times of the log."""
+    if (name := schema.name_of("time")) is None:
+        raise InputError("This model was trained without times, so it has no use for one. Drop it.")
+    try:
+        times = read_column([value], schema[name], schema.time_format, 0)
+    except BadValueError as error:
+        raise InputError(f"The time {error}") from None
+    assert isinstance(times, NumberColumn)
+    return int(times.values[0])
 
 
 def read_clocks(values: list[Any]) -> pl.Series:
