@@ -81,7 +81,8 @@ class SignalLog:
         """One segment, in which `new` replaces the rows that it repeats."""
         old = self.whole
         repeated = old.found_in(new)
-        if old is self.base and np.count_nonzero(repeated) == len(new):
+        sizes = np.count_nonzero(repeated), np.count_nonzero(repeated & old.positive)
+        if old is self.base and sizes == (len(new), np.count_nonzero(new.positive)):
             # Only the parts change, so all that is indexed still holds.
             parts = arrays.computed(
                 len(old), lambda at: np.where(repeated[at], TRAIN, old.parts[at])
