@@ -253,3 +253,19 @@ def test_inspect_lists_the_signals(run):
     off = run("inspect", "log.parquet", "--set", "carry=false").out
     assert "Signals are off" in off
     assert "half-lives" not in off
+
+
+def test_a_comparison_ranks_by_it_with_paired_intervals(tmp_path):
+    grid = {"learning_rate": [1e-9, 0.01]}
+    study = reclick.compare(LOG, grid=grid, epochs=1, out=tmp_path, settings=FEW_STEPS)
+    best, worst = study["ranking"]
+    assert (study["metric"], best["varied"]) == (NDCG, {"learning_rate": 0.01})
+    gap = worst["difference"]["test"]
+    assert gap["value"] == worst["test"][NDCG] - best["test"][NDCG]
+    assert gap["interval"][0] < gap["value"] < gap["interval"][1]
+    assert NDCG in (tmp_path / "report.html").read_text()
+
+
+def test_a_diagnosis_refuses_it():
+    with pytest.raises(InputError, match="cannot go by catalogue_ndcg"):
+        reclick.diagnose(LOG, metric=NDCG)

@@ -25,10 +25,9 @@ def catalogue_sheet(parts: Mapping[str, Metrics]) -> Sheet | None:
     """As `metrics_sheet`, for those of the parts that are a later period of an event log."""
     if not (parts := {name: each for name, each in parts.items() if has_catalogue(each)}):
         return None
-    scopes = [f"{name}: " * (len(parts) > 1) + scope(each) for name, each in parts.items()]
     notes = [
-        f"NDCG@{TOP} and recall@{TOP} of lists that are made at the start of the period "
-        f"({'; '.join(scopes)})."
+        f"{name}: " * (len(parts) > 1) + f"NDCG and recall of {scope(each)}, when the period began."
+        for name, each in parts.items()
     ]
     return sheet_of("whole catalogue", CATALOGUE_METRICS, parts, notes)
 

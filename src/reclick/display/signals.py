@@ -16,7 +16,9 @@ def signal_lines(description: Mapping[str, Any]) -> list[str]:
     if half_lives := signals.get("half_lives"):
         facts["half-lives"] = ", ".join(_length(each, signals["unit"]) for each in half_lives)
         oldest = _length(signals["max_age"], signals["unit"])
-        facts["largest age"] = f"{oldest}: it is trained for a log that is up to so far behind"
+        facts["largest age"] = (
+            f"{oldest} (training rows see the log as it was up to so long before)"
+        )
     elif keys:
         facts["half-lives"] = "none, since the rows have no times"
     if signals.get("neighbours"):

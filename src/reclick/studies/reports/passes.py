@@ -75,7 +75,7 @@ def period_sections(periods: Sequence[Mapping[str, Any]], metric: str) -> list[S
         return []
     x, last = [each["period"] for each in periods], periods[-1]["metrics"]
     names = list(dict.fromkeys([metric if metric in last else "auc", "calibration"]))
-    names = list(CATALOGUE_METRICS) if has_catalogue(last) else names
+    names = [*CATALOGUE_METRICS, "auc"] if has_catalogue(last) else names
     charts = [
         lines_chart(
             f"{title_of(name, last)} on each new period",
@@ -103,7 +103,7 @@ def recipe_line(study: Study, name: str, metric: str | None) -> Line:
     cells = [cell for cell in study["cells"] if cell["name"] == name and cell["passes"]]
     by_pass = list(zip(*map(_main_line, cells), strict=False))
     heights = [
-        [r["valid"][metric] if metric else r["train_loss"] for r in each] for each in by_pass
+        [r["valid"].get(metric) if metric else r["train_loss"] for r in each] for each in by_pass
     ]
     schedule = cells[0].get("settings", {}).get("schedule", "")
     return Line(
