@@ -41,8 +41,9 @@ def test_each_source_finds_its_items(model, sources):
         return set(model.recommend([user], **options)["item"])
 
     own = set(EVENTS.filter(user=12)["item"])
-    sources(own=20)
+    sources(own=len(own))
     assert items(12) == own
+    assert len(items(999)) == len(own)
     sources(neighbours=20)
     assert items(12) == set(EVENTS.filter(pl.col("item") % 10 == 2)["item"])
     assert items(12, repeats=False) & items(12) == items(12) - own

@@ -46,6 +46,7 @@ def test_it_gives_the_lists_of_recommend(client, saved, time, options):
 
 def test_a_requests_events_shape_its_shortlist_and_no_later_one(client, monkeypatch):
     monkeypatch.setattr(recommender, "SCORED_WHOLE", 10)
+    monkeypatch.setattr(recommender, "_OWN", 0)
     monkeypatch.setattr(recommender, "_POPULAR", 1)
     monkeypatch.setattr(recommender, "_NEAREST", 1)
 

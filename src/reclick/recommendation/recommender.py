@@ -87,12 +87,14 @@ class Recommender:
             pairs = (everyone[:, None] << 32 | np.arange(count)).ravel()
             pairs = pairs[~np.isin(pairs, past)]
             return pairs >> 32, pairs & 0xFFFFFFFF
-        # Past items that are left out make room for as many more popular ones.
-        sizes = np.minimum(_POPULAR * scale + np.bincount(past >> 32, minlength=len(users)), count)
+        returns = best(allowed(own), _OWN * scale)
+        # Popular items fill the room that own items leave, and make up for those that are barred.
+        taken, barred = (np.bincount(e, minlength=len(users)) for e in (returns.users, past >> 32))
+        sizes = np.minimum((_POPULAR + _OWN) * scale - taken + barred, count)
         owners = np.repeat(everyone, sizes)
         popular = self._by_popularity[np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]]
         sources = (
-            best(allowed(own), _OWN * scale),
+            returns,
             best(allowed(rules.neighbours(users)), _NEIGHBOURS * scale),
             allowed(Picks(owners, popular, popular)),
             allowed(self._nearest(users, own, _NEAREST * scale)),
