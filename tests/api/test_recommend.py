@@ -185,6 +185,16 @@ def test_a_model_without_any_events(clicks):
         model.recommend([1], repeats=False)
 
 
+def test_a_model_that_was_saved_without_its_events(tmp_path):
+    trained(ONCE_EACH, settings={"carry": False}).save(tmp_path)
+    model, users = reclick.load(tmp_path), at(PRESENT, 3)
+    with pytest.raises(InputError, match="--events"):
+        model.recommend([3])
+    found = model.recommend([3], time=PRESENT, events=ONCE_EACH)
+    items = ONCE_EACH["item"].unique()
+    assert_is_the_top(found, model, users, items, 20, ONCE_EACH, events=ONCE_EACH)
+
+
 def test_a_model_of_format_1():
     model, rows = reclick.load(FORMAT_1 / "model"), pl.read_csv(FORMAT_1 / "next.csv")
     with pytest.warns(reclick.ReclickWarning, match="unknown"):
@@ -235,6 +245,7 @@ def test_rank_gives_a_repeated_candidate_once(shop):
 
 def test_the_command_streams_the_same_lists(shop, run):
     shop.save("model")
+    shop = reclick.load("model")
     Path("users.csv").write_text("user\n2\n=1+1\n")
     Path("stock.csv").write_text("item\n11\n12\n13\n")
     assert run("recommend", "model", "--out", "all.parquet", "--json").json["users"] == 30
