@@ -13,7 +13,7 @@ _ABOUT = "Train click-through-rate models that keep improving after the first ep
 # Each is the function NAME in cli/NAME.py. It returns what --json prints.
 COMMANDS = {
     "Start": {
-        "demo": "Train on real purchases, directly and with MEDA, and compare",
+        "demo": "Recommend next week's groceries, beside simple rules",
         "simulate": "Write a made-up click log with known true probabilities",
         "inspect": "Show what would be trained on, and why",
     },
