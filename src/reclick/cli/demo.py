@@ -128,7 +128,8 @@ def _show_list(
     sizes = future.join(past, on=_USER, how="semi").group_by(_USER).len().sort("len", _USER)
     household = sizes[_USER][len(sizes) // 2]
     before, after = (rows.filter(pl.col(_USER) == household)[_ITEM] for rows in (past, future))
-    name = pl.concat_str("product_type", "package_size", separator=", ", ignore_nulls=True)
+    parts = "product_category", "product_type", "package_size"
+    name = pl.concat_str(parts, separator=", ", ignore_nulls=True)
     names = dict(products.select(_ITEM, name.str.to_lowercase()).iter_rows())
     table = grid("rank", "product", "times bought before", "bought that week", numeric=(0, 2))
     listed = model.recommend([household], k=_LISTED, time=future.select(pl.min(_TIME)).item())
