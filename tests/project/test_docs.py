@@ -82,7 +82,7 @@ def test_the_readmes_examples_run(run):
     assert reclick.load("model").summary["settings"]["network"]["name"] == "din"
 
 
-@pytest.mark.parametrize("page", ["install", "data", "training", "networks", "gpu"])
+@pytest.mark.parametrize("page", ["install", "data", "signals", "training", "networks", "gpu"])
 def test_a_guides_commands_run(run, page):
     run_commands(f"docs/{page}.md", run)
 

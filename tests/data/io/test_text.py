@@ -29,11 +29,12 @@ def test_a_byte_outside_the_stated_encoding_is_named_by_line(tmp_path):
         sources.read(tmp_path / "log", ReadSettings(encoding="gb18030"))
 
 
-def test_the_warning_leads_to_a_stray_byte_among_utf_8(tmp_path, monkeypatch):
+def test_a_stray_byte_garbles_none_of_the_utf_8_around_it(tmp_path, monkeypatch):
     monkeypatch.setattr("reclick.data.io.readers.text._HEAD_BYTES", 40)
     monkeypatch.setattr("reclick.data.io.readers.text.BLOCK_BYTES", 40)
     (tmp_path / "log").write_bytes(("user,city\n" + "1,Köln\n" * 30).encode() + b"2,M\xe2con\n")
-    sources.read(tmp_path / "log", notices=(notices := Notices()))
-    assert "read.encoding=utf-8" in notices.warnings[0]
+    found = sources.read(tmp_path / "log", notices=(notices := Notices()))
+    assert found.frame["city"].to_list() == ["Köln"] * 30 + ["Mâcon"]
+    assert "Windows-1252" in notices.warnings[0]
     with pytest.raises(InputError, match="line 32 is not UTF-8"):
         sources.read(tmp_path / "log", ReadSettings(encoding="utf-8"))

@@ -21,6 +21,9 @@ _HEAD_LINES = 200
 _WIDE = ("utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # Some layouts separate values with control characters, which chardet takes for binary data.
 _WITHOUT_CONTROLS = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
+_ESCAPE = "surrogateescape"
+_AS_WINDOWS = {0xDC00 + b: bytes([b]).decode("cp1252", "backslashreplace") for b in range(128, 256)}
+"""For the bytes that are no UTF-8. The rest stays, so one stray byte garbles no other ID."""
 
 
 class TextReader(Reader):
@@ -105,7 +108,7 @@ class TextReader(Reader):
                     raise InputError(
                         f"{self.name}, line {line} is {wanted}. Mend it, or check read.encoding."
                     ) from error
-                yield text, is_last
+                yield text.translate(_AS_WINDOWS) if decoder.errors == _ESCAPE else text, is_last
                 # Only a stated encoding can fail at a line.
                 line += text.count("\n") if self.state.settings.encoding else 0
 
@@ -125,10 +128,10 @@ class TextReader(Reader):
         if found is None:
             self.state.notices.warn(
                 f"{self.name} is not UTF-8, so it is read as Windows-1252. "
-                "State any other encoding, as in --set read.encoding=gb18030. If most of it is "
-                "UTF-8, its accents are garbled: read.encoding=utf-8 names the line to mend."
+                "State any other encoding, as in --set read.encoding=gb18030."
             )
-        return found or "cp1252", "strict" if found in _WIDE else "backslashreplace"
+            return "utf-8", _ESCAPE
+        return found, "strict" if found in _WIDE else "backslashreplace"
 
     def _check(self, text: str, lines: pl.Series, first: int) -> None:
         if (nul := text.find("\0")) >= 0:
