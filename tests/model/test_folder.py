@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
+from folders import stored
 from logs import FEW_STEPS
 
 import reclick
 from reclick import InputError
 from reclick.model import format
 from reclick.model.folder import locked
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def contents(folder):
@@ -33,7 +36,7 @@ def test_a_moved_folder_scores_the_same_in_a_new_process(model, clicks, tmp_path
 def test_it_holds_only_plain_formats_and_a_version(model, tmp_path):
     model.save(tmp_path)
     assert {path.suffix for path in contents(tmp_path)} == {"", ".json", ".parquet", ".safetensors"}
-    assert json.loads(next(tmp_path.rglob("model.json")).read_text())["format_version"] == 1
+    assert json.loads(next(tmp_path.rglob("model.json")).read_text())["format_version"] == 2
     assert reclick.load(tmp_path).summary["test"] == model.summary["test"]
     assert len({path.stat().st_mode for path in contents(tmp_path / "versions")}) == 1
 
@@ -114,8 +117,9 @@ def test_one_wrong_bit_in_any_file_is_found_and_rollback_mends_it(model, clicks,
     np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), model.predict(clicks))
 
 
-def test_a_folder_of_format_1_opens_scores_and_updates(tmp_path):
-    fixture = Path(__file__).parents[1] / "fixtures" / "format-1"
+@pytest.mark.parametrize("name", ["format-1", "format-2"])
+def test_a_stored_folder_opens_scores_and_updates(name, tmp_path):
+    fixture = FIXTURES / name
     shutil.copytree(fixture / "model", tmp_path / "model")
     model, expected = reclick.load(tmp_path / "model"), pl.read_csv(fixture / "scores.csv")
     np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)
@@ -125,6 +129,27 @@ def test_a_folder_of_format_1_opens_scores_and_updates(tmp_path):
     model.save(tmp_path / "model")
     after = reclick.load(tmp_path / "model").predict(expected)
     assert 1e-4 < np.abs(after - expected["score"].to_numpy()).mean() < 0.2
+
+
+@pytest.mark.parametrize(
+    ("load", "folder"), [(reclick.load, "model"), (reclick.load_export, "export")]
+)
+def test_stored_signals_give_the_stored_scores_with_newer_events_too(load, folder):
+    fixture = FIXTURES / "format-2"
+    model, expected = load(fixture / folder), pl.read_csv(fixture / "scores.csv")
+    np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)
+    newer = model.predict(expected, events=fixture / "next.csv")
+    np.testing.assert_allclose(newer, expected["score_after_next"], atol=1e-5)
+    assert np.abs(newer - expected["score"].to_numpy()).max() > 1e-3
+
+
+def test_a_model_of_format_1_gains_no_signals_from_an_update(tmp_path):
+    fixture = FIXTURES / "format-1"
+    model = reclick.load(fixture / "model")
+    summary = model.update(fixture / "next.csv")
+    assert [each["rows"] > 120 for each in summary["passes"]] == [True, True]
+    manifest = stored(model, tmp_path)
+    assert (manifest["format_version"], manifest["features"]) == (2, {})
 
 
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):

@@ -193,8 +193,8 @@ def test_a_damaged_or_newer_export_is_refused(exported, tmp_path):
     (out / "model.onnx.data").write_bytes(content(out)["model.onnx.data"][:-1] + b"?")
     with pytest.raises(reclick.InputError, match=r"model\.onnx\.data is missing or damaged"):
         reclick.load_export(out)
-    (out / "export.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(reclick.InputError, match=r"format version 2.*Upgrade"):
+    (out / "export.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(reclick.InputError, match=r"format version 99.*Upgrade"):
         reclick.load_export(out)
 
 

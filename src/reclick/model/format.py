@@ -19,7 +19,7 @@ from reclick.model.storage import StoredFile, reading, write_tensors
 from reclick.networks import NETWORKS
 from reclick.ranks import is_launched
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _NETWORKS = "networks.safetensors"
 _TIMINGS = ("seconds", "rows_per_second", "elapsed")

@@ -33,6 +33,8 @@ from reclick.training.trainer import Trainer
 from reclick.training.validation import Measured, Scores, recalibrated, with_negatives_restored
 
 _ROWS_CHECKED = 256
+_CATCH_UP_BATCHES = 4
+"""How many default batches of the training make one of the catch-up."""
 
 
 @dataclass
@@ -114,9 +116,12 @@ class Run:
             last = [plan for plan in self._plans if plan.period == self._plans[-1].period]
         else:
             last = [replace(self._plans[n - 1], bank=at) for at, n in enumerate(members)]
+        # The tables have the most to learn. Many small steps would make the network forget.
+        size = self.settings.batch_size_for(_CATCH_UP_BATCHES * self.results.last.rows)
         return Run(
-            state, self.settings, state.pipeline, {TRAIN: rows},
-            [catch_up_stage(state.pipeline, rows, last)], Results(self.settings.metric),
+            state, self.settings.model_copy(update={"batch_size": size}), state.pipeline,
+            {TRAIN: rows}, [catch_up_stage(state.pipeline, rows, last)],
+            Results(self.settings.metric),
             planned=len(last), keep="banks", recalibrate=False, _is_catch_up=True,
             _watchers=[CatchUpProgress(watcher, len(rows)) for watcher in self._watchers],
         )  # fmt: skip

@@ -9,7 +9,7 @@ from reclick.data import StoredPipeline
 from reclick.errors import InputError, first_line
 from reclick.files import digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "export.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.onnx.data"
