@@ -67,6 +67,12 @@ CASES = {
             "batch_size": 301,
         },
     ),
+    "signals with a lag, and hard negatives": (
+        lambda: events_with_taste(500, users=30).with_columns(
+            time=1_704_067_200 + pl.col("time") * 60
+        ),
+        {"history.lag": 120, "schedule": "meda", "epochs": 2, "ensemble": 2, "batch_size": 900},
+    ),
     "auto": (clicks, {"epochs": 8, "batch_size": 400}),
 }
 

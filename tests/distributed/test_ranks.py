@@ -10,9 +10,11 @@ from pathlib import Path
 
 import cases
 import numpy as np
+import polars as pl
 import pytest
 import safetensors.torch
 import torch
+from folders import current
 
 import reclick
 from reclick.embeddings import EmbeddingSettings, Field, Lookup, create_bank
@@ -90,6 +92,14 @@ def test_two_ranks_train_the_model_of_one_process(folder, found, tmp_path, numbe
         assert own["train_loss"] == pytest.approx(expected["train_loss"], abs=1e-4)
     for rank in found:
         np.testing.assert_allclose(rank[case], alone.predict(rows.head(20)), atol=1e-4)
+
+
+def test_ranks_store_the_signals_and_catch_up(folder, found):
+    number = list(cases.CASES).index("signals with a lag, and hard negatives")
+    model = folder / f"case-{number}"
+    summary = reclick.load(model).summary
+    assert (summary["caught_up"], summary["settings"]["negatives"]["sampling"]) == (100, "hard")
+    assert pl.read_parquet(current(model) / "signals.parquet")["part"].to_list() == [0] * 500
 
 
 def test_each_row_is_trained_once_and_a_users_rows_on_one_rank(found):
