@@ -62,7 +62,7 @@ def test_a_nearly_full_block_gets_what_is_left_and_a_full_one_nothing():
     blocks, chosen = np.array(barred).T
     pool = Pool(size, np.arange(size, dtype=np.int32))
     sampler = Sampler.barring(pool, np.arange(3), by_group(blocks, 3), chosen)
-    rows, items = sampler.draw(np.arange(3), np.full(3, -1, np.int32), 50, [0])
+    rows, items, _ = sampler.draw(np.arange(3), np.full(3, -1, np.int32), 50, [0])
     rows, items = rows[items >= 0], items[items >= 0]
     assert sampler.drawable.tolist() == [True, False, True]
     assert set(zip(rows.tolist(), items.tolist(), strict=True)) == {(0, 17), (0, 999), (2, 0)}
@@ -80,11 +80,12 @@ def test_training_negatives_are_fixed_or_redrawn(monkeypatch, redraw, distinct):
 
     def watched(self, *arguments):
         drawn = draw(self, *arguments)
-        draws.update(zip(*drawn, strict=True))
+        draws.update(zip(drawn.events, drawn.items, strict=True))
         return drawn
 
     monkeypatch.setattr(Sampler, "draw", watched)
-    reclick.train(random_events(500), epochs=3, settings={"negatives.redraw": redraw, **NO_SPLIT})
+    settings = {"negatives.redraw": redraw, "negatives.count": 1, **NO_SPLIT}
+    reclick.train(random_events(500), epochs=3, settings=settings)
     assert len(draws) / 500 - 1 == pytest.approx(distinct, abs=0.05)
 
 
@@ -124,5 +125,6 @@ def test_a_log_with_no_signal_gives_auc_one_half(items, sampling):
         spend=pl.col("item") + pl.col("time") / 1e5, aisle=pl.col("item") % 9
     )
     options = {"negatives.sampling": sampling, "split.test": 0.3, "history": 10}
+    options |= {"negatives.count": 1, "catch_up": False, "metric": "auc"}
     model = reclick.train(events, epochs=2, batch_size=256, settings=options)
     assert model.summary["test"]["auc"] == pytest.approx(0.5, abs=0.02)

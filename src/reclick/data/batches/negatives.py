@@ -1,6 +1,6 @@
 """Drawing items that a user did not choose."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +41,9 @@ class Pool:
     new: int = 0
     """How many of the last `items` training never saw."""
     new_share: float = 0.0
+    unseen: Indices | None = None
+    """For each event, how many of the last `items` have had no event by its time."""
+    unseen_share: float = 0.0
 
     @classmethod
     def of(cls, items: Indices, is_new: NDArray[np.bool_], sampling: Sampling) -> "Pool":
@@ -53,6 +56,24 @@ class Pool:
         new = arrays.tally(items, len(is_new))[:-1][is_new].sum() if is_new.any() else 0
         old_first = np.argsort(is_new, kind="stable").astype(np.int32)
         return cls(len(is_new), old_first, int(is_new.sum()), float(new / max(len(items), 1)))
+
+    def by_debut(self, items: Indices, debuts: Array, limits: Array) -> "Pool":
+        """New items that have had no event yet get the share that they have among the events too.
+
+        Signals would otherwise tell a positive, which is often its item's first event, from a
+        negative. `debuts` has each item's first time, and each event sees those before its limit.
+        """
+        if not self.new:
+            return self
+        old, new = np.split(self.items, [-self.new])
+        new = new[np.argsort(debuts[new], kind="stable")]
+        times = debuts[new]
+        unseen = arrays.computed(
+            len(items), lambda at: (self.new - times.searchsorted(limits[at])).astype(np.int32)
+        )
+        firsts = sum((debuts[items[at]] >= limits[at]).sum() for at in arrays.blocks(len(items)))
+        pool = np.concatenate([old, new])
+        return replace(self, items=pool, unseen=unseen, unseen_share=float(firsts / len(items)))
 
 
 class Drawn(NamedTuple):
@@ -103,7 +124,8 @@ class Sampler:
         pool, blocks = self.pool, self.blocks[events]
         state = np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
         bounds = self.offsets[blocks], self.offsets[blocks + 1]
-        source = pool.items, pool.new, pool.new_share, pool.size
+        unseen = np.zeros(len(events), np.int32) if pool.unseen is None else pool.unseen[events]
+        source = pool.items, pool.new, pool.new_share, unseen, pool.unseen_share, pool.size
         events = events.astype(np.int32)
         drawn, items = _draw(events, own[events], count, state, *source, self.barred, *bounds)
         if self.proposal is None:
@@ -116,7 +138,7 @@ class Sampler:
 @kernel
 def _draw(
     events: Array, own: Array, count: int, seed: np.uint64,
-    pool: Array, new: int, new_share: float, size: int,
+    pool: Array, new: int, new_share: float, unseen: Array, unseen_share: float, size: int,
     barred: Array, starts: Array, stops: Array,
 ) -> tuple[Array, Array]:  # fmt: skip
     sources = np.empty(len(events) * (1 + count), np.int32)
@@ -129,9 +151,16 @@ def _draw(
         for _ in range(count if end - first < size else 0):
             for _ in range(_TRIES):
                 state = mix(state)
-                is_new = (state >> np.uint64(11)) * 2.0**-53 < new_share
+                chance = (state >> np.uint64(11)) * 2.0**-53
                 state = mix(state)
-                place = np.int64(state % np.uint64(new if is_new else len(pool) - new))
+                is_new, skipped, choices = chance < new_share, 0, len(pool) - new
+                if chance < unseen_share:
+                    choices = unseen[at]
+                elif is_new:
+                    skipped, choices = unseen[at], new - unseen[at]
+                if not choices:
+                    continue
+                place = skipped + np.int64(state % np.uint64(choices))
                 item = np.int64(pool[len(pool) - 1 - place if is_new else place])
                 low, high = first, end
                 while low < high:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from reclick import arrays
-from reclick.arrays import Indices
+from reclick.arrays import Array, Indices
 from reclick.arrays.groups import Groups, by_group, by_pair, group_of_each
 from reclick.data.batches.hard_negatives import OWN_LENGTH, Proposal
 from reclick.data.batches.negatives import Pool, Sampler
@@ -15,6 +15,7 @@ from reclick.data.parse.values import distinct
 from reclick.data.state.events import EventLog
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import Tables, attach, last_of_each
+from reclick.data.store.columns import NO_TIME
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import TRAIN
@@ -29,11 +30,17 @@ def catalogue_for(rows: Rows, log: EventLog, tables: Tables) -> pl.DataFrame:
 
 
 def sampler_for(
-    query: Query, items: Indices, catalogue: pl.Series, log: EventLog, settings: DataSettings
-) -> Sampler:
+    query: Query, items: Indices, catalogue: pl.Series, log: EventLog, settings: DataSettings,
+    has_timed_signals: bool,
+) -> Sampler:  # fmt: skip
     """`items` has each row's place in `catalogue`. Only training gets hard negatives."""
     sampling = settings.negatives.sampling
-    pool = Pool.of(items, KeyIndex(log.trained_items).find(catalogue) < 0, sampling)
+    is_new = KeyIndex(log.trained_items).find(catalogue) < 0
+    pool = Pool.of(items, is_new, sampling)
+    if pool.new and has_timed_signals:
+        lag, until = round(settings.history.lag * 1e6), query.until
+        limits = arrays.computed(len(items), lambda at: until[at] - lag)
+        pool = pool.by_debut(items, _debuts(log, catalogue, is_new), limits)
     sampler = _barring(query.rows, query.part, items, catalogue, log, pool)
     if sampling != "hard" or query.part != TRAIN:
         return sampler
@@ -46,6 +53,16 @@ def sampler_for(
         starts, stops = log.before(query.rows.ids("user"), query.until, history)
         past = log.items.among(catalogue)
     return replace(sampler, proposal=Proposal(popularity, past, starts, stops))
+
+
+def _debuts(log: EventLog, catalogue: pl.Series, is_new: Array) -> Array:
+    """The time of each new item's first event. The items of training come before all."""
+    debuts, later = np.where(is_new, NO_TIME, -NO_TIME), log.filter(log.parts != TRAIN)
+    items = later.items.among(catalogue)
+    for at in arrays.blocks(len(items)):
+        listed = items[at] >= 0
+        np.minimum.at(debuts, items[at][listed], later.times[at][listed])
+    return debuts
 
 
 def _barring(
