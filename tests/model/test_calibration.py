@@ -28,6 +28,12 @@ def test_it_keeps_the_order_on_separable_reversed_and_constant_scores(sign):
     assert scores.mean() == pytest.approx(0.5, abs=0.01)
 
 
+def test_it_follows_logits_that_have_been_shifted_and_stretched():
+    calibration, logits = Calibration(slope=0.5, intercept=-2), np.linspace(-3, 5, 9)
+    moved = 3 * logits + 7
+    np.testing.assert_allclose(calibration.carried_over(logits, moved)(moved), calibration(logits))
+
+
 @pytest.mark.parametrize("loss", ["bpr", "smooth-auc"])
 def test_a_ranking_loss_is_calibrated_and_the_folder_keeps_that(log, loss, tmp_path):
     options = {"loss": loss, "epochs": 2, "schedule": "direct", "batch_size": 1000}

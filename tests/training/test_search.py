@@ -228,5 +228,6 @@ def test_the_slices_of_a_refitted_model_keep_their_names(clicks):
 
 
 def test_after_a_refit_only_the_test_rows_wait_for_an_update(clicks):
-    model = reclick.train(clicks[:3000], epochs=1, batch_size=200, settings={"refit": True})
+    settings = {"refit": True, "catch_up": False}
+    model = reclick.train(clicks[:3000], epochs=1, batch_size=200, settings=settings)
     assert model.update(clicks[3000:])["passes"][0]["rows"] == 300 + 1000

@@ -93,7 +93,9 @@ def test_periods_by_file_by_the_calendar_and_in_parts(weeks):
 @pytest.mark.parametrize("events", [False, True])
 def test_updates_through_a_folder_equal_one_run_over_the_periods(weeks, tmp_path, events):
     periods = [day.filter(label=1) if events else day for day in weeks[:3]]
-    options = {"settings": NO_SPLIT, "ignore": "price,device", "model": "din", **INCREMENTAL}
+    # The keys and scales of signals are chosen on all the rows of the first training.
+    settings = NO_SPLIT | {"signals": False}
+    options = {"settings": settings, "ignore": "price,device", "model": "din", **INCREMENTAL}
     at_once = reclick.train(periods, **options)
     reclick.train(periods[0], **options).save(tmp_path)
     for period in periods[1:]:
@@ -213,7 +215,8 @@ def test_the_ledger_knows_a_period_in_any_form(folder, weeks, tmp_path):
     "options", [{"schedule": "direct"}, {"loss": "smooth-auc"}, {"loss": "mse"}]
 )
 def test_held_out_rows_are_trained_on_at_the_next_update(weeks, tmp_path, options):
-    trained = reclick.train(weeks[0], epochs=2, **options, **FEW_STEPS)
+    settings = {"catch_up": False}
+    trained = reclick.train(weeks[0], epochs=2, settings=settings, **options, **FEW_STEPS)
     rows = trained.summary["passes"][0]["rows"]
     trained.save(tmp_path)
     for day in weeks[1:3]:
@@ -235,7 +238,7 @@ def test_given_validation_and_test_rows_are_never_trained_on(weeks):
 
 def test_an_event_log_learns_new_items_from_a_refreshed_table():
     events = events_with_taste(9000)
-    model = reclick.train(events[:6000], join=item_table(), epochs=1)
+    model = reclick.train(events[:6000], join=item_table(), epochs=1, settings={"signals": False})
     newer = events[6000:].with_columns(pl.col("item") + 200)
     assert model.update(newer, join=item_table(400))["valid"]["unseen"] == {
         "user": 0,
@@ -264,7 +267,7 @@ def test_a_long_running_model_stays_bounded(tmp_path, bound):
         model.save(tmp_path / str(n))
         stored = [
             next((tmp_path / str(n)).rglob(f"{name}.parquet"))
-            for name in ("events", "items", "vocabulary-1")
+            for name in ("events", "items", "vocabulary-1", "signals")
         ]
         sizes.append([pl.read_parquet(file).height for file in stored])
     assert (np.array(sizes[-1]) < 1.3 * np.array(sizes[1])).all()

@@ -70,6 +70,13 @@ class Calibration(Config):
         update = {"slope": slope / spread, "intercept": intercept - slope * center / spread}
         return self.model_copy(update=update)
 
+    def carried_over(self, before: Floats, after: Floats) -> "Calibration":
+        """For a model whose logits on some rows have moved. It undoes their shift and stretch."""
+        stretch = float(after.std() / before.std()) if before.std() and after.std() else 1.0
+        slope = self.slope / stretch
+        intercept = self.intercept + float(self.slope * before.mean() - slope * after.mean())
+        return self.model_copy(update={"slope": slope, "intercept": intercept})
+
 
 def sigmoid(logits: Floats) -> Floats:
     return np.exp(-np.logaddexp(0, -logits))

@@ -33,6 +33,7 @@ from reclick.training.trainer import Trainer
 from reclick.training.validation import Measured, Scores, recalibrated, with_negatives_restored
 
 _ROWS_CHECKED = 256
+_ANCHOR_ROWS = 10_000
 _CATCH_UP_BATCHES = 4
 """How many default batches of the training make one of the catch-up."""
 
@@ -97,7 +98,7 @@ class Run:
                 self._record.selection.assemble(state, members, last=len(self.results))
             state.calibration = calibration
             state.load_scoring_banks()
-            test = self._measure(stage, TEST)
+            test, anchor = self._measure(stage, TEST), self._anchor()
         if self.trim is not None:
             state.pipeline = self.trim(state.pipeline)
         summary = self._summary(kept, members, valid, test, baseline)
@@ -106,8 +107,22 @@ class Run:
         state.lineage = state.lineage.after_run(summary.periods, trials, epochs)
         if self.catch_up is None:
             return summary
-        self._catching_up(self.catch_up, members)._train_further(all_settings, folder, resume)
+        self._catching_up(self.catch_up, members)._train_further(
+            all_settings, folder, resume, anchor
+        )
         return summary.model_copy(update={"caught_up": len(self.catch_up)})
+
+    def _anchor(self) -> tuple[Samples, Scores] | None:
+        """Training rows and their logits, by which a fitted calibration follows the catch-up.
+
+        It cannot be fitted again, since no labelled row is left unseen.
+        """
+        if self.catch_up is None or not self.recalibrate:
+            return None
+        rows = self.rows[TRAIN]
+        rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ANCHOR_ROWS)))
+        samples = self.state.pipeline.held_out_samples(rows)
+        return samples, self.state.predictor().raw_scores(samples)
 
     def _catching_up(self, rows: Rows, members: list[int]) -> "Run":
         """The run in which the `members`, or the banks of the last period, go on over `rows`."""
@@ -127,7 +142,11 @@ class Run:
         )  # fmt: skip
 
     def _train_further(
-        self, all_settings: Mapping[str, Any], folder: Path | None, resume: bool
+        self,
+        all_settings: Mapping[str, Any],
+        folder: Path | None,
+        resume: bool,
+        anchor: tuple[Samples, Scores] | None,
     ) -> None:
         """Train the stages of a catch-up. Nothing is measured, and the same banks score after."""
         state, pairs = self.state, self.state.pairs
@@ -140,6 +159,10 @@ class Run:
                     self._train_stage(stage)
             state.pairs = pairs
             state.load_scoring_banks()
+            if anchor is not None:
+                samples, before = anchor
+                after = state.predictor().raw_scores(samples)
+                state.calibration = state.calibration.carried_over(before, after)
 
     @contextmanager
     def _started(

@@ -84,7 +84,7 @@ def test_training_negatives_are_fixed_or_redrawn(monkeypatch, redraw, distinct):
         return drawn
 
     monkeypatch.setattr(Sampler, "draw", watched)
-    settings = {"negatives.redraw": redraw, "negatives.count": 1, **NO_SPLIT}
+    settings = {"negatives.redraw": redraw, "signals": False, **NO_SPLIT}
     reclick.train(random_events(500), epochs=3, settings=settings)
     assert len(draws) / 500 - 1 == pytest.approx(distinct, abs=0.05)
 

@@ -3,13 +3,15 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logs import NO_SPLIT, decoded, events_with_taste, item_table, prepared
+from logs import FEW_STEPS, NO_SPLIT, decoded, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import InputError
 from reclick.data.store.split import TRAIN
 
 IMPRESSION = st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(0, 8), st.integers(0, 1))
+LIVE = {"signals": False}
+"""With signals, a training row reads its history as of an earlier moment."""
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
@@ -17,7 +19,7 @@ IMPRESSION = st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(0, 8), 
 def test_a_history_is_the_newest_positives_strictly_before_its_row(rows, length, lag):
     rows = [*rows, (0, 0, 0, 0), (1, 1, 1, 1)]
     frame = pl.DataFrame(rows, schema=["user", "item", "time", "label"], orient="row")
-    ready = prepared(frame, {"history": length, "history.lag": f"{lag}s", **NO_SPLIT})
+    ready = prepared(frame, {"history": length, "history.lag": f"{lag}s", **LIVE, **NO_SPLIT})
     in_order = sorted(rows, key=lambda row: row[2])
     expected = [
         [i for u, i, t, label in in_order if u == user and label and t < time - lag][-length:]
@@ -37,7 +39,7 @@ def test_no_history_holds_its_own_basket_a_later_time_or_a_later_part(drawn, met
     steady = [(user, time, 100 + time) for user in range(12) for time in range(0, 30, 3)]
     frame = pl.DataFrame(drawn + steady, schema=["user", "time", "basket"], orient="row")
     frame = frame.with_columns(item=pl.int_range(pl.len()))
-    chosen = {"split.method": method, "split.seed": seed, "history": 200}
+    chosen = {"split.method": method, "split.seed": seed, "history": 200, **LIVE}
     ready = prepared(frame, chosen | {"columns.group": "basket"})
     part_of = {item: part for part, rows in ready.rows.items() for item in rows["item"]}
     events = frame.with_columns(began=pl.col("time").min().over("user", "basket")).rows()
@@ -56,14 +58,14 @@ def test_a_basket_never_sees_itself():
     frame = pl.DataFrame(
         {"user": 1, "item": [1, 2, 3, 4], "time": [1, 2, 3, 4], "basket": [1, 1, 2, 2]}
     )
-    ready = prepared(frame.vstack(frame.with_columns(pl.all() + 10)), NO_SPLIT)
+    ready = prepared(frame.vstack(frame.with_columns(pl.all() + 10)), LIVE | NO_SPLIT)
     assert decoded(ready, ready.samples[TRAIN], "item_history")[:4] == [[], [], [1, 2], [1, 2]]
 
 
 def test_a_stated_order_stands_in_for_time():
     frame = pl.DataFrame({"user": [1, 2, 1, 1], "item": [5, 6, 7, 8]})
     assert not prepared(frame, NO_SPLIT).pipeline.schema.built
-    ready = prepared(frame, {"history.ordered": True, **NO_SPLIT})
+    ready = prepared(frame, {"history.ordered": True, **LIVE, **NO_SPLIT})
     assert decoded(ready, ready.samples[TRAIN], "item_history") == [[], [], [5], [5, 7]]
 
 
@@ -96,7 +98,8 @@ def test_a_long_history_is_stored_once():
 
 @pytest.fixture(scope="module")
 def shop():
-    return reclick.train(events_with_taste(), join=item_table(), model="din", epochs=2)
+    given = {"join": item_table(), "model": "din", "epochs": 2, "settings": {"signals": False}}
+    return reclick.train(events_with_taste(), **given)
 
 
 def test_user_and_item_are_enough_to_score(shop):
@@ -154,9 +157,9 @@ def test_a_model_that_carries_nothing_asks_for_it(tmp_path):
 
 def test_evaluate_says_when_newer_events_are_left_out_of_histories():
     events = events_with_taste(3000)
-    given = {"valid": events[2400:2700], "epochs": 1}
+    given = {"valid": events[2400:2700], "epochs": 1, **FEW_STEPS}
     model = reclick.train(events[:2400], **given)
-    with pytest.warns(reclick.ReclickWarning, match=r"300 newer positives.*--events"):
+    with pytest.warns(reclick.ReclickWarning, match=r"300 newer rows.*--events"):
         model.evaluate(events[2700:])
     tested = reclick.train(events[:2400], test=events[2700:], **given).summary["test"]
     assert tested.items() <= model.evaluate(events[2700:], events=events[2700:]).items()

@@ -10,7 +10,7 @@ import reclick
 from reclick.data.features import FEATURES
 
 START = 1_700_000_000
-PLAIN = {"history.length": 0, "columns.time_features": False}
+PLAIN = {"history.length": 0, "columns.time_features": False, "signals": False}
 
 
 @pytest.fixture(autouse=True)

@@ -70,7 +70,9 @@ class Signals(Feature):
         others = np.where(own % 2, random.permutation(own), own) if state.schema.events else own
         sums = reader.sums(own, others)
         volumes = sums.totals[: self.plan.decay.scales].mean(axis=1) + 1
-        plan = self.plan.model_copy(update={"hit_rate": rate, "volumes": tuple(volumes.tolist())})
+        plan = self.plan.model_copy(
+            update={"hit_rate": float(rate), "volumes": tuple(volumes.tolist())}
+        )
         numbers = replace(reader, plan=plan).numbers(sums).T.astype(np.float64)
         kept = np.flatnonzero(np.ptp(numbers, axis=0) > 1e-3)
         fitted = {

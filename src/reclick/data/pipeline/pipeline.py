@@ -134,7 +134,7 @@ class Pipeline(SharedState):
             self.samples(replace(query, candidates=candidates, varying=self.schema.item_side)),
             items=items,
             catalogue=catalogue,
-            sampler=sampler_for(query, items, keys, log, self.settings, max_age > 0),
+            sampler=sampler_for(query, items, keys, log, self.settings, self.max_age > 0),
         )
 
     def unseen_shares(self, rows: Rows) -> dict[str, float]:

@@ -68,7 +68,7 @@ class Plan(Config):
 def _time_scales(rows: Rows) -> tuple[Decay, int]:
     """By quantiles, so that neither stray times nor a slow start stretch them."""
     times = rows.times[:: max(len(rows) // _TIMES_SAMPLED, 1)]
-    middle, earlier, end = np.quantile(times, [0.5, 0.87, 0.995])
+    middle, earlier, end = np.quantile(times, [0.5, 0.87, 0.995]).tolist()
     span, period = max(2 * (end - middle), 1.0), max(end - earlier, 1.0)
     if rows.schema.events:
         return Decay(2 * span, 2, _SCALES), round(period)
