@@ -112,7 +112,7 @@ class Run:
         )
         return summary.model_copy(update={"caught_up": len(self.catch_up)})
 
-    def _anchor(self) -> tuple[Samples, Scores] | None:
+    def _anchor(self) -> tuple[Rows, Scores] | None:
         """Training rows and their logits, by which a fitted calibration follows the catch-up.
 
         It cannot be fitted again, since no labelled row is left unseen.
@@ -121,8 +121,10 @@ class Run:
             return None
         rows = self.rows[TRAIN]
         rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ANCHOR_ROWS)))
-        samples = self.state.pipeline.held_out_samples(rows)
-        return samples, self.state.predictor().raw_scores(samples)
+        return rows, self._logits(rows)
+
+    def _logits(self, rows: Rows) -> Scores:
+        return self.state.predictor().raw_scores(self.state.pipeline.held_out_samples(rows))
 
     def _catching_up(self, rows: Rows, members: list[int]) -> "Run":
         """The run in which the `members`, or the banks of the last period, go on over `rows`."""
@@ -146,7 +148,7 @@ class Run:
         all_settings: Mapping[str, Any],
         folder: Path | None,
         resume: bool,
-        anchor: tuple[Samples, Scores] | None,
+        anchor: tuple[Rows, Scores] | None,
     ) -> None:
         """Train the stages of a catch-up. Nothing is measured, and the same banks score after."""
         state, pairs = self.state, self.state.pairs
@@ -160,9 +162,8 @@ class Run:
             state.pairs = pairs
             state.load_scoring_banks()
             if anchor is not None:
-                samples, before = anchor
-                after = state.predictor().raw_scores(samples)
-                state.calibration = state.calibration.carried_over(before, after)
+                rows, before = anchor
+                state.calibration = state.calibration.carried_over(before, self._logits(rows))
 
     @contextmanager
     def _started(

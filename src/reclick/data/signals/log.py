@@ -81,7 +81,7 @@ class SignalLog:
         """One segment, in which `new` replaces the rows that it repeats."""
         old = self.whole
         repeated = old.found_in(new)
-        sizes = np.count_nonzero(repeated), np.count_nonzero(repeated & old.positive)
+        sizes = int(np.count_nonzero(repeated)), np.count_nonzero(repeated & old.positive)
         if old is self.base and sizes == (len(new), np.count_nonzero(new.positive)):
             # Only the parts change, so all that is indexed still holds.
             parts = arrays.computed(
