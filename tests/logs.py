@@ -13,6 +13,7 @@ from reclick.data.state.settings import DataSettings
 from reclick.settings import resolve
 
 NO_SPLIT = {"split.valid": 0, "split.test": 0}
+NO_SIGNALS = {"signals": False}
 FEW_STEPS = {"batch_size": 400}
 """For a test that needs a model, but not a good one. Small data gets batches of 32 by default."""
 

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from logs import FEW_STEPS, easy_to_memorise
+from logs import FEW_STEPS, NO_SIGNALS, easy_to_memorise
 
 import reclick
 from reclick import arrays
@@ -69,7 +69,9 @@ def test_the_rates_are_cut_after_each_pass_that_is_not_the_best():
 def test_each_regulariser_slows_the_memorising(regulariser):
     options = {"schedule": "direct", "epochs": 3, "batch_size": 256}
     plain, regularised = (
-        reclick.train(easy_to_memorise(), settings={"embeddings": each}, **options).summary
+        reclick.train(
+            easy_to_memorise(), settings={"embeddings": each, **NO_SIGNALS}, **options
+        ).summary
         for each in ({}, regulariser)
     )
     assert regularised["passes"][-1]["valid"]["auc"] > plain["passes"][-1]["valid"]["auc"] + 0.02
@@ -77,7 +79,11 @@ def test_each_regulariser_slows_the_memorising(regulariser):
 
 def test_a_muted_column_does_not_reach_the_score(clicks):
     model = reclick.train(
-        clicks[:3000], epochs=1, history=0, settings={"embeddings.muted": "user"}, **FEW_STEPS
+        clicks[:3000],
+        epochs=1,
+        history=0,
+        settings={"embeddings.muted": "user", **NO_SIGNALS},
+        **FEW_STEPS,
     )
     model.update(clicks[3000:].with_columns(user=clicks["user"][3000:] + 40))
     rows = clicks.head(200)

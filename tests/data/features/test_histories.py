@@ -3,14 +3,14 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logs import FEW_STEPS, NO_SPLIT, decoded, events_with_taste, item_table, prepared
+from logs import FEW_STEPS, NO_SIGNALS, NO_SPLIT, decoded, events_with_taste, item_table, prepared
 
 import reclick
 from reclick import InputError
 from reclick.data.store.split import TRAIN
 
 IMPRESSION = st.tuples(st.integers(0, 3), st.integers(0, 9), st.integers(0, 8), st.integers(0, 1))
-LIVE = {"signals": False}
+LIVE = NO_SIGNALS
 """With signals, a training row reads its history as of an earlier moment."""
 
 
@@ -98,7 +98,7 @@ def test_a_long_history_is_stored_once():
 
 @pytest.fixture(scope="module")
 def shop():
-    given = {"join": item_table(), "model": "din", "epochs": 2, "settings": {"signals": False}}
+    given = {"join": item_table(), "model": "din", "epochs": 2, "settings": NO_SIGNALS}
     return reclick.train(events_with_taste(), **given)
 
 
@@ -157,7 +157,7 @@ def test_a_model_that_carries_nothing_asks_for_it(tmp_path):
 
 def test_evaluate_says_when_newer_events_are_left_out_of_histories():
     events = events_with_taste(3000)
-    given = {"valid": events[2400:2700], "epochs": 1, **FEW_STEPS}
+    given = {"valid": events[2400:2700], "epochs": 1, "settings": NO_SIGNALS, **FEW_STEPS}
     model = reclick.train(events[:2400], **given)
     with pytest.warns(reclick.ReclickWarning, match=r"300 newer rows.*--events"):
         model.evaluate(events[2700:])

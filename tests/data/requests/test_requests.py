@@ -344,8 +344,9 @@ def test_a_bad_ranking_is_named(of_events, context, candidates, events, field):
 
 def test_what_cannot_be_ranked_is_refused(of_rows):
     row = impressions(1).to_dicts()[0]
+    without_signals = trained(impressions(), batch_size=400, settings={"signals": False})
     with pytest.raises(FieldError, match="builds no histories"):
-        of_rows.rank(row, [{}], events=[{"item": 1}])
+        without_signals.rank(row, [{}], events=[{"item": 1}])
     with pytest.raises(FieldError, match="one place"):
         of_rows.rank(row | {"item_history": None}, [{"item_history": []}])
     with pytest.raises(reclick.InputError, match="a list or a frame"):
