@@ -37,6 +37,8 @@ PATTERNS = {
     "finalmlp": (pairs_agree, {"network.hidden": [16], "network.second_hidden": [16]}),
 }
 TRAINING = {"schedule": "direct", "epochs": 4, "batch_size": 128}
+ALONE = {"learning_rate": 0.01, "signals": False, "catch_up": False}
+"""Signals would find the patterns in the network's place."""
 
 
 def test_there_are_ten():
@@ -46,9 +48,7 @@ def test_there_are_ten():
 @pytest.mark.parametrize("network", PATTERNS)
 def test_learns_a_pattern_that_needs_its_mechanism(network):
     pattern, settings = PATTERNS[network]
-    model = reclick.train(
-        pattern(), model=network, settings=settings | {"learning_rate": 0.01}, **TRAINING
-    )
+    model = reclick.train(pattern(), model=network, settings=settings | ALONE, **TRAINING)
     assert model.summary["test"]["auc"] > 0.93
 
 
@@ -63,9 +63,7 @@ def test_learns_a_pattern_that_needs_its_mechanism(network):
     ],
 )
 def test_the_patterns_defeat_a_network_without_the_mechanism(pattern, network, settings):
-    model = reclick.train(
-        pattern(), model=network, settings=settings | {"learning_rate": 0.01}, **TRAINING
-    )
+    model = reclick.train(pattern(), model=network, settings=settings | ALONE, **TRAINING)
     assert model.summary["test"]["auc"] < 0.8
 
 

@@ -143,6 +143,9 @@ class Reader:
                 elif key[1:] and self.log.of_events:
                     rates[at] = 1 + _PER_CENT * seen[at] / (seen[plan.keys.index((USER,))] + 1e-12)
             extras += list(similar[:2] / np.maximum(sums.neighbours[:, 3:].T, 1e-30))
+        else:
+            # An ID's embedding learns its total, so a rate without the row gives its label away.
+            rates[:] = 1
         if plan.is_timed and not self.log.of_events:
             ages = np.clip(sums.ages, 0, plan.max_age + self.lag)
             extras += [ages / unit, ages / max(plan.max_age, 1)]
