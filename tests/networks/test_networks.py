@@ -152,10 +152,10 @@ def test_a_network_of_pairs_needs_two_fields(network, rows):
 
 
 def test_dnn_sees_the_order_of_a_history_through_its_newest_events_alone(rows):
-    model = reclick.train(rows, epochs=1, settings={"network.newest": ()})
+    model = reclick.train(rows, epochs=1, settings={"network.newest": (), "signals": False})
     backwards = rows.with_columns(pl.col("item_history").list.reverse())
     np.testing.assert_allclose(model.predict(backwards), model.predict(rows), atol=1e-5)
-    usual = reclick.train(rows, epochs=1)
+    usual = reclick.train(rows, epochs=1, settings={"signals": False})
     assert not np.allclose(usual.predict(backwards), usual.predict(rows), atol=1e-3)
 
 
