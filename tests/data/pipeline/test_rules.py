@@ -57,7 +57,7 @@ def test_neighbours(signals):
     similar, expected = defaultdict(float), defaultdict(float)
     for items in chosen.values():
         for a, b in permutations(items, 2):
-            similar[a, b] += 1 / (len(items) + 1) / ((users[a] + 3) * (users[b] + 3)) ** 0.5
+            similar[a, b] += 1 / (len(items) + 1) / (users[a] + 3) ** 0.5 / (users[b] + 3) ** 0.25
     for user, item in log.filter(pl.col("user").is_in(USERS)).select("user", "item").rows():
         for other in users:
             if (item, other) in similar:

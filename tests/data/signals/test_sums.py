@@ -83,7 +83,10 @@ def similarities(positives):
     for items in own.values():
         together.update({(a, b): 1 / (len(items) + 1) for a in items for b in items if a != b})
     return Counter(
-        {(a, b): n / ((users[a] + 3) * (users[b] + 3)) ** 0.5 for (a, b), n in together.items()}
+        {
+            (a, b): n / (users[a] + 3) ** 0.5 / (users[b] + 3) ** 0.25
+            for (a, b), n in together.items()
+        }
     )
 
 

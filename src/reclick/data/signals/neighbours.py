@@ -27,7 +27,8 @@ class Neighbours:
     """Each item's most similar others.
 
     A user with n items adds 1 / (n + 1) to each pair of them. A pair's sum is divided by the root
-    of (users + 3) of both its items.
+    of (users + 3) of the list's item, and by the fourth root of the other's. A full root would fill
+    the lists of popular items with rare ones that met them once.
     """
 
     offsets: Indices
@@ -82,7 +83,10 @@ def _best_lists(
                     met += 1
                 totals[other] += weight
         for other in touched[:met]:
-            value, totals[other] = np.float32(totals[other] * damping[item] * damping[other]), 0
+            value, totals[other] = (
+                np.float32(totals[other] * damping[item] * np.sqrt(damping[other])),
+                0,
+            )
             if other != item and (size < LIST_LENGTH or value > values[first]):
                 size = _push(best[first:], values[first:], size, other, value)
         offsets[item + 1] = first + size
