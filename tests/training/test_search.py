@@ -16,10 +16,10 @@ from reclick.data.batches.samples import Samples
 from reclick.embeddings.settings import Regularisers
 from reclick.metrics import auc
 from reclick.model.calibration import Calibration
+from reclick.training.measured import Measured
 from reclick.training.results import PassResult, Results
 from reclick.training.schedules.auto import Search
 from reclick.training.settings import TrainingSettings
-from reclick.training.validation import Measured
 
 
 def race(value_of, stated=None, thin=(), **options):

@@ -20,8 +20,8 @@ from reclick.settings import Settings, StrPath, flat, resolve
 from reclick.studies.folder import REPORT, RESULT, StudyFolder, opened
 from reclick.studies.grid import Cell
 from reclick.studies.reports import report
+from reclick.training.measured import Measured
 from reclick.training.progress import Progress
-from reclick.training.validation import Measured
 
 Result = dict[str, Any]
 """A run as JSON. `resamples` has, by part, the rows' fingerprint and each metric's deviations."""

@@ -6,8 +6,8 @@ from typing import Any
 from reclick.data import Samples
 from reclick.evaluation.drift import PeriodResult
 from reclick.model.state import TrainingState
+from reclick.training.measured import Measured
 from reclick.training.results import PassResult
-from reclick.training.validation import Measured
 
 Callback = Callable[[dict[str, Any]], object]
 

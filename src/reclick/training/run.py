@@ -1,9 +1,10 @@
-"""A whole run: its stages and passes, validation, checkpoints and summary."""
+"""A whole run: its stages and passes, with their checkpoints, and its summary."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, Samples
-from reclick.evaluation.drift import PeriodResult, drop_warnings
+from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
+from reclick.evaluation.drift import drop_warnings
 from reclick.evaluation.evidence import digests
 from reclick.metrics import Metrics
 from reclick.model.state import TrainingState
 from reclick.ranks import current
 from reclick.recommendation.baselines import Baselines
-from reclick.recommendation.next_period import NextPeriod, Shortlists
+from reclick.training.catch_up import Anchor, catch_up_settings, catch_up_stage
 from reclick.training.checkpoints import Checkpoints, Position, RunRecord, fingerprints
+from reclick.training.measured import Measured
 from reclick.training.progress import CatchUpProgress, Progress
 from reclick.training.results import PassResult, Results
 from reclick.training.schedules.auto import Search
@@ -27,15 +29,12 @@ from reclick.training.schedules.choice import explain
 from reclick.training.schedules.passes import Pass, replay
 from reclick.training.selection import Keep
 from reclick.training.settings import TrainingSettings
-from reclick.training.stages import Preview, Stage, catch_up_stage
+from reclick.training.stages import Stage
 from reclick.training.summary import Summary
 from reclick.training.trainer import Trainer
-from reclick.training.validation import Measured, Scores, recalibrated, with_negatives_restored
+from reclick.training.validation import Validator
 
 _ROWS_CHECKED = 256
-_ANCHOR_ROWS = 10_000
-_CATCH_UP_BATCHES = 4
-"""How many default batches of the training make one of the catch-up."""
 
 
 @dataclass
@@ -67,7 +66,10 @@ class Run:
     _record: RunRecord = field(default_factory=RunRecord)
     _plans: list[Pass] = field(default_factory=list)
     _began: float = 0.0
-    _shortlists: dict[int, tuple[Pipeline, Shortlists | None]] = field(default_factory=dict)
+
+    @cached_property
+    def _validator(self) -> Validator:
+        return Validator(self.state, self.settings, self.rows, self.recalibrate)
 
     def train(
         self,
@@ -88,7 +90,8 @@ class Run:
                     self._train_stage(stage)
                 kept, members = self._chosen()
                 state.pipeline = _as_in(self._plans[kept.number - 1], stage)
-                valid = self._measure(stage, VALID, self._record.selection.mean_scores(members))
+                scores = self._record.selection.mean_scores(members)
+                valid = self._validator.measure(stage, VALID, scores)
                 calibration = state.calibration
                 if self.refit is not None:
                     passes, members = replay(self._plans, self.results, members)
@@ -98,7 +101,9 @@ class Run:
                 self._record.selection.assemble(state, members, last=len(self.results))
             state.calibration = calibration
             state.load_scoring_banks()
-            test, anchor = self._measure(stage, TEST), self._anchor()
+            test = self._validator.measure(stage, TEST)
+            follows = self.catch_up is not None and self.recalibrate
+            anchor = Anchor.of(state, self.rows[TRAIN]) if follows else None
         if self.trim is not None:
             state.pipeline = self.trim(state.pipeline)
         summary = self._summary(kept, members, valid, test, baseline)
@@ -107,24 +112,9 @@ class Run:
         state.lineage = state.lineage.after_run(summary.periods, trials, epochs)
         if self.catch_up is None:
             return summary
-        self._catching_up(self.catch_up, members)._train_further(
-            all_settings, folder, resume, anchor
-        )
+        further = self._catching_up(self.catch_up, members)
+        further._train_further(all_settings, folder, resume, anchor)
         return summary.model_copy(update={"caught_up": len(self.catch_up)})
-
-    def _anchor(self) -> tuple[Rows, Scores] | None:
-        """Training rows and their logits, by which a fitted calibration follows the catch-up.
-
-        It cannot be fitted again, since no labelled row is left unseen.
-        """
-        if self.catch_up is None or not self.recalibrate:
-            return None
-        rows = self.rows[TRAIN]
-        rows = rows.take(np.arange(0, len(rows), -(-len(rows) // _ANCHOR_ROWS)))
-        return rows, self._logits(rows)
-
-    def _logits(self, rows: Rows) -> Scores:
-        return self.state.predictor().raw_scores(self.state.pipeline.held_out_samples(rows))
 
     def _catching_up(self, rows: Rows, members: list[int]) -> "Run":
         """The run in which the `members`, or the banks of the last period, go on over `rows`."""
@@ -133,10 +123,8 @@ class Run:
             last = [plan for plan in self._plans if plan.period == self._plans[-1].period]
         else:
             last = [replace(self._plans[n - 1], bank=at) for at, n in enumerate(members)]
-        # The tables have the most to learn. Many small steps would make the network forget.
-        size = self.settings.batch_size_for(_CATCH_UP_BATCHES * self.results.last.rows)
         return Run(
-            state, self.settings.model_copy(update={"batch_size": size}), state.pipeline,
+            state, catch_up_settings(self.settings, self.results.last.rows), state.pipeline,
             {TRAIN: rows}, [catch_up_stage(state.pipeline, rows, last)],
             Results(self.settings.metric),
             planned=len(last), keep="banks", recalibrate=False, _is_catch_up=True,
@@ -148,7 +136,7 @@ class Run:
         all_settings: Mapping[str, Any],
         folder: Path | None,
         resume: bool,
-        anchor: tuple[Rows, Scores] | None,
+        anchor: Anchor | None,
     ) -> None:
         """Train the stages of a catch-up. Nothing is measured, and the same banks score after."""
         state, pairs = self.state, self.state.pairs
@@ -162,8 +150,7 @@ class Run:
             state.pairs = pairs
             state.load_scoring_banks()
             if anchor is not None:
-                rows, before = anchor
-                state.calibration = state.calibration.carried_over(before, self._logits(rows))
+                anchor.carry_calibration(state)
 
     @contextmanager
     def _started(
@@ -198,7 +185,9 @@ class Run:
         state, record, stated = self.state, self._record, self.state.settings
         scored = [each.period for each in record.periods]
         if stage.preview and stage.pipeline.encoder.period not in scored:
-            self._score_period(stage.preview)
+            record.periods.append(self._validator.before_training_on(stage.preview))
+            for watcher in self._watchers:
+                watcher.period_scored(record.periods[-1])
         state.pipeline = stage.pipeline
         for plan in stage.passes:
             self._plans.append(plan)
@@ -241,7 +230,7 @@ class Run:
         # The last step can break the weights after the last loss was seen.
         if not np.isfinite(state.predictor().raw_scores(samples.head(_ROWS_CHECKED))).all():
             raise trainer.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
-        valid = self._measure(stage, VALID)
+        valid = self._validator.measure(stage, VALID)
         result = PassResult(
             number=number,
             epoch=plan.epoch,
@@ -290,58 +279,6 @@ class Run:
     def _last_of_each_bank(self) -> list[PassResult]:
         last = sorted({r.bank: r for r in self.results.passes}.values(), key=lambda r: r.number)
         return last[-self.settings.ensemble :]
-
-    def _measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
-        """Score a part, unless its `raw` scores are known. The validation rows also calibrate."""
-        if part not in stage.samples:
-            return None
-        state, rate = self.state, self.settings.calibration.negative_rate
-        samples = with_negatives_restored(stage.samples[part], stage.samples[TRAIN], rate)
-        shortlists = self._shortlists_of(stage.pipeline, part)
-        raw = self._raw_scores(samples, shortlists) if raw is None else raw
-        if not np.isfinite(raw).all():
-            raise Trainer(state, self.settings).diverged("The scores are no longer finite")
-        if part == VALID and self.recalibrate:
-            state.calibration = recalibrated(state.calibration, samples, raw[: len(samples)])
-        return Measured(stage.pipeline, samples, raw, state.calibration, shortlists)
-
-    def _raw_scores(self, samples: Samples, shortlists: Shortlists | None) -> Scores:
-        predictor = self.state.predictor()
-        raw = predictor.raw_scores(samples)
-        return np.append(raw, predictor.raw_scores(shortlists.samples)) if shortlists else raw
-
-    def _shortlists_of(self, pipeline: Pipeline, part: int) -> Shortlists | None:
-        """They are made once for all the passes of a stage."""
-        if part not in self._shortlists or self._shortlists[part][0] is not pipeline:
-            found = (
-                self._shortlisted(pipeline, self.rows[part], part) if part in self.rows else None
-            )
-            self._shortlists[part] = pipeline, found
-        return self._shortlists[part][1]
-
-    def _shortlisted(self, pipeline: Pipeline, rows: Rows, part: int) -> Shortlists | None:
-        if isinstance(period := NextPeriod.held_out(pipeline, rows), str):
-            return None
-        return Shortlists.of(period, replace(self.state.predictor(), pipeline=pipeline), part)
-
-    def _score_period(self, preview: Preview) -> None:
-        pipeline, rows = preview.pipeline, preview.period.rows
-        samples = pipeline.held_out_samples(rows)
-        samples = with_negatives_restored(samples, samples, self.settings.calibration.negative_rate)
-        shortlists = self._shortlisted(pipeline, rows, TEST)
-        raw = self._raw_scores(samples, shortlists)
-        found = Measured(pipeline, samples, raw, self.state.calibration, shortlists)
-        metrics = found.metrics | ({"intervals": found.hits.intervals} if found.hits else {})
-        metrics |= {"baselines": found.baselines(rows, TEST)}
-        result = PeriodResult(
-            period=pipeline.encoder.period + 1,
-            name=preview.period.name,
-            positives=int(rows.positive.sum()),
-            metrics=metrics | {"unseen": pipeline.unseen_shares(rows)},
-        )
-        self._record.periods.append(result)
-        for watcher in self._watchers:
-            watcher.period_scored(result)
 
     def _baselines(self, valid: Measured | None, test: Measured | None) -> Baselines:
         for part, found in ((TEST, test), (VALID, valid)):

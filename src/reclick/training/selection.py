@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 
 from reclick.model.state import Snapshot, TrainingState
+from reclick.training.measured import Measured, Scores
 from reclick.training.results import Results
 from reclick.training.schedules.passes import Pass
 from reclick.training.settings import TrainingSettings
-from reclick.training.validation import Measured, Scores
 
 Keep = Literal["best", "last", "banks"]
 """What a run returns: its best passes, its last passes, or the banks that it trained last."""

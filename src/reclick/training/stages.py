@@ -1,7 +1,7 @@
 """The data side of a run: one stage for each period. It never depends on the weights."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -38,20 +38,6 @@ class Stage:
     def samples(self) -> dict[int, Samples]:
         """By part. A resumed run never asks for those of the stages that it has finished."""
         return self.encode()
-
-
-def catch_up_stage(pipeline: Pipeline, rows: Rows, last: list[Pass]) -> Stage:
-    """Each bank's `last` pass goes on over `rows`, with its own trial and rate, and no reset."""
-    passes = [
-        replace(plan, bank_start="kept", network_start="kept", after=None, keeping=frozenset())
-        for plan in last
-    ]
-    # A frozen bank could not learn a new ID, which is then better left unknown.
-    if all(plan.frozen == "bank" for plan in passes):
-        pipeline = pipeline.with_events(rows, TRAIN)
-    else:
-        pipeline = pipeline.with_rest_of_period(rows)
-    return Stage(pipeline, passes, partial(pipeline.samples_by_part, {TRAIN: rows}))
 
 
 def period_stages(

@@ -1,97 +1,71 @@
-"""Turning a model's raw scores on held-out rows into its calibration and its metrics."""
+"""Scoring a run's held-out rows and new periods, with the weights as they are now."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reclick.data import Pipeline, Rows, Samples
-from reclick.evaluation.evidence import measure, truth_of
-from reclick.metrics import Metric, Metrics
-from reclick.metrics.bootstrap import deviations
-from reclick.metrics.catalogue import Hits
-from reclick.model.calibration import Calibration
-from reclick.recommendation.baselines import Baselines, of_catalogue, of_rows
-from reclick.recommendation.next_period import Shortlists
-from reclick.training.results import objective
-
-Scores = NDArray[np.float64]
-
-_MOST_ROWS_OF_A_CLASS = 1_000_000
+from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, Samples
+from reclick.evaluation.drift import PeriodResult
+from reclick.model.state import TrainingState
+from reclick.recommendation.next_period import NextPeriod, Shortlists
+from reclick.training.measured import Measured, Scores, recalibrated, with_negatives_restored
+from reclick.training.settings import TrainingSettings
+from reclick.training.stages import Preview, Stage
+from reclick.training.trainer import Trainer
 
 
-@dataclass(frozen=True)
-class Measured:
-    """A model's raw scores on held-out samples, and the pipeline that encoded those."""
+@dataclass
+class Validator:
+    state: TrainingState
+    settings: TrainingSettings
+    rows: dict[int, Rows]
+    recalibrate: bool
+    _shortlists: dict[int, tuple[Pipeline, Shortlists | None]] = field(default_factory=dict)
 
-    pipeline: Pipeline
-    samples: Samples
-    raw: Scores
-    """Of the samples, and then of any shortlists."""
-    calibration: Calibration
-    shortlists: Shortlists | None = None
+    def measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
+        """Score a part, unless its `raw` scores are known. The validation rows also calibrate."""
+        if part not in stage.samples:
+            return None
+        state, rate = self.state, self.settings.calibration.negative_rate
+        samples = with_negatives_restored(stage.samples[part], stage.samples[TRAIN], rate)
+        shortlists = self._shortlists_of(stage.pipeline, part)
+        raw = self._raw_scores(samples, shortlists) if raw is None else raw
+        if not np.isfinite(raw).all():
+            raise Trainer(state, self.settings).diverged("The scores are no longer finite")
+        if part == VALID and self.recalibrate:
+            state.calibration = recalibrated(state.calibration, samples, raw[: len(samples)])
+        return Measured(stage.pipeline, samples, raw, state.calibration, shortlists)
 
-    @cached_property
-    def scores(self) -> Scores:
-        """The calibrated scores of the samples."""
-        return self.calibration(self.raw[: len(self.samples)])
+    def before_training_on(self, preview: Preview) -> PeriodResult:
+        pipeline, rows = preview.pipeline, preview.period.rows
+        samples = pipeline.held_out_samples(rows)
+        samples = with_negatives_restored(samples, samples, self.settings.calibration.negative_rate)
+        shortlists = self._shortlisted(pipeline, rows, TEST)
+        raw = self._raw_scores(samples, shortlists)
+        found = Measured(pipeline, samples, raw, self.state.calibration, shortlists)
+        metrics = found.metrics | ({"intervals": found.hits.intervals} if found.hits else {})
+        metrics |= {"baselines": found.baselines(rows, TEST)}
+        return PeriodResult(
+            period=pipeline.encoder.period + 1,
+            name=preview.period.name,
+            positives=int(rows.positive.sum()),
+            metrics=metrics | {"unseen": pipeline.unseen_shares(rows)},
+        )
 
-    @cached_property
-    def hits(self) -> Hits | None:
-        return self.shortlists.hits(self.raw[len(self.samples) :]) if self.shortlists else None
+    def _raw_scores(self, samples: Samples, shortlists: Shortlists | None) -> Scores:
+        predictor = self.state.predictor()
+        raw = predictor.raw_scores(samples)
+        return np.append(raw, predictor.raw_scores(shortlists.samples)) if shortlists else raw
 
-    @cached_property
-    def metrics(self) -> Metrics:
-        metrics = measure(self.pipeline, self.samples, self.scores)
-        if self.shortlists is None or self.hits is None:
-            return metrics
-        return self.hits.metrics | self.shortlists.period.facts | metrics
+    def _shortlists_of(self, pipeline: Pipeline, part: int) -> Shortlists | None:
+        """They are made once for all the passes of a stage."""
+        if part not in self._shortlists or self._shortlists[part][0] is not pipeline:
+            rows = self.rows.get(part)
+            found = None if rows is None else self._shortlisted(pipeline, rows, part)
+            self._shortlists[part] = pipeline, found
+        return self._shortlists[part][1]
 
-    @cached_property
-    def deviations(self) -> dict[str, Scores]:
-        """Each metric's, under the bootstrap."""
-        of_rows = deviations(truth_of(self.samples, self.pipeline), self.scores)
-        return of_rows | (self.hits.deviations if self.hits else {})
-
-    def baselines(self, rows: Rows, part: int) -> Baselines:
-        """`rows` are those that the samples were made from."""
-        if self.shortlists and self.hits:
-            return of_catalogue(self.shortlists.period, self.hits)
-        return of_rows(self.pipeline, rows, part, self.samples, self.scores)
-
-    def objective_of(self, raw: Scores, metric: Metric) -> float:
-        """How other scores would do on the same samples."""
-        return objective(metric, replace(self, raw=raw).metrics[metric])
-
-    def noise_against(self, other: Scores, metric: Metric) -> float:
-        """The standard error of the metric's paired difference, or 0 with too few rows to tell."""
-        ours, theirs = (each.deviations.get(metric) for each in (self, replace(self, raw=other)))
-        return 0.0 if ours is None or theirs is None else float(np.std(ours - theirs))
-
-
-def recalibrated(calibration: Calibration, samples: Samples, raw: Scores) -> Calibration:
-    """A class with very many rows is sampled, and the sample weighted to stand for all of it."""
-    positive = samples.positive.view(np.uint8)
-    shares = (_MOST_ROWS_OF_A_CLASS / np.bincount(positive, minlength=2).clip(1)).clip(max=1)
-    chances = np.random.default_rng(0).random(len(positive), np.float32)
-    rows = np.flatnonzero(chances < shares.astype(np.float32)[positive])
-    labels = samples.labels[rows, 0].astype(np.float64)
-    return calibration.fitted(raw[rows], labels, samples.weights[rows] / shares[positive[rows]])
-
-
-def with_negatives_restored(held_out: Samples, train: Samples, rate: float) -> Samples:
-    """Weight up the negatives of held-out rows, if they were down-sampled as training's were.
-
-    They are taken to be so if their odds of a click are nearer to those than to the full log's.
-    """
-    is_sampled = held_out.items is not None
-    if rate == 1 or not (is_sampled or _odds(held_out) > _odds(train) * rate**0.5):
-        return held_out
-    restored = np.where(held_out.positive, 1, 1 / rate).astype(np.float32)
-    return replace(held_out, weights=held_out.weights * restored)
-
-
-def _odds(samples: Samples) -> float:
-    positives = float(samples.weights @ samples.labels[:, 0])
-    return positives / max(float(samples.weights.sum()) - positives, 1.0)
+    def _shortlisted(self, pipeline: Pipeline, rows: Rows, part: int) -> Shortlists | None:
+        if isinstance(period := NextPeriod.held_out(pipeline, rows), str):
+            return None
+        return Shortlists.of(period, replace(self.state.predictor(), pipeline=pipeline), part)
