@@ -14,6 +14,10 @@ class InputError(ReclickError, ValueError):
     """A file, column, value, setting or model folder cannot be used as given."""
 
 
+class NoRowsError(InputError):
+    """A file or a frame is empty."""
+
+
 class AlreadyTrainedError(InputError):
     """An update was given data that the model has been trained on."""
 

@@ -173,7 +173,9 @@ def test_by_default_it_stops_overfitting_and_says_how(run):
 @pytest.mark.parametrize(("noise", "keeps_the_first"), [(0.0, False), (1.0, True)])
 def test_one_epoch_is_kept_against_a_gain_within_noise(noise, keeps_the_first, monkeypatch):
     monkeypatch.setattr(Measured, "noise_against", lambda *_: noise)
-    model = reclick.train(easy_to_memorise().head(4000), settings={"max_epochs": 8})
+    model = reclick.train(
+        easy_to_memorise().head(4000), settings={"max_epochs": 8, "signals": False}
+    )
     aucs, summary = [each["valid"]["auc"] for each in model.summary["passes"]], model.summary
     assert max(aucs) > aucs[0]
     assert summary["kept_pass"] == 1 + (0 if keeps_the_first else np.argmax(aucs))

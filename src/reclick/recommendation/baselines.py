@@ -11,7 +11,7 @@ from reclick.metrics import METRICS, Metrics
 from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.catalogue import TOP, Hits
-from reclick.recommendation.next_period import NextPeriod, pairs
+from reclick.recommendation.next_period import NextPeriod
 from reclick.recommendation.recommender import best, ranks
 
 Baselines = dict[str, Metrics]
@@ -52,14 +52,14 @@ def of_rows(
 def _top(rules: Rules, popular: np.ndarray, first: Rule | None, rows: Rows) -> Picks:
     """The best of the `first` rule. Popular items fill what is left of each list."""
     users = rows.ids("user")
-    past = np.empty(0, np.int64) if rules.has_repeats else pairs(*rules.own(users)[:2])
+    past = np.empty(0, np.int64) if rules.has_repeats else rules.past(users).pairs
     sizes = np.minimum(TOP + np.bincount(past >> 32, minlength=len(users)), len(popular))
     owners = np.repeat(np.arange(len(users)), sizes)
-    listed = [pairs(owners, popular[ranks(owners)])]
+    listed = [Picks(owners, popular[ranks(owners)], owners).pairs]
     if first is not None:
         picks = first(users)
-        allowed = ~np.isin(pairs(*picks[:2]), past)
-        listed.insert(0, pairs(*best(Picks(*(each[allowed] for each in picks)), TOP)[:2]))
+        allowed = ~np.isin(picks.pairs, past)
+        listed.insert(0, best(Picks(*(each[allowed] for each in picks)), TOP).pairs)
     found, places = np.unique(np.concatenate(listed), return_index=True)
     allowed = ~np.isin(found, past)
     return Picks(found[allowed] >> 32, found[allowed] & 0xFFFFFFFF, -places[allowed])

@@ -26,7 +26,7 @@ class NextPeriod:
     users: Rows
     """One row for each user who is measured, dated at the start of the period."""
     chosen: Array
-    """The users' distinct items of the period, as sorted `pairs`."""
+    """The users' distinct items of the period, as sorted `Picks.pairs`."""
 
     @classmethod
     def held_out(cls, pipeline: Pipeline, events: Rows) -> "NextPeriod | str":
@@ -61,7 +61,7 @@ class NextPeriod:
         owners, items = places[ids.codes[rows]], items[rows]
         firsts = events.take(rows[np.unique(owners, return_index=True)[1]])
         users = _before(firsts, pipeline.schema, start)
-        return cls(rules, users, np.unique(pairs(owners, items)[items >= 0]))
+        return cls(rules, users, np.unique(Picks(owners, items, items).pairs[items >= 0]))
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -71,13 +71,12 @@ class NextPeriod:
     def is_in_the_log(self) -> bool:
         """Whether most of the events are among those that a list leaves out as past items."""
         own = self.rules.own(self.users.ids("user"))
-        return not self.rules.has_repeats and np.isin(self.chosen, pairs(*own[:2])).mean() > 0.5
+        return not self.rules.has_repeats and np.isin(self.chosen, own.pairs).mean() > 0.5
 
     def hits(self, picks: Picks) -> Hits:
         """Of each user's top 20 among `picks`."""
-        users, items, _ = best(picks, TOP)
-        found = np.zeros((len(self.users), TOP), bool)
-        found[users, ranks(users)] = np.isin(pairs(users, items), self.chosen)
+        top, found = best(picks, TOP), np.zeros((len(self.users), TOP), bool)
+        found[top.users, ranks(top.users)] = np.isin(top.pairs, self.chosen)
         return Hits(found, np.bincount(self.chosen >> 32))
 
     def hits_of(self, top: Callable[[Rows], Picks]) -> Hits:
@@ -125,11 +124,6 @@ def is_later(pipeline: Pipeline, events: Rows) -> bool:
     """Whether the model was trained on nothing after the first of the events."""
     log, first = pipeline.log, events.times.min()
     return log is None or not np.any(log.times > first, where=log.parts == TRAIN)
-
-
-def pairs(users: Indices, items: Indices) -> Array:
-    """One number for each pair. They sort by user, and then by item."""
-    return np.asarray(users.astype(np.int64) << 32 | items)
 
 
 def _start(pipeline: Pipeline, events: Rows) -> int:

@@ -77,10 +77,10 @@ class Recommender:
         count, everyone = len(rules.items), np.arange(len(users))
         own = rules.own(users) if self.repeats else rules.past(users)
         own = own if listed is None else own.plus(listed)
-        past = _pairs(own) if not self.repeats else np.empty(0, np.int64)
+        past = own.pairs if not self.repeats else np.empty(0, np.int64)
 
         def allowed(found: Picks) -> Picks:
-            keep = ~np.isin(_pairs(found), past)
+            keep = ~np.isin(found.pairs, past)
             return Picks(*(each[keep] for each in found))
 
         if whole or _is_scored_whole(rules, count, k):
@@ -99,7 +99,7 @@ class Recommender:
             allowed(Picks(owners, popular, popular)),
             allowed(self._nearest(users, own, _NEAREST * scale)),
         )
-        pairs = np.sort(np.concatenate(list(map(_pairs, sources))))
+        pairs = np.sort(np.concatenate([each.pairs for each in sources]))
         pairs = pairs[changes(pairs)]
         return pairs >> 32, pairs & 0xFFFFFFFF
 
@@ -221,7 +221,7 @@ def present_of(pipeline: Pipeline) -> int:
     """The first time at which the newest event counts."""
     if not (pipeline.schema.name_of("time") and pipeline.latest):
         return NO_TIME
-    return pipeline.latest + round(pipeline.settings.history.lag * 1e6) + 1
+    return pipeline.latest + pipeline.settings.history.lag_in_microseconds + 1
 
 
 def best(found: Picks, k: int) -> Picks:
@@ -244,7 +244,3 @@ def _is_scored_whole(rules: Rules, items: int, k: int) -> bool:
 
 def _scale(k: int) -> int:
     return -(-k // 20)
-
-
-def _pairs(found: Picks) -> Array:
-    return np.asarray(found.users.astype(np.int64) << 32 | found.items)

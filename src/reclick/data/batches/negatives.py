@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.arrays.groups import Groups, distinct_pairs
+from reclick.arrays.groups import Groups, distinct_pairs, in_order
 from reclick.arrays.kernels import mix
 from reclick.config import Config
 from reclick.data.batches.hard_negatives import Proposal
@@ -42,7 +42,7 @@ class Pool:
     """How many of the last `items` training never saw."""
     new_share: float = 0.0
     unseen: Indices | None = None
-    """For each event, how many of the last `items` have had no event by its time."""
+    """For each event, how many of the last `items` stand for events that it does not see."""
     unseen_share: float = 0.0
 
     @classmethod
@@ -56,6 +56,18 @@ class Pool:
         new = arrays.tally(items, len(is_new))[:-1][is_new].sum() if is_new.any() else 0
         old_first = np.argsort(is_new, kind="stable").astype(np.int32)
         return cls(len(is_new), old_first, int(is_new.sum()), float(new / max(len(items), 1)))
+
+    def of_later_events(self, times: Array, limits: Array) -> "Pool":
+        """By popularity among the events that an event does not see, as it does not see itself.
+
+        The item of an earlier event would have that event in its signals, and so give itself away.
+        """
+        order, count = in_order(times), len(times)
+        times = arrays.gather(times, order)
+        unseen = arrays.computed(
+            count, lambda at: (count - times.searchsorted(limits[at])).astype(np.int32)
+        )
+        return Pool(self.size, arrays.gather(self.items, order), count, 1.0, unseen, 1.0)
 
     def by_debut(self, items: Indices, debuts: Array, limits: Array) -> "Pool":
         """New items that have had no event yet get the share that they have among the events too.

@@ -128,6 +128,10 @@ class Feature:
         """After labelled `rows`, clicked or not. Some may have been given before."""
         return self
 
+    def doubts(self, state: SharedState, rows: Rows) -> Iterable[str]:
+        """Warnings about a file of events, each of which follows the file's name."""
+        return ()
+
     def trimmed(self, state: SharedState, rows: Rows, settings: VocabularySettings) -> Self:
         """Without the state that an update with `rows` has made useless."""
         return self

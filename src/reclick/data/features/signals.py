@@ -1,6 +1,6 @@
 """Counts, rates, recencies and neighbours of a row's user and item, as of its moment."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ from reclick.data.store.split import NEWER, TEST, TRAIN
 _ROWS_TO_STANDARDISE = 20_000
 _LEAST_DEVIATION = 0.1
 _HALF_LIVES_KEPT = 2
+_FAR_FEWER = 20
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,28 @@ class Signals(Feature):
             self, log=(self.log.with_trained if part == TRAIN else self.log.with_newer)(new)
         )
 
+    def doubts(self, state: SharedState, rows: Rows) -> Iterator[str]:
+        """One user's events leave the crowd's counts as they are. Those of more stand for all."""
+        if len(rows.ids("user").counted().ids) < 2:
+            return
+        if (
+            not self.log.of_events
+            and rows.positive.all()
+            and self.plan.hit_rate ** len(rows) < 1e-6
+        ):
+            yield (
+                "has only clicks, or no label, so signals will overrate these users and items. "
+                "Give the unclicked rows too, with their label."
+            )
+        elif self.plan.is_timed and rows.is_timed and len(times := self.log.base.times):
+            newer = np.count_nonzero(rows.times > times[-1])
+            start = times[-1] - min(rows.latest - times[-1], self.max_age)
+            if (usual := len(times) - times.searchsorted(start)) > _FAR_FEWER * newer > 0:
+                yield (
+                    f"has {newer:,} newer rows, where the log has {usual:,} or more in as long a "
+                    "time. Signals take them for all that has happened, so give every user's rows."
+                )
+
     def trimmed(self, state: SharedState, rows: Rows, settings: VocabularySettings) -> Self:
         whole, known = self.log.whole, known_ids(state, settings)
         oldest = (
@@ -138,7 +161,7 @@ class Signals(Feature):
         log = self.log if query.part == TEST else self.log.seen_by(query.part, query.rows.latest)
         names, moments = self.plan.columns, query.rows.moments()
         columns = [ids_of(look_up(query.holding(name), state.tables, name)) for name in names]
-        lag, cuts = round(state.settings.history.lag * 1e6), query.until
+        lag, cuts = state.settings.history.lag_in_microseconds, query.until
         limits = arrays.computed(
             len(cuts), lambda at: np.where(cuts[at] == NO_TIME, NO_TIME, cuts[at] - lag)
         )
@@ -166,6 +189,8 @@ def _segment(plan: Plan, state: SharedState, rows: Rows, part: int) -> Segment:
         rows = rows.filter(rows.positive)
     if plan.is_timed and not rows.is_timed:
         rows = rows.filter(rows.times != NO_TIME)
+    if plan.is_timed and len(rows) and rows.latest > (last := plan.last_plausible(rows)):
+        rows = rows.filter(rows.times <= last)
     return Segment(
         tuple(ids_of(look_up(rows, state.tables, name)).compacted() for name in plan.columns),
         rows.times if plan.is_timed else np.zeros(len(rows), np.int64),

@@ -18,7 +18,7 @@ from reclick.data.parse.values import as_ids, label_numbers
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
-from reclick.errors import InputError, suggest
+from reclick.errors import InputError, NoRowsError, suggest
 
 _MOST_BEHAVIORS = 50
 _TOTAL = r"((grand )?totals?|sum|summe|gesamt|合计):?"
@@ -93,7 +93,7 @@ class RowFilter:
             if state.broken:
                 raise InputError(f"Every row of {name} is broken. {broken}")
             what = "only empty rows" if left_out["empty rows"] else "no rows"
-            raise InputError(f"{name} has {what}. Give data with at least one.")
+            raise NoRowsError(f"{name} has {what}. Give data with at least one.")
 
     def _warn_of_totals(self, last: Chunk) -> None:
         cell = last.frame.to_series()[-1] if len(last) else None

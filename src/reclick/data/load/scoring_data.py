@@ -16,7 +16,7 @@ from reclick.data.schema.roles import Schema
 from reclick.data.state.tables import look_up
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import NEWER
-from reclick.errors import InputError
+from reclick.errors import InputError, NoRowsError
 
 VALUES_A_BLOCK = 1 << 22
 _VALUES_IN_A_LIST = 32
@@ -58,11 +58,25 @@ def with_newer(
             raise InputError(
                 "This model has no histories or signals, so it has no use for --events. Drop it."
             )
-        rows, _ = loader.load(events, lambda table: read_events(table, schema))
-        pipeline = pipeline.with_newer_events(rows, part)
+        pipeline = _with_events(pipeline, loader, events, part)
     tables = sources.tables(join, loader.settings, notices)
     joins = [as_trained(plan_join(t, pipeline.keys), schema) for t in tables]
     return pipeline.with_tables([], joins) if joins else pipeline
+
+
+def _with_events(pipeline: Pipeline, loader: Loader, events: Source, part: int) -> Pipeline:
+    try:
+        rows, name = loader.load(events, lambda table: read_events(table, pipeline.schema))
+    except NoRowsError:
+        if pipeline.needs_events:
+            raise
+        # A quiet hour must not fail a scheduled job.
+        loader.notices.warn("--events has no rows, so only the model's own events count.")
+        return pipeline
+    for feature in pipeline.features.values():
+        for doubt in feature.doubts(pipeline, rows):
+            loader.notices.warn(f"--events: {name} {doubt}")
+    return pipeline.with_newer_events(rows, part)
 
 
 def check_event_attributes(pipeline: Pipeline) -> None:

@@ -37,10 +37,13 @@ def sampler_for(
     sampling = settings.negatives.sampling
     is_new = KeyIndex(log.trained_items).find(catalogue) < 0
     pool = Pool.of(items, is_new, sampling)
-    if pool.new and has_timed_signals:
-        lag, until = round(settings.history.lag * 1e6), query.until
+    if has_timed_signals and (pool.new or sampling == "popularity"):
+        lag, until = settings.history.lag_in_microseconds, query.until
         limits = arrays.computed(len(items), lambda at: until[at] - lag)
-        pool = pool.by_debut(items, _debuts(log, catalogue, is_new), limits)
+        if sampling == "popularity":
+            pool = pool.of_later_events(query.rows.times, limits)
+        else:
+            pool = pool.by_debut(items, _debuts(log, catalogue, is_new), limits)
     sampler = _barring(query.rows, query.part, items, catalogue, log, pool)
     if sampling != "hard" or query.part != TRAIN:
         return sampler

@@ -3,6 +3,7 @@
 They give a model its shortlists, and the baselines that it has to beat.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -16,17 +17,19 @@ from reclick.arrays.kernels import pack_slices
 from reclick.data.features.signals import Signals
 from reclick.data.parse.values import distinct
 from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.schema.history_settings import LONGEST, HistorySettings
 from reclick.data.schema.roles import ENTITIES
-from reclick.data.signals.log import SignalLog, refreshes
+from reclick.data.signals.log import Indexed, SignalLog, refreshes
 from reclick.data.signals.neighbours import PROFILE_LENGTH
-from reclick.data.signals.reader import newest_of_users
 from reclick.data.signals.segment import ITEM, USER, Segment
+from reclick.data.state.events import EventLog
 from reclick.data.state.tables import look_up
 from reclick.data.store.columns import NO_TIME, IdColumn, ListColumn
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 
 _RECENT_SHARE = 0.1
+_MOST_HALVINGS = 30
 _OWN_OVER_POPULAR = 4
 """A user's own items fade so many times slower than popularity does."""
 
@@ -37,6 +40,11 @@ class Picks(NamedTuple):
     users: Indices
     items: Indices
     scores: Array
+
+    @property
+    def pairs(self) -> Array:
+        """One number for each. They sort by user, and then by item."""
+        return np.asarray(self.users.astype(np.int64) << 32 | self.items)
 
     def plus(self, other: "Picks") -> "Picks":
         return _summed(*map(np.concatenate, zip(self, other, strict=True)))
@@ -51,13 +59,16 @@ class Rules:
     """The catalogue."""
     lag: int = 0
     """How long before the time of the lists the limit lies."""
+    events: EventLog | None = None
+    """An update keeps a user's positives longer here than in `log`."""
 
     @classmethod
     def of(cls, pipeline: Pipeline, time: int = NO_TIME, items: pl.Series | None = None) -> "Rules":
         """Without `items`, the catalogue is all that the log has before `time`."""
-        log, lag = _log_of(pipeline), round(pipeline.settings.history.lag * 1e6)
+        log, lag = _log_of(pipeline), pipeline.settings.history.lag_in_microseconds
         limit = _limit(log, time, lag)
-        return cls(log, limit, _known(pipeline, log, ITEM, limit) if items is None else items, lag)
+        items = _known(pipeline, log, ITEM, limit) if items is None else items
+        return cls(log, limit, items, lag, pipeline.log)
 
     def over(self, items: pl.Series) -> "Rules":
         """For other distinct items, without another pass over the log."""
@@ -113,8 +124,8 @@ class Rules:
     def own(self, users: IdColumn) -> Picks:
         """Each user's positives with each item, of which older ones count less."""
         found = []
-        for segment in (each.segment.positives for each in self.log.segments):
-            owners, places = self._positives(segment, users, NO_TIME)
+        for each, owners, places in self._positives(users, NO_TIME):
+            segment = each.segment.positives
             rows = segment.take(segment.sorted_by((USER,))[1][places])
             found.append((owners, rows.columns[ITEM].among(self.index), rows.times))
         owners, items, times = map(np.concatenate, zip(*found, strict=True))
@@ -122,13 +133,21 @@ class Rules:
         last = np.full(len(users), -NO_TIME)
         np.maximum.at(last, owners, times)
         halvings = (times - last[owners]) / (_OWN_OVER_POPULAR * self.half_life)
-        return _summed(owners, items, np.exp2(np.maximum(halvings, -30)))
+        return _summed(owners, items, np.exp2(np.maximum(halvings, -_MOST_HALVINGS)))
 
     def past(self, users: IdColumn) -> Picks:
-        """As `own`, with the events within the lag too. Those give no signal, but they happened."""
+        """As `own`, with the events that give no signal: those within the lag, and the oldest."""
         unlagged = replace(self, limit=min(self.limit + self.lag, NO_TIME))
         vars(unlagged).update(index=self.index, half_life=self.half_life)
-        return unlagged.own(users)
+        own = unlagged.own(users)
+        if self.events is None:
+            return own
+        limits, every = np.full(len(users), unlagged.limit), HistorySettings(length=LONGEST)
+        starts, stops = self.events.before(users, limits, every)
+        codes, offsets = pack_slices(arrays.plain(self.events.items.codes), starts, stops)
+        items = IdColumn(codes, self.events.items.keys).among(self.index)
+        owners = np.repeat(np.arange(len(users)), np.diff(offsets))
+        return own.plus(Picks(owners, items, np.full(len(items), 2.0**-_MOST_HALVINGS)))
 
     def listed(self, pipeline: Pipeline, users: Rows) -> Picks | None:
         """The items in the histories that the users bring as lists, if the model reads any."""
@@ -146,8 +165,7 @@ class Rules:
         log, nothing = self.log, np.empty(0, np.intp)
         found: list[tuple[Array, Array, Array]] = [(nothing, nothing, nothing)]
         lists = log.lists_for(users, np.full(len(users), self.limit))
-        for each in log.segments:
-            owners, places = self._positives(each.segment.positives, users, PROFILE_LENGTH)
+        for each, owners, places in self._positives(users, PROFILE_LENGTH):
             own = each.profiles(log.base)[places]
             for at in np.unique(lists[lists >= 0]).tolist():
                 near, some = log.neighbours(at), (lists[owners] == at) & (own >= 0)
@@ -159,13 +177,13 @@ class Rules:
                 )
         return _summed(*map(np.concatenate, zip(*found, strict=True)))
 
-    def _positives(self, segment: Segment, users: IdColumn, most: int) -> tuple[Indices, Indices]:
-        """Each user's `most` newest: whose each is, and its place among the rows by user."""
+    def _positives(self, users: IdColumn, most: int) -> Iterator[tuple[Indexed, Indices, Indices]]:
+        """Each user's `most` newest: whose each is, and its place among a segment's by user."""
         nows = np.full(len(users), self.limit - 1)
-        codes, runs = segment.codes(USER, users), segment.sorted_by((USER,))[0]
-        starts, stops = newest_of_users(*runs, arrays.plain(codes), nows, most)
-        owners = np.repeat(np.arange(len(users)), stops - starts)
-        return owners, np.arange(len(owners)) + (stops - np.cumsum(stops - starts))[owners]
+        codes = [each.segment.codes(USER, users) for each in self.log.segments]
+        for each, _, starts, stops in self.log.newest_positives(codes, nows, most):
+            owners = np.repeat(np.arange(len(users)), stops - starts)
+            yield each, owners, np.arange(len(owners)) + (stops - np.cumsum(stops - starts))[owners]
 
     @cached_property
     def has_repeats(self) -> bool:
@@ -184,7 +202,7 @@ class Rules:
 
 def _summed(users: Indices, items: Indices, values: Array) -> Picks:
     known = items >= 0
-    pairs, pair = np.unique(users[known].astype(np.int64) << 32 | items[known], return_inverse=True)
+    pairs, pair = np.unique(Picks(users, items, values).pairs[known], return_inverse=True)
     return Picks(pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(pair, values[known], len(pairs)))
 
 

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 from reclick.config import Config, Names
 
 BUILT_LENGTH = 50
+LONGEST = 1_000_000
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
@@ -18,7 +19,7 @@ def _seconds(value: Any) -> Any:
 
 
 class HistorySettings(Config):
-    length: int | None = Field(None, ge=0, le=1_000_000)
+    length: int | None = Field(None, ge=0, le=LONGEST)
     """How many of the newest events a history keeps; 0 for none. Unset: 50 built, all given."""
     lag: Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=1e12)] = 0
     """How old an event must be for histories and signals: seconds, or as in 30m, 6h or 1d."""
@@ -26,3 +27,7 @@ class HistorySettings(Config):
     """Whether a log without times is oldest first."""
     columns: Names | None = None
     """The item's categories that built histories hold. Unset: the two that predict best."""
+
+    @property
+    def lag_in_microseconds(self) -> int:
+        return round(self.lag * 1e6)

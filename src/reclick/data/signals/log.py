@@ -1,5 +1,6 @@
 """All that signals are read from: the stored rows, and any newer ones beside them."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,10 +9,11 @@ from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.data.signals.counts import Counts, Decay
 from reclick.data.signals.neighbours import MOST_EVENTS, Neighbours
-from reclick.data.signals.segment import ITEM, USER, Key, Segment
+from reclick.data.signals.segment import ITEM, USER, Key, Runs, Segment, find_run
 from reclick.data.store.columns import IdColumn
 from reclick.data.store.fingerprint import id_hashes
 from reclick.data.store.split import TRAIN
+from reclick.jit import kernel
 
 REFRESHES = 10
 """How many sets of neighbour lists a log has: at so many moments, or for so many folds of users."""
@@ -78,22 +80,18 @@ class SignalLog:
         return self._with(new) if len(new) else self
 
     def with_trained(self, new: Segment) -> "SignalLog":
-        """One segment, in which `new` replaces the rows that it repeats."""
+        """One segment, in which the rows of `new` are training rows. No row is lost."""
         old = self.whole
-        repeated = old.found_in(new)
-        sizes = int(np.count_nonzero(repeated)), np.count_nonzero(repeated & old.positive)
-        if old is self.base and sizes == (len(new), np.count_nonzero(new.positive)):
+        repeated, unknown = old.found_in(new), ~new.found_in(old)
+        parts = arrays.computed(len(old), lambda at: np.where(repeated[at], TRAIN, old.parts[at]))
+        whole = old.with_parts(parts)
+        if unknown.any():
+            whole = Segment.merged([whole, new.filter(unknown)])
+        elif old is self.base:
             # Only the parts change, so all that is indexed still holds.
-            parts = arrays.computed(
-                len(old), lambda at: np.where(repeated[at], TRAIN, old.parts[at])
-            )
-            return replace(
-                self, segments=(replace(self.segments[0], segment=old.with_parts(parts)),)
-            )
-        whole = Segment.merged([old.filter(~repeated), new])
-        return SignalLog.of(
-            whole, self.of_events, self.moments and refreshes(whole, self.moments[-1])
-        )
+            return replace(self, segments=(replace(self.segments[0], segment=whole),))
+        moments = self.moments and refreshes(whole, self.moments[-1])
+        return SignalLog.of(whole, self.of_events, moments)
 
     def seen_by(self, part: int, latest: int) -> "SignalLog":
         """A log in which a row of `part`, at `latest` or before, finds no later part's row."""
@@ -111,6 +109,20 @@ class SignalLog:
         return arrays.computed(
             len(limits), lambda at: moments.searchsorted(limits[at], "right").astype(np.int8) - 1
         )
+
+    def newest_positives(
+        self, users: Sequence[Indices], nows: Array, most: int
+    ) -> Iterator[tuple[Indexed, Runs, Indices, Indices]]:
+        """Each user's `most` newest up to its now, as slices of each segment's positives by user.
+
+        `users` has the codes of each segment. Later segments count as newer.
+        """
+        room = np.full(len(nows), most)
+        for each, codes in reversed(list(zip(self.segments, users, strict=True))):
+            runs = each.segment.positives.sorted_by((USER,))[0]
+            starts, stops = _newest_of_users(*runs, arrays.plain(codes), nows, room)
+            room -= stops - starts
+            yield each, runs, starts, stops
 
     def neighbours(self, at: int) -> Neighbours:
         made, positives = self.segments[0]._neighbours, self.base.positives
@@ -137,3 +149,14 @@ def refreshes(segment: Segment, *also: int) -> tuple[int, ...]:
 
 def folds(users: IdColumn) -> Indices:
     return users.mapped(lambda ids: id_hashes(ids) % np.uint64(REFRESHES), missing=0)
+
+
+@kernel
+def _newest_of_users(
+    offsets: Array, seconds: Array, times: Array, users: Array, nows: Array, most: Array
+) -> tuple[Array, Array]:
+    starts, stops = np.empty(len(users), np.int64), np.empty(len(users), np.int64)
+    for row in range(len(users)):
+        start, stops[row] = find_run(offsets, seconds, times, users[row], 0, nows[row] + 1)
+        starts[row] = max(start, stops[row] - most[row])
+    return starts, stops

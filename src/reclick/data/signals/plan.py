@@ -21,6 +21,7 @@ _MOST_CONTEXTS = 2
 _MOST_CONTEXT_VALUES = 50
 _SCALES = 5
 _TIMES_SAMPLED = 100_000
+_USUAL_END = 0.995
 
 
 class Plan(Config):
@@ -61,14 +62,22 @@ class Plan(Config):
         decay, max_age = _time_scales(rows)
         return cls(columns=columns, keys=tuple(keys), decay=decay, is_timed=True, max_age=max_age)
 
+    def last_plausible(self, rows: Rows) -> int:
+        """A later time is a stray one. As the newest of the log, it would fade every count."""
+        end = np.quantile(_some_times(rows), _USUAL_END, method="higher")
+        return int(end) + round(self.decay.longest)
+
     def name_of(self, key: Key) -> str:
         return " x ".join(self.columns[at] for at in key)
 
 
+def _some_times(rows: Rows) -> arrays.Array:
+    return rows.times[:: max(len(rows) // _TIMES_SAMPLED, 1)]
+
+
 def _time_scales(rows: Rows) -> tuple[Decay, int]:
     """By quantiles, so that neither stray times nor a slow start stretch them."""
-    times = rows.times[:: max(len(rows) // _TIMES_SAMPLED, 1)]
-    middle, earlier, end = np.quantile(times, [0.5, 0.87, 0.995]).tolist()
+    middle, earlier, end = np.quantile(_some_times(rows), [0.5, 0.87, _USUAL_END]).tolist()
     span, period = max(2 * (end - middle), 1.0), max(end - earlier, 1.0)
     if rows.schema.events:
         return Decay(2 * span, 2, _SCALES), round(period)

@@ -12,7 +12,7 @@ from reclick.arrays import Array, Indices
 from reclick.data.signals import counts, neighbours
 from reclick.data.signals.log import SignalLog
 from reclick.data.signals.plan import Plan
-from reclick.data.signals.segment import ITEM, PAIR, USER, Key, find_run
+from reclick.data.signals.segment import ITEM, PAIR, USER, Key
 from reclick.data.store.columns import NO_TIME, IdColumn
 from reclick.jit import kernel
 
@@ -112,10 +112,12 @@ class Reader:
     def _near(self, codes: list[list[Indices]], rows: Indices, now: Array) -> Array:
         plan, log, lists = self.plan, self.log, self.lists[rows]
         near = np.zeros((len(rows), neighbours.SUMS), np.float32)
-        longest = neighbours.PROFILE_LENGTH if plan.is_timed else NO_TIME
-        for each, own in zip(log.segments, codes, strict=True) if plan.has_neighbours else ():
-            runs, profiles = each.segment.positives.sorted_by((USER,))[0], each.profiles(log.base)
-            starts, stops = newest_of_users(*runs, own[USER], now, longest)
+        if not plan.has_neighbours:
+            return near
+        most = neighbours.PROFILE_LENGTH if plan.is_timed else NO_TIME
+        users = [own[USER] for own in codes]
+        for each, runs, starts, stops in log.newest_positives(users, now, most):
+            profiles = each.profiles(log.base)
             for at in np.unique(lists[lists >= 0]).tolist():
                 some = np.flatnonzero(lists == at)
                 sums, half_life = near[some], max(plan.max_age / 2, 1.0)
@@ -175,14 +177,3 @@ def _raise_clocks(
             newest[row] = max(newest[row], times[last])
         if other >= 0:
             others[row] = max(others[row], times[other])
-
-
-@kernel
-def newest_of_users(
-    offsets: Array, seconds: Array, times: Array, users: Array, nows: Array, longest: int
-) -> tuple[Array, Array]:
-    starts, stops = np.empty(len(users), np.int64), np.empty(len(users), np.int64)
-    for row in range(len(users)):
-        start, stops[row] = find_run(offsets, seconds, times, users[row], 0, nows[row] + 1)
-        starts[row] = max(start, stops[row] - longest)
-    return starts, stops

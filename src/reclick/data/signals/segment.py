@@ -110,8 +110,28 @@ class Segment:
         return arrays.computed(len(self), counted)
 
     def found_in(self, other: "Segment") -> Array:
-        """Whether `other` has each row too: the same user, item and time."""
-        return np.asarray(self.earlier_in(other, 1) > self.earlier_in(other))
+        """Whether `other` has each row too: the same user, item, time and label."""
+        if not (len(self) and len(other)) or self.times[0] > other.times[-1]:
+            return np.zeros(len(self), bool)
+        own, known = self._hashes(), other._sorted_hashes
+        return arrays.computed(
+            len(self), lambda at: known.take(known.searchsorted(own[at]), mode="clip") == own[at]
+        )
+
+    def _hashes(self) -> Array:
+        users, items = (self.columns[at].hashes() for at in PAIR)
+
+        def hashes(at: slice) -> Array:
+            pairs = arrays.mix(arrays.mix(users[at]) ^ items[at])
+            return arrays.mix(pairs ^ self.times[at].astype(np.uint64)) ^ self.positive[at]
+
+        return arrays.computed(len(self), hashes)
+
+    @cached_property
+    def _sorted_hashes(self) -> Array:
+        hashes = self._hashes()
+        hashes.sort()
+        return hashes
 
     def stored(self) -> Iterator[pl.DataFrame]:
         step = max(arrays.VALUES_A_FILE // (len(self.columns) + 3), 1)

@@ -138,7 +138,9 @@ class EventLog:
         for at in arrays.blocks(len(codes)):
             user = codes[at]
             first, end = np.where(user >= 0, offsets[user], 0), offsets[user + 1]
-            limits = np.where(times[at] == NO_TIME, NO_TIME, times[at] - round(settings.lag * 1e6))
+            limits = np.where(
+                times[at] == NO_TIME, NO_TIME, times[at] - settings.lag_in_microseconds
+            )
             found = search_slices(self.times, first, end, limits)
             oldest = np.maximum(first, found - (settings.length or BUILT_LENGTH))
             starts.add(oldest.astype(np.int32))

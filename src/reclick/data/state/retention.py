@@ -41,7 +41,7 @@ def without_the_past(
         length = history.length or BUILT_LENGTH
         if state.schema.events and not log.has_repeats():
             length = max(length, _EVENTS_KEPT_FOR_NEGATIVES)
-        start = int(rows.times.min()) - round(history.lag * 1e6) if rows.is_timed else None
+        start = int(rows.times.min()) - history.lag_in_microseconds if rows.is_timed else None
         log = log.trimmed(length, start)
     tables = {}
     for entity, table in state.tables.items():
