@@ -186,3 +186,14 @@ def test_a_killed_rank_ends_the_job_and_three_ranks_resume(folder, found, ended)
     assert "on 3 ranks" in resumed["out"]
     assert_same_model(folder / "killed", folder / "alone", cases.clicks())
     assert {path.name for path in (folder / "killed").iterdir()} == {".lock", "CURRENT", "versions"}
+
+
+def test_the_planner_counts_the_optimisers_state(monkeypatch):
+    from reclick.embeddings import sharded_plan
+
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1")
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * sharded_plan._SHARE_OF_MEMORY
+    shapes, cpu = ((int(0.6 * room) // (4 * 64), 64),), torch.device("cpu")
+    assert sharded_plan._plan(shapes, "rowwise-adagrad", cpu, 1).plan
+    with pytest.raises(reclick.InputError, match="do not fit"):
+        sharded_plan._plan(shapes, "adagrad", cpu, 1)

@@ -13,10 +13,12 @@ import reclick
 from reclick.data.store.split import TRAIN
 from reclick.embeddings import transfer
 from reclick.losses import base
+from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
 from reclick.networks import NETWORKS
 from reclick.networks.precision import mixed_precision
+from reclick.ranks import ALONE
 from reclick.settings import resolve
 from reclick.training.schedules.passes import repeated_passes
 from reclick.training.tally import STEPS_BETWEEN_READS, Tally
@@ -147,6 +149,34 @@ def test_packed_copies_train_the_same_model(case, labelled, monkeypatch):
 @pytest.mark.parametrize("case", NETWORK_CASES)
 def test_bfloat16_gives_nearly_the_gradients_of_float32(case, device, labelled):
     assert_bfloat16_is_near_float32(labelled, device, CASES[case])
+
+
+@pytest.mark.parametrize("case", NETWORK_CASES)
+def test_bfloat16_leaves_a_logit_its_digits(case, labelled):
+    state, steps = started(labelled, CPU, CASES[case] | {"precision": "bfloat16"})
+    logits = []
+    state.networks[0].register_forward_hook(lambda *seen: logits.append(seen[-1].values))
+    next(steps)
+    assert (logits[0] != logits[0].bfloat16()).float().mean() > 0.9
+
+
+def test_attention_over_sets_is_not_left_to_cudnn(labelled, monkeypatch):
+    attend, allowed = torch.nn.functional.scaled_dot_product_attention, set()
+
+    def watched(*tensors):
+        allowed.add(torch.backends.cuda.cudnn_sdp_enabled())
+        return attend(*tensors)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    next(started(labelled, CPU, CASES["adfm"])[1])
+    assert allowed == {False}
+
+
+def test_a_rank_takes_its_gpu_as_soon_as_the_device_is_chosen(monkeypatch):
+    taken = []
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(ALONE, "take_gpu", lambda: taken.append(True))
+    assert (resolve_device("cuda"), taken) == (CUDA, [True])
 
 
 def test_din_trains_on_sampled_negatives_in_both_precisions(events):

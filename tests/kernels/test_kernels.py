@@ -1,6 +1,9 @@
 """Each fast path beside plain PyTorch in float64, which never takes one."""
 
 import copy
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -213,3 +216,9 @@ def test_a_bank_gives_the_reference_on_any_number_of_threads(thread_count, width
         batch = batch_of(**random_batch(random).ids, friends=friends)
         assert_close(*(train_step(b, lookups, batch, step)[0] for b in banks), rtol=1e-4, atol=1e-4)
     assert_close(*(bank.state_dict() for bank in banks), rtol=1e-4, atol=1e-4)
+
+
+def test_kernels_follow_numbas_target_and_not_the_host():
+    program = "from reclick.kernels.lanes import HAS_AVX2, LANES; print(HAS_AVX2, LANES)"
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=generic) == b"False 8\n"

@@ -107,6 +107,13 @@ def test_so_does_an_update(run, signalled):
     assert current_files("broken") == current_files("unbroken")
 
 
+def test_a_run_goes_on_under_another_name_for_its_device(run, signalled):
+    command = ["train", "log.csv", "--out", "model", "--epochs", 1, "--resume"]
+    signalled([*command, "--device", "auto"], 3)
+    resumed = run(*command, "--device", "cpu")
+    assert (resumed.status, "Resum" in resumed.out + resumed.err) == (0, True)
+
+
 def test_resuming_another_run_is_refused_by_name(run, signalled, clicks):
     command = ["train", "log.csv", "--out", "model", "--epochs", 1, "--resume"]
     signalled(command, 3)

@@ -15,6 +15,7 @@ from torchrec.distributed.planner.proposers import GreedyProposer, UniformPropos
 from torchrec.distributed.planner.storage_reservations import FixedPercentageStorageReservation
 from torchrec.distributed.planner.types import PlannerError
 from torchrec.distributed.types import ShardingEnv
+from torchrec.optim import RowWiseAdagrad
 
 from reclick.embeddings.settings import ADAGRAD_EPSILON
 from reclick.errors import InputError
@@ -28,8 +29,8 @@ Shapes = tuple[tuple[int, int], ...]
 SHARDINGS = ["table_wise", "row_wise"]
 
 _OPTIMIZERS = {
-    "rowwise-adagrad": EmbOptimType.EXACT_ROWWISE_ADAGRAD,
-    "adagrad": EmbOptimType.EXACT_ADAGRAD,
+    "rowwise-adagrad": (EmbOptimType.EXACT_ROWWISE_ADAGRAD, RowWiseAdagrad),
+    "adagrad": (EmbOptimType.EXACT_ADAGRAD, torch.optim.Adagrad),
 }
 _ADVISE_DEVELOPERS = ("torchrec.distributed.planner.types", "torch.fx._symbolic_trace")
 """Loggers whose warnings are about TorchRec's own interfaces, and of no use to a user."""
@@ -73,7 +74,8 @@ def _unsharded(shapes: Shapes) -> nn.ModuleDict:
 
 
 def _sharder(optimizer: str) -> Any:
-    return EmbeddingCollectionSharder({"optimizer": _OPTIMIZERS[optimizer], "eps": ADAGRAD_EPSILON})
+    fused = {"optimizer": _OPTIMIZERS[optimizer][0], "eps": ADAGRAD_EPSILON}
+    return EmbeddingCollectionSharder(fused)
 
 
 @cache
@@ -97,8 +99,12 @@ def _plan(shapes: Shapes, optimizer: str, device: torch.device, ranks: int) -> A
         },
         debug=False,
     )
+    modules = _unsharded(shapes)
+    for weights in modules.parameters():
+        # Only by this does the planner count the optimiser's state.
+        vars(weights)["_optimizer_classes"] = [_OPTIMIZERS[optimizer][1]]
     try:
-        return planner.plan(_unsharded(shapes), [_sharder(optimizer)])
+        return planner.plan(modules, [_sharder(optimizer)])
     except PlannerError as error:
         weights = sum(4 * rows * padded(width) for rows, width in shapes)
         raise InputError(

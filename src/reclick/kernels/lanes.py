@@ -9,20 +9,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
-from numba.core import cgutils, types
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, models, overload, register_model
 
-
-def _has(feature: str) -> bool:
-    try:
-        return bool(binding.get_host_cpu_features().get(feature))
-    except RuntimeError:
-        return False
-
-
-HAS_AVX2, HAS_BFLOAT16 = _has("avx2"), _has("avx512bf16")
-LANES = 16 if _has("avx512f") else 8
+_HOST = codegen.get_host_cpu_features()  # type: ignore[no-untyped-call]
+_TARGET = _HOST if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
+"""What Numba compiles for. With NUMBA_CPU_NAME=generic, that is less than the host has."""
+HAS_AVX2 = "+avx2" in _TARGET.split(",")
+LANES = 16 if "+avx512f" in _TARGET.split(",") else 8
+HAS_BFLOAT16 = "+avx512bf16" in _HOST.split(",")
+"""PyTorch uses it, whatever Numba's target."""
 FLOAT = 4
 """Bytes."""
 VECTOR = LANES * FLOAT

@@ -5,6 +5,7 @@ import re
 import torch
 
 from reclick.errors import InputError
+from reclick.ranks import current
 
 
 def resolve_device(name: str) -> torch.device:
@@ -18,4 +19,7 @@ def resolve_device(name: str) -> torch.device:
             f"PyTorch sees {torch.cuda.device_count()} CUDA devices, so {name} is not available. "
             "Use --device cpu, or install a CUDA build of PyTorch."
         )
+    if name == "cuda":
+        # Before any tensor is placed, or every rank would leave its memory on GPU 0.
+        current().each(current().take_gpu)
     return device

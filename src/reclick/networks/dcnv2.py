@@ -12,6 +12,7 @@ from reclick.networks.fields import flat_fields
 from reclick.networks.layers import MLPSettings, linear
 from reclick.networks.layout import Layout
 from reclick.networks.paper import MEDA_PAPER
+from reclick.networks.precision import full_precision
 
 
 class DCNv2Settings(MLPSettings):
@@ -56,4 +57,7 @@ class DCNv2(Network[DCNv2Settings]):
         flat = flat_fields(inputs)
         if self.beside is None:
             return Output(self.deep(self.cross(flat)))
-        return Output(self.beside(self.cross(flat)) + self.deep(flat))
+        crossed = self.cross(flat)
+        with full_precision(inputs.device):
+            beside = self.beside(crossed.float())
+        return Output(beside + self.deep(flat))

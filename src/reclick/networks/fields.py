@@ -7,6 +7,7 @@ from reclick.embeddings import Lookup
 from reclick.errors import InputError
 from reclick.networks.base import Inputs
 from reclick.networks.layout import Layout
+from reclick.networks.precision import full_precision
 
 
 def flat_fields(inputs: Inputs) -> Tensor:
@@ -24,7 +25,8 @@ class FirstOrder(nn.Module):
         self.dense_weights = nn.Parameter(torch.zeros(layout.dense, layout.outputs))
 
     def forward(self, inputs: Inputs) -> Tensor:
-        return inputs["first_order"].sum(dim=1) + inputs.dense @ self.dense_weights
+        with full_precision(inputs.device):
+            return inputs["first_order"].sum(dim=1) + inputs.dense @ self.dense_weights
 
 
 class Pairs(nn.Module):

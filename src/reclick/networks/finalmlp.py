@@ -14,6 +14,7 @@ from reclick.networks.fields import flat_fields
 from reclick.networks.layers import MLPSettings, linear, mlp
 from reclick.networks.layout import Layout
 from reclick.networks.paper import MEDA_PAPER
+from reclick.networks.precision import full_precision
 
 
 class FinalMLPSettings(MLPSettings):
@@ -73,5 +74,6 @@ class FinalMLP(Network[FinalMLPSettings]):
 
     def forward(self, inputs: Inputs) -> Output:
         flat = flat_fields(inputs)
-        streams = (self.streams[at](self.gates[at](flat, inputs[f"context{at}"])) for at in (0, 1))
-        return Output(self.fusion(*streams))
+        streams = [self.streams[at](self.gates[at](flat, inputs[f"context{at}"])) for at in (0, 1)]
+        with full_precision(inputs.device):
+            return Output(self.fusion(*(each.float() for each in streams)))

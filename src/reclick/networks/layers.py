@@ -13,7 +13,7 @@ from reclick.kernels.lanes import HAS_AVX2
 from reclick.kernels.mlp import fused_mlp
 from reclick.kernels.stack import can_fuse
 from reclick.networks.base import NetworkSettings
-from reclick.networks.precision import bfloat16_pays
+from reclick.networks.precision import bfloat16_pays, full_precision, is_mixed
 
 Activation = Literal["relu", "prelu", "dice", "sigmoid"]
 
@@ -46,19 +46,22 @@ class MLP(nn.Sequential):
         if HAS_AVX2 and can_fuse(input) and input.dim() == 2 and len(input) >= _FEWEST_ROWS_TO_FUSE:
             parameters, sigmoid = plain_layers(list(self))
             if parameters and can_fuse(*parameters):
-                if bfloat16_pays(len(input), parameters):
-                    return self._in_bfloat16(input)
-                return fused_mlp(input, parameters, sigmoid)
+                if not bfloat16_pays(len(input), parameters):
+                    return fused_mlp(input, parameters, sigmoid)
+                with torch.autocast("cpu", torch.bfloat16):
+                    return self._with_exact_end(input)
+        if is_mixed(input.device):
+            return self._with_exact_end(input)
         output: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
         return output
 
-    def _in_bfloat16(self, values: Tensor) -> Tensor:
-        """All but the last layer, so that a logit keeps its digits."""
+    def _with_exact_end(self, values: Tensor) -> Tensor:
+        """The last layer is in float32, so that a logit keeps its digits."""
         *hidden, last = self
-        with torch.autocast("cpu", torch.bfloat16):
-            for layer in hidden:
-                values = layer(values)
-        output: Tensor = last(values.float())
+        for layer in hidden:
+            values = layer(values)
+        with full_precision(values.device):
+            output: Tensor = last(values.float())
         return output
 
 

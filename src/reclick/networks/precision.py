@@ -47,7 +47,10 @@ def bfloat16_pays(rows: int, parameters: list[torch.Tensor]) -> bool:
     )
 
 
+def is_mixed(device: torch.device) -> bool:
+    return device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type)
+
+
 def full_precision(device: torch.device) -> AbstractContextManager[object]:
-    """For a state that is carried over many steps, whose small changes bfloat16 would lose."""
-    is_mixed = device.type in ("cpu", "cuda") and torch.is_autocast_enabled(device.type)
-    return torch.autocast(device.type, enabled=False) if is_mixed else nullcontext()
+    """For a logit, or a state that is carried over many steps. bfloat16 has only three digits."""
+    return torch.autocast(device.type, enabled=False) if is_mixed(device) else nullcontext()

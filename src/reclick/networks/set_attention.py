@@ -2,8 +2,12 @@
 
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from reclick.networks.layers import linear
+
+_FOR_ANY_SHAPE = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+"""Not cuDNN's, which plans anew for each shape. Nearly every step has a new one."""
 
 
 class SetAttention(nn.Module):
@@ -21,6 +25,7 @@ class SetAttention(nn.Module):
         query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         has_any = present.any(dim=1, keepdim=True)
         mask = (present | ~has_any)[:, None, None]
-        mixed = functional.scaled_dot_product_attention(query, key, value, mask)
+        with sdpa_kernel(_FOR_ANY_SHAPE):
+            mixed = functional.scaled_dot_product_attention(query, key, value, mask)
         result: Tensor = self.output(mixed.transpose(1, 2).flatten(2))
         return result * has_any[:, :, None]

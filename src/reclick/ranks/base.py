@@ -27,6 +27,9 @@ class Ranks:
         """What to add to a seed so that each rank draws other numbers."""
         return [self.rank] if self.rank else []
 
+    def take_gpu(self) -> None:
+        """From here on, `cuda` means this rank's own GPU."""
+
     def each(self, action: Callable[[], T]) -> list[T]:
         """What `action` gives on every rank. A user's mistake on one is raised on all."""
         return [action()]

@@ -75,7 +75,6 @@ class Group(Ranks):
         return self._channels[device.type]
 
     def take_gpu(self) -> None:
-        """From here on, `cuda` means this rank's own GPU."""
         place, gpus = int(os.environ["LOCAL_RANK"]), torch.cuda.device_count()
         if place >= gpus:
             raise InputError(

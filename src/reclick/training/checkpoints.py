@@ -30,6 +30,8 @@ _BASE_MODEL = "model to update"
 _FOLDER = ".checkpoint"
 _CATCH_UP = "catch-up"
 _SCORES = "scores.safetensors"
+_MAY_CHANGE = ("device",)
+"""A stopped run may go on with another GPU, or with none."""
 
 
 class Position(Config):
@@ -209,7 +211,7 @@ class Checkpoints:
             if " " in key
             else f"{key} was {stored.get(key)!r} and is now {self._identity.get(key)!r}"
             for key in {**stored, **self._identity}
-            if stored.get(key) != self._identity.get(key)
+            if stored.get(key) != self._identity.get(key) and key not in _MAY_CHANGE
         ]
         if changes:
             raise InputError(

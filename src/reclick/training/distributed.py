@@ -20,7 +20,7 @@ def sharded(state: TrainingState, identity: Mapping[str, Any], ranks: Ranks) -> 
     _check_alike(ranks.each(lambda: identity))
     _check_shared(state.banks.scratch, ranks)
     if state.device.type == "cuda":
-        ranks.each(ranks.take_gpu)
+        # A model may have been loaded onto another GPU, before this rank took its own.
         state.networks = [network.to(state.device) for network in state.networks]
         state.moments = [{n: t.to(state.device) for n, t in m.items()} for m in state.moments]
     ranks.copy_from_first(state.dense_tensors().values())
