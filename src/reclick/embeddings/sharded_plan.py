@@ -100,9 +100,9 @@ def _plan(shapes: Shapes, optimizer: str, device: torch.device, ranks: int) -> A
         debug=False,
     )
     modules = _unsharded(shapes)
-    for weights in modules.parameters():
+    for table in modules.parameters():
         # Only by this does the planner count the optimiser's state.
-        vars(weights)["_optimizer_classes"] = [_OPTIMIZERS[optimizer][1]]
+        vars(table)["_optimizer_classes"] = [_OPTIMIZERS[optimizer][1]]
     try:
         return planner.plan(modules, [_sharder(optimizer)])
     except PlannerError as error:

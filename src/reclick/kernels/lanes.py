@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, config, types
 from numba.extending import intrinsic, models, overload, register_model
 
-_HOST = codegen.get_host_cpu_features()  # type: ignore[no-untyped-call]
-_TARGET = _HOST if config.CPU_FEATURES is None else config.CPU_FEATURES  # type: ignore[attr-defined]
+_HOST = codegen.get_host_cpu_features()
+_TARGET = _HOST if config.CPU_FEATURES is None else config.CPU_FEATURES
 """What Numba compiles for. With NUMBA_CPU_NAME=generic, that is less than the host has."""
 HAS_AVX2 = "+avx2" in _TARGET.split(",")
 LANES = 16 if "+avx512f" in _TARGET.split(",") else 8
