@@ -27,6 +27,7 @@ from reclick.data import (
 )
 from reclick.embeddings import Lookup
 from reclick.errors import InputError
+from reclick.jit import kernel
 from reclick.model.predictor import Predictor
 
 SCORED_WHOLE = 1000
@@ -225,10 +226,31 @@ def present_of(pipeline: Pipeline) -> int:
 
 
 def best(found: Picks, k: int) -> Picks:
-    """Each user's k highest, in order. Of equal ones, the earlier comes first."""
-    order = np.lexsort((-found.scores, found.users))
+    """Each user's k highest, in order. `found` is by user. Of equal ones, the earlier wins."""
+    starts = np.append(np.flatnonzero(changes(found.users)), len(found.users))
+    near = np.flatnonzero(_among_the_best(np.array(found.scores, np.float64), starts, k))
+    order = near[np.lexsort((-found.scores[near], found.users[near]))]
     order = order[ranks(found.users[order]) < k]
     return Picks(*(each[order] for each in found))
+
+
+@kernel
+def _among_the_best(scores: Array, starts: Array, k: int) -> Array:
+    """Marks at least the k highest of each run, which leaves few to be sorted.
+
+    A run is dealt into k piles. Each pile's highest is no lower than the lowest of those.
+    """
+    marks, highest = np.ones(len(scores), np.bool_), np.empty(min(max(k, 1), len(scores)))
+    for run in range(len(starts) - 1):
+        own = scores[starts[run] : starts[run + 1]]
+        if len(own) > k > 0:
+            highest[:] = -np.inf
+            for at in range(len(own)):
+                highest[at % k] = max(highest[at % k], own[at])
+            floor = highest.min()
+            for at in range(len(own)):
+                marks[starts[run] + at] = not own[at] < floor
+    return marks
 
 
 def ranks(users: Indices) -> Indices:
