@@ -102,6 +102,18 @@ def test_more_held_out_negatives_keep_the_training_ratio():
     assert samples.weights[~positive].sum() == pytest.approx(samples.weights[positive].sum())
 
 
+def test_with_hard_negatives_users_count_alike_and_older_events_less():
+    events = random_events(2000, 20).with_columns(time=1_700_000_000 + 600 * pl.col("time"))
+    events = events.with_columns(user=pl.col("user") ** 2 // 40)
+    ready = prepared(events, {"negatives.sampling": "hard", **NO_SPLIT})
+    weights = ready.samples[TRAIN].weights
+    age = (pl.col("time").quantile(0.995, "higher") - pl.col("time")).clip(0) * 1e6
+    age /= ready.pipeline.max_age
+    expected = 0.5 ** (age / 3) / pl.len().over("user", age.floor())
+    np.testing.assert_allclose(weights, events.select(expected / expected.mean())[:, 0], rtol=1e-4)
+    assert (prepared(events, NO_SPLIT).samples[TRAIN].weights == 1).all()
+
+
 def test_labelled_negatives_are_never_replaced(clicks):
     samples = prepared(clicks, {"negatives.count": 3, **NO_SPLIT}).samples[TRAIN]
     assert samples.with_negatives(3, [0]).labels[:, 0].tolist() == clicks["label"].to_list()

@@ -12,6 +12,7 @@ from reclick.data.features import FEATURES
 from reclick.data.features.base import Feature, Query, drawn_cuts
 from reclick.data.infer.joins import Join
 from reclick.data.pipeline.catalogue import catalogue_for, sampler_for
+from reclick.data.pipeline.event_weights import event_weights
 from reclick.data.pipeline.unseen import UnseenCounts, id_columns
 from reclick.data.schema.roles import Schema
 from reclick.data.state import tables
@@ -130,8 +131,13 @@ class Pipeline(SharedState):
         columns = {each.name: stored(each, self.schema[each.name]) for each in catalogue}
         candidates = Rows.of_columns(self.schema, columns, catalogue.height)
         items = rows.ids("item").among(keys := catalogue.to_series())
+        samples = self.samples(replace(query, candidates=candidates, varying=self.schema.item_side))
+        if part == TRAIN and self.max_age and self.settings.negatives.sampling == "hard":
+            own, given = event_weights(rows, self.max_age), samples.weights
+            both = arrays.computed(len(rows), lambda at: own[at] * given[at])
+            samples = replace(samples, weights=_around_one(both))
         return replace(
-            self.samples(replace(query, candidates=candidates, varying=self.schema.item_side)),
+            samples,
             items=items,
             catalogue=catalogue,
             sampler=sampler_for(query, items, keys, log, self.settings, self.max_age > 0),
@@ -202,6 +208,10 @@ def _weights(rows: Rows) -> Array:
     column = rows.column(name) if name and rows.has(name) else None
     if not isinstance(column, NumberColumn):
         return arrays.constant(len(rows), 1, np.float32)
-    weights, largest = column.values, column.values.max(initial=0) or 1
-    mean = sum((weights[at] / largest).sum() for at in arrays.blocks(len(rows))) / len(rows) or 1
-    return arrays.computed(len(rows), lambda at: (weights[at] / largest / mean).astype(np.float32))
+    return _around_one(column.values)
+
+
+def _around_one(weights: Array) -> Array:
+    size, largest = len(weights), weights.max(initial=0) or 1
+    mean = sum((weights[at] / largest).sum() for at in arrays.blocks(size)) / size or 1
+    return arrays.computed(size, lambda at: (weights[at] / largest / mean).astype(np.float32))
