@@ -23,6 +23,8 @@ def signal_lines(description: Mapping[str, Any]) -> list[str]:
         facts["half-lives"] = "none, since the rows have no times"
     if signals.get("neighbours"):
         facts["neighbours"] = "of the user's items"
+    if signals.get("visits"):
+        facts["visits"] = "on which the user chose the item"
     if matches := signals.get("matches"):
         facts["list matches"] = ", ".join(matches)
     return ["Signals:", *(f"  {name + ':':<13} {text}" for name, text in facts.items())]

@@ -1,6 +1,7 @@
 """Every sum, recency and similarity, against a count over all the rows."""
 
 from collections import Counter, defaultdict
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from logs import NO_SPLIT, prepared
 from reclick.data.features.base import Query
 from reclick.data.load.scoring_data import blocks_to_score, with_newer
 from reclick.data.schema.notices import Notices
-from reclick.data.signals import counts, neighbours
+from reclick.data.signals import counts, neighbours, visits
 from reclick.data.signals.log import folds
 from reclick.data.signals.segment import USER
 
@@ -146,6 +147,30 @@ def test_timed_signals_equal_a_count_of_the_earlier_rows(seed, labelled, monkeyp
             found.neighbours[at], 0 if refreshed is None else expected, rtol=1e-4, atol=1e-9
         )
     assert found.neighbours[:, 0].any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_visits_equal_a_count_of_the_users_earlier_events(seed):
+    log, lag = random_log(seed, labelled=False, rows=600), 120 * (seed % 2)
+    # The cut falls within some visits, which then lie in two segments.
+    is_stored = pl.col("time") < START + 60 * (200 if seed < 2 else 120)
+    pipeline = prepared(log.filter(is_stored), NO_SPLIT | {"history.lag": lag}).pipeline
+    if seed >= 2:
+        pipeline = with_newer(pipeline, log.filter(~is_stored), None, Notices())
+    signals, asked = pipeline.features["signals"], questions(seed, log)
+    plan = signals.plan.model_copy(update={"decay": signals.plan.decay._replace(longest=4e11)})
+    pipeline = replace(pipeline, features={"signals": replace(signals, plan=plan)})
+    assert 60e6 < plan.unit < 900e6
+    found, _ = sums_of(pipeline, asked)
+    for sums, (user, item, time) in zip(found.visits, asked.iter_rows(), strict=True):
+        own = log.filter(pl.col("time") < time - lag, user=user).sort("time", descending=True)
+        own = own.with_columns(back=(-pl.col("time").diff() * 1e6 > plan.unit).fill_null(True))
+        own = own.with_columns(pl.col("back").cum_sum())
+        backs = set(own.filter(item=item)["back"])
+        expected = [own["back"].n_unique(), len(backs), min(backs or [0]), max(backs or [0])]
+        expected += [sum(0.5 ** ((back - 1) / h) for back in backs) for h in visits.HALF_LIVES]
+        np.testing.assert_allclose(sums, expected, rtol=1e-5)
+    assert found.visits[:, visits.CHOSEN].max() > 2
 
 
 @pytest.mark.parametrize("seed", range(3))

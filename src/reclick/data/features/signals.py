@@ -106,6 +106,7 @@ class Signals(Feature):
             "half_lives": plan.decay.half_lives if plan.is_timed else [],
             "max_age": plan.max_age,
             "neighbours": plan.has_neighbours,
+            "visits": plan.has_visits,
         }
 
     def with_events(self, state: SharedState, rows: Rows, part: int) -> Self:

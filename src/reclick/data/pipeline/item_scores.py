@@ -28,7 +28,9 @@ def item_scores(pipeline: Pipeline, rows: Rows, part: int, samples: Samples) -> 
         ids = IdColumn.of_keys(samples.catalogue.to_series())
         candidates = Rows.of_columns(schema, {pipeline.keys["item"]: ids}, len(ids))
         query, items = Query(rows, part, candidates, schema.item_side), samples.items
-    plan = signals.plan.model_copy(update={"keys": ((ITEM,),), "has_neighbours": False})
+    plan = signals.plan.model_copy(
+        update={"keys": ((ITEM,),), "has_neighbours": False, "has_visits": False}
+    )
     reader = replace(signals, plan=plan).reader(pipeline, query)
 
     def scores(at: slice) -> Array:

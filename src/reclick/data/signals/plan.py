@@ -38,6 +38,7 @@ class Plan(Config):
     volumes: tuple[float, ...] = ()
     """For each half-life, the usual decayed sum of all rows. The crowd's sums are scaled to it."""
     has_neighbours: bool = True
+    has_visits: bool = False
     kept: tuple[int, ...] = ()
     """The places of the numbers that vary, with their `mean` and `deviation`."""
     mean: tuple[float, ...] = ()
@@ -60,15 +61,28 @@ class Plan(Config):
         keys += [(ITEM, at) for at in of_row]
         keys += [(USER,), PAIR, *((USER, at) for at in (*of_item, *of_row))]
         decay, max_age = _time_scales(rows)
-        return cls(columns=columns, keys=tuple(keys), decay=decay, is_timed=True, max_age=max_age)
+        returns = state.schema.events and state.log is not None and state.log.repeats_in_training
+        return cls(
+            columns=columns, keys=tuple(keys), decay=decay, is_timed=True, max_age=max_age,
+            has_visits=returns,
+        )  # fmt: skip
 
     def last_plausible(self, rows: Rows) -> int:
         """A later time is a stray one. As the newest of the log, it would fade every count."""
-        end = np.quantile(_some_times(rows), _USUAL_END, method="higher")
-        return int(end) + round(self.decay.longest)
+        return usual_end(rows) + round(self.decay.longest)
+
+    @property
+    def unit(self) -> float:
+        """The shortest time that matters."""
+        return self.decay.half_lives[-1] / 8
 
     def name_of(self, key: Key) -> str:
         return " x ".join(self.columns[at] for at in key)
+
+
+def usual_end(rows: Rows) -> int:
+    """The newest time, but for a few that may be stray."""
+    return int(np.quantile(_some_times(rows), _USUAL_END, method="higher"))
 
 
 def _some_times(rows: Rows) -> arrays.Array:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.arrays import Array, Indices
-from reclick.data.signals import counts, neighbours
+from reclick.data.signals import counts, neighbours, visits
 from reclick.data.signals.log import SignalLog
 from reclick.data.signals.plan import Plan
 from reclick.data.signals.segment import ITEM, PAIR, USER, Key
@@ -30,6 +30,7 @@ class Sums(NamedTuple):
     totals: Array
     """The same for all rows together."""
     neighbours: Array
+    visits: Array
     ages: Array
     """How old the crowd's newest row is."""
 
@@ -107,7 +108,18 @@ class Reader:
         ages = np.where(
             moments == NO_TIME, self.lag, np.minimum(moments, -_BEFORE_ALL - 1) - others
         )
-        return Sums(found[:-1], found[-1], self._near(codes, rows, newest), ages)
+        near = self._near(codes, rows, newest)
+        return Sums(found[:-1], found[-1], near, self._visits(codes, newest), ages)
+
+    def _visits(self, codes: list[list[Indices]], now: Array) -> Array:
+        sums, after = np.zeros((len(now), visits.SUMS), np.float32), np.zeros(len(now), np.int64)
+        if self.plan.has_visits:
+            users = [own[USER] for own in codes]
+            newest = self.log.newest_positives(users, now, visits.MOST_EVENTS)
+            for each, runs, starts, stops in newest:
+                events = each.profiles(self.log.base), runs.times, starts, stops
+                visits.add_visits(*events, codes[0][ITEM], self.plan.unit, after, sums)
+        return sums
 
     def _near(self, codes: list[list[Indices]], rows: Indices, now: Array) -> Array:
         plan, log, lists = self.plan, self.log, self.lists[rows]
@@ -130,7 +142,7 @@ class Reader:
         """(numbers, samples): logarithms of counts, of rates over the usual one, and of times."""
         plan, scales = self.plan, self.plan.decay.scales
         seen, hits, recencies = np.split(sums.counts, [scales, 2 * scales], axis=1)
-        unit = plan.decay.half_lives[-1] / 8
+        unit = plan.unit
         # A rate is smoothed by one hit.
         rates, amounts = (hits + 1) / (seen * plan.hit_rate + 1), seen + 1
         similar = sums.neighbours[:, :3].T / _SIMILARITY_UNIT
@@ -148,6 +160,8 @@ class Reader:
         else:
             # An ID's embedding learns its total, so a rate without the row gives its label away.
             rates[:] = 1
+        if plan.has_visits:
+            extras += visits.numbers_of(sums.visits)
         if plan.is_timed and not self.log.of_events:
             ages = np.clip(sums.ages, 0, plan.max_age + self.lag)
             extras += [ages / unit, ages / max(plan.max_age, 1)]
