@@ -266,6 +266,13 @@ def test_a_comparison_ranks_by_it_with_paired_intervals(tmp_path):
     assert NDCG in (tmp_path / "report.html").read_text()
 
 
+def test_an_open_search_averages_three_passes_and_a_budget_keeps_one(trained):
+    searched = reclick.train(PAST, valid=FUTURE, batch_size=4096, settings={"network.hidden": [8]})
+    assert [len(each.summary["members"]) for each in (searched, trained)] == [3, 1]
+    lists = by_user(searched.recommend(FUTURE["user"].unique(), time=1200))
+    assert headline(searched.evaluate(FUTURE)) == counted(lists)
+
+
 def test_a_diagnosis_refuses_it():
     with pytest.raises(InputError, match="cannot go by catalogue_ndcg"):
         reclick.diagnose(LOG, metric=NDCG)

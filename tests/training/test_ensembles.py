@@ -35,8 +35,9 @@ def test_an_update_trains_every_pair(clicks, folder, tmp_path):
     old, new = (load_file(current(each) / "networks.safetensors") for each in (folder, tmp_path))
     for name in ("network-0/head.0.weight", "network-1/head.0.weight"):
         assert not torch.equal(old[name], new[name])
-    with pytest.raises(reclick.InputError, match="Drop select"):
-        before.update(clicks[3000:], settings={"select": "odd"})
+    with pytest.warns(reclick.ReclickWarning, match="despite select"):
+        selected = before.update(clicks[3000:], settings={"select": "odd"})
+    assert [each["bank"] for each in selected["passes"]] == [1, 2]
 
 
 def test_validation_is_that_of_the_whole_and_each_member_keeps_its_trial(clicks, run):

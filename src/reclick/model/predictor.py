@@ -51,11 +51,13 @@ class Predictor:
     @torch.no_grad()
     def _own_scores(self, samples: Samples) -> Tensor:
         total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
-        for network_at, bank_at in self.pairs:
-            network, bank, done = self.networks[network_at], self.banks[bank_at], 0
-            for batch in samples.in_order(_SCORING_BATCH, network.shares_lists):
+        done = 0
+        # The members of an ensemble share each batch, whose signals can cost more than they do.
+        for batch in samples.in_order(_SCORING_BATCH, self.networks[0].shares_lists):
+            for network_at, bank_at in self.pairs:
+                network, bank = self.networks[network_at], self.banks[bank_at]
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
                 # In float32 the sigmoid would turn large outputs into ties.
                 total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
-                done += batch.size
+            done += batch.size
         return total.div_(len(self.pairs))

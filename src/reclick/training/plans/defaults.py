@@ -15,6 +15,10 @@ _NEGATIVES_FOR_IDS = 4
 _HARD_NEGATIVES = 8
 _HARD_ROWS = 20_000_000
 """The most hard negatives in a pass, and the rows that a search over such passes may train on."""
+_MEMBERS = 3
+_MOST_IDS_OF_A_MEMBER = 1_000_000
+_BUDGETS = {"epochs", "max_epochs", "max_minutes"}
+"""An ensemble may add passes, so a run that was given one of these has none by default."""
 
 
 def defaults_for(
@@ -24,6 +28,7 @@ def defaults_for(
     pipeline = prepared.pipeline
     schema, negatives = pipeline.schema, pipeline.settings.negatives
     count, defaults = negatives.count, dict[str, Any]()
+    ids = sum(pipeline.encoder.sizes.values())
     ranks_catalogue = schema.events and pipeline.max_age > 0
     if ranks_catalogue:
         # Its use is to rank the whole catalogue, where the errors that count are at the very top.
@@ -38,6 +43,10 @@ def defaults_for(
         period = NextPeriod.held_out(pipeline, prepared.rows[VALID])
         if not isinstance(period, str) and len(period.users) >= FEWEST_UNITS:
             defaults["metric"] = "catalogue_ndcg"
+            is_open_search = stated.schedule == "auto" and not _BUDGETS & given.keys()
+            if ranks_catalogue and is_open_search and ids <= _MOST_IDS_OF_A_MEMBER:
+                # The trials err at different items, and the top of a list gains from their mean.
+                defaults["ensemble"] = _MEMBERS
     rows = len(prepared.rows[TRAIN]) * (1 + count * schema.events)
     if schema.events and not (schema.sequences or ranks_catalogue) and negatives.redraw:
         # With IDs alone, a reset would erase all that is known of a user. New negatives in each
@@ -47,12 +56,11 @@ def defaults_for(
             defaults["negatives.count"] = _NEGATIVES_FOR_IDS
         if stated.schedule != "auto":
             defaults["schedule"] = "direct"
-        weights = sum(pipeline.encoder.sizes.values())
         defaults |= {
             "max_epochs": 100,
             "patience": 8,
             "batch_size": _within(1 << (rows // 120).bit_length(), 32, 8192),
-            "embeddings.dim": _within(_MOST_WEIGHTS // weights, 16, 128),
+            "embeddings.dim": _within(_MOST_WEIGHTS // ids, 16, 128),
             "embeddings.l2": 0.005,
             "auto.lazy_l2": 1.0,
             "auto.staleness": 0.2,

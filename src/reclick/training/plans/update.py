@@ -13,7 +13,7 @@ from reclick.data import (
     ledger_entries,
     split,
 )
-from reclick.errors import AlreadyTrainedError, InputError
+from reclick.errors import AlreadyTrainedError
 from reclick.model.state import StoredTrial, TrainingState
 from reclick.training.plans.checks import check_update
 from reclick.training.results import Results
@@ -48,9 +48,11 @@ def plan_update(
     check_update(state, rows, data.notices, force)
     periods, first = cut_periods(rows, settings.periods), pipeline.encoder.period + 1
     numbers = range(first, first + len(periods))
-    passes = incremental_passes(settings.select, len(state.banks), numbers, state.lineage.epochs)
-    if len(state.networks) > 1 and settings.select != "all":
-        raise InputError("Every bank of an ensemble scores, so an update trains all. Drop select.")
+    select = settings.select
+    if len(state.networks) > 1 and select != "all":
+        data.notices.warn("Every bank of an ensemble scores, so all are trained, despite select.")
+        select = "all"
+    passes = incremental_passes(select, len(state.banks), numbers, state.lineage.epochs)
     if state.lineage.trials:
         trials = [_overruled(trial, given) for trial in state.lineage.trials]
         passes = [[replace(plan, trial=trials[plan.bank]) for plan in each] for each in passes]
