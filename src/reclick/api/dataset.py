@@ -8,7 +8,7 @@ from typing import Any
 
 from reclick.api.model import Model
 from reclick.api.runs import warn
-from reclick.data import TEST, DataSettings, Notices, Prepared, Source, prepare_with_cache
+from reclick.data import TEST, TRAIN, DataSettings, Notices, Prepared, Source, prepare_with_cache
 from reclick.display.run import RunDisplay
 from reclick.inspection import describe
 from reclick.losses import LOSSES
@@ -58,7 +58,7 @@ class DataSet:
     def _sampled_as(self, prepared: Prepared, settings: DataSettings) -> Prepared:
         if self._with_defaults is None or self._with_defaults.pipeline.settings != settings:
             pipeline = replace(prepared.pipeline, settings=settings)
-            samples = pipeline.samples_by_part(prepared.rows)
+            samples = pipeline.samples_by_part(prepared.rows, prepared.samples[TRAIN])
             self._with_defaults = replace(prepared, pipeline=pipeline, samples=samples)
         return self._with_defaults
 

@@ -107,10 +107,17 @@ class Pipeline(SharedState):
         """Samples of this pipeline, or of one that differs only in not being `muted`."""
         return samples.muted(self.own_widths) if self.muted else samples
 
-    def samples_by_part(self, parts: Mapping[int, Rows]) -> dict[int, Samples]:
-        """Training events come without negatives: each epoch may draw its own."""
+    def samples_by_part(
+        self, parts: Mapping[int, Rows], encoded: Samples | None = None
+    ) -> dict[int, Samples]:
+        """Training events come without negatives: each epoch may draw its own.
+
+        `encoded` are the training samples under other settings of the negatives, if they are known.
+        """
         return {
-            part: self._of_rows(rows, part) if part == TRAIN else self.held_out_samples(rows, part)
+            part: self._of_rows(rows, part, encoded)
+            if part == TRAIN
+            else self.held_out_samples(rows, part)
             for part, rows in sorted(parts.items())
         }
 
@@ -121,27 +128,28 @@ class Pipeline(SharedState):
         samples = self._of_rows(rows, part)
         return samples.with_negatives(count, [self.settings.split.seed], negatives.count / count)
 
-    def _of_rows(self, rows: Rows, part: int) -> Samples:
-        """Events read their item's columns from a catalogue, just as their negatives will."""
+    def _of_rows(self, rows: Rows, part: int, encoded: Samples | None = None) -> Samples:
         query = Query(rows, part, cuts=drawn_cuts(rows, self.max_age) if part == TRAIN else None)
         if not rows.needs_negatives:
-            return self.samples(query)
+            return encoded or self.samples(query)
         log = self.log or EventLog.of({TRAIN: rows})
-        catalogue = catalogue_for(rows, log, self.tables)
+        samples, weights = encoded or self._of_events(query, log), _weights(rows)
+        assert samples.items is not None and samples.catalogue is not None  # noqa: PT018
+        if part == TRAIN and self.max_age and self.settings.negatives.sampling == "hard":
+            own, given = event_weights(rows, self.max_age), weights
+            weights = _around_one(arrays.computed(len(rows), lambda at: own[at] * given[at]))
+        keys = samples.catalogue.to_series()
+        sampler = sampler_for(query, samples.items, keys, log, self.settings, self.max_age > 0)
+        return replace(samples, weights=weights, sampler=sampler)
+
+    def _of_events(self, query: Query, log: EventLog) -> Samples:
+        """Events read their item's columns from a catalogue, just as their negatives will."""
+        catalogue = catalogue_for(query.rows, log, self.tables)
         columns = {each.name: stored(each, self.schema[each.name]) for each in catalogue}
         candidates = Rows.of_columns(self.schema, columns, catalogue.height)
-        items = rows.ids("item").among(keys := catalogue.to_series())
         samples = self.samples(replace(query, candidates=candidates, varying=self.schema.item_side))
-        if part == TRAIN and self.max_age and self.settings.negatives.sampling == "hard":
-            own, given = event_weights(rows, self.max_age), samples.weights
-            both = arrays.computed(len(rows), lambda at: own[at] * given[at])
-            samples = replace(samples, weights=_around_one(both))
-        return replace(
-            samples,
-            items=items,
-            catalogue=catalogue,
-            sampler=sampler_for(query, items, keys, log, self.settings, self.max_age > 0),
-        )
+        items = query.rows.ids("item").among(catalogue.to_series())
+        return replace(samples, items=items, catalogue=catalogue)
 
     def unseen_shares(self, rows: Rows) -> dict[str, float]:
         """Each column's share of IDs that are new or missing."""

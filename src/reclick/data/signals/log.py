@@ -1,6 +1,7 @@
 """All that signals are read from: the stored rows, and any newer ones beside them."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -17,6 +18,8 @@ from reclick.jit import kernel
 
 REFRESHES = 10
 """How many sets of neighbour lists a log has: at so many moments, or for so many folds of users."""
+_INDEXING_THREADS = 2
+"""Each may hold a gigabyte while it makes neighbour lists."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +126,18 @@ class SignalLog:
             starts, stops = _newest_of_users(*runs, arrays.plain(codes), nows, room)
             room -= stops - starts
             yield each, runs, starts, stops
+
+    def index(self, keys: Sequence[Key], decay: Decay, lists: Sequence[int]) -> None:
+        """Make the missing sums and neighbour lists of the stored rows, side by side."""
+        base = self.segments[0]
+        keys = [key for key in keys if key not in base._counts]
+        lists = [at for at in lists if at not in base._neighbours]
+        if not (keys or lists):
+            return
+        _ = self.base.positives
+        with ThreadPoolExecutor(_INDEXING_THREADS, "reclick-signals") as pool:
+            sums = pool.map(lambda key: base.counts(key, decay), keys)
+            _ = *pool.map(self.neighbours, lists), *sums
 
     def neighbours(self, at: int) -> Neighbours:
         made, positives = self.segments[0]._neighbours, self.base.positives

@@ -94,6 +94,9 @@ class Reader:
             times, users = each.segment.sorted_by(())[0].times, each.segment.columns[USER].codes
             _raise_clocks(times, users, own[USER], limits, newest, others)
         keys: list[Key] = [*plan.keys, () if plan.is_timed else PAIR]
+        lists = self.lists[rows]
+        read = np.unique(lists[lists >= 0]).tolist() if plan.has_neighbours else []
+        self.log.index(keys, plan.decay, read)
         found, zeros = counts.blank(size, len(keys), plan.decay), np.zeros(size, np.int32)
         for each, own in zip(self.log.segments, codes, strict=True):
             for key, out in zip(keys, found, strict=True):
@@ -108,7 +111,7 @@ class Reader:
         ages = np.where(
             moments == NO_TIME, self.lag, np.minimum(moments, -_BEFORE_ALL - 1) - others
         )
-        near = self._near(codes, rows, newest)
+        near = self._near(codes, lists, read, newest)
         return Sums(found[:-1], found[-1], near, self._visits(codes, newest), ages)
 
     def _visits(self, codes: list[list[Indices]], now: Array) -> Array:
@@ -121,16 +124,19 @@ class Reader:
                 visits.add_visits(*events, codes[0][ITEM], self.plan.unit, after, sums)
         return sums
 
-    def _near(self, codes: list[list[Indices]], rows: Indices, now: Array) -> Array:
-        plan, log, lists = self.plan, self.log, self.lists[rows]
-        near = np.zeros((len(rows), neighbours.SUMS), np.float32)
+    def _near(
+        self, codes: list[list[Indices]], lists: Indices, read: list[int], now: Array
+    ) -> Array:
+        """`read` has the distinct `lists`."""
+        plan, log = self.plan, self.log
+        near = np.zeros((len(lists), neighbours.SUMS), np.float32)
         if not plan.has_neighbours:
             return near
         most = neighbours.PROFILE_LENGTH if plan.is_timed else NO_TIME
         users = [own[USER] for own in codes]
         for each, runs, starts, stops in log.newest_positives(users, now, most):
             profiles = each.profiles(log.base)
-            for at in np.unique(lists[lists >= 0]).tolist():
+            for at in read:
                 some = np.flatnonzero(lists == at)
                 sums, half_life = near[some], max(plan.max_age / 2, 1.0)
                 asked = starts[some], stops[some], now[some], half_life, codes[0][ITEM][some]
