@@ -188,12 +188,8 @@ class Rules:
     @cached_property
     def has_repeats(self) -> bool:
         """Whether users come back to an item. A stray few in a thousand positives do not count."""
-        positives = self.log.base.positives
-        if not self.log.moments:
-            return bool(
-                np.count_nonzero(positives.earlier_in(positives, 1) > 1) > len(positives) / 1000
-            )
-        return bool(np.count_nonzero(positives.earlier_in(positives)) > len(positives) / 1000)
+        returns = self.log.base.positives.returns(wait=1 if self.log.moments else 0)
+        return bool(np.count_nonzero(returns) > len(returns) / 1000)
 
     def users(self, pipeline: Pipeline) -> pl.Series:
         """All that the model knows."""

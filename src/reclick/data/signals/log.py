@@ -72,8 +72,9 @@ class SignalLog:
     def _with(self, new: Segment) -> "SignalLog":
         hits = new.positive
         if self.of_events:
-            known = (*(each.segment for each in self.segments), new)
-            hits = np.logical_or.reduce([new.earlier_in(each) > 0 for each in known])
+            hits = new.returns()
+            for each in self.segments:
+                hits |= new.returns_to(each.segment)
         return replace(self, segments=(*self.segments, Indexed(new, hits)))
 
     def with_newer(self, new: Segment) -> "SignalLog":

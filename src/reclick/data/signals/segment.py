@@ -83,31 +83,40 @@ class Segment:
         """Also gives the place here of each sorted row."""
         if key not in self._sorted:
             nothing = np.empty(0, np.int32)
-            if key:
-                first, second = (
-                    self.columns[key[0]],
-                    self.columns[key[1]].codes if key[1:] else None,
+            if key[1:]:
+                # Moving rows within the first column's runs is far cheaper than sorting anew.
+                coarse, places = self.sorted_by(key[:1])
+                seconds = arrays.plain(arrays.gather(self.columns[key[1]].codes, places))
+                order, times = arrays.zeros(len(self), np.int32), arrays.zeros(len(self), np.int64)
+                _sort_runs(
+                    coarse.offsets, arrays.plain(places), coarse.times, seconds, order, times
                 )
-                order, offsets = by_group(first.codes, len(first.keys), second)
-                seconds = nothing if second is None else arrays.gather(second, order)
-                runs = Runs(offsets, seconds, arrays.gather(self.times, order))
+                runs = Runs(coarse.offsets, seconds, times)
+            elif key:
+                first = self.columns[key[0]]
+                order, offsets = by_group(first.codes, len(first.keys))
+                runs = Runs(offsets, nothing, arrays.gather(self.times, order))
             else:
                 order = arrays.counting(len(self))
                 runs = Runs(np.array([0, len(self)], np.int32), nothing, self.times)
             self._sorted[key] = Runs(*map(arrays.plain, runs)), order
         return self._sorted[key]
 
-    def earlier_in(self, other: "Segment", margin: int = 0) -> Array:
-        """For each row, how many rows of its user and item `other` has before its time + margin."""
+    def returns(self, wait: int = 1) -> Array:
+        """Whether each row's user has another with its item here, at least `wait` before it."""
+        (runs, order), found = self.sorted_by(PAIR), arrays.zeros(len(self), bool)
+        _mark_returns(*runs, arrays.plain(order), wait, found)
+        return found
+
+    def returns_to(self, other: "Segment") -> Array:
+        """Whether each row's user has an earlier row in `other` with its item."""
         users, items = (other.codes(at, self.columns[at]) for at in PAIR)
 
-        def counted(at: slice) -> Array:
-            limits = self.times[at] + margin
-            return _run_lengths(
-                *other.sorted_by(PAIR)[0], users[at].copy(), items[at].copy(), limits
-            )
+        def found(at: slice) -> Array:
+            asked = (each[at].copy() for each in (users, items, self.times))
+            return _run_lengths(*other.sorted_by(PAIR)[0], *asked) > 0
 
-        return arrays.computed(len(self), counted)
+        return arrays.computed(len(self), found)
 
     def found_in(self, other: "Segment") -> Array:
         """Whether `other` has each row too: the same user, item, time and label."""
@@ -186,3 +195,30 @@ def _run_lengths(
         start, stop = find_run(offsets, seconds, times, users[at], items[at], limits[at])
         lengths[at] = stop - start
     return lengths
+
+
+@kernel
+def _sort_runs(
+    offsets: Array, places: Array, given: Array, seconds: Array, order: Array, times: Array
+) -> None:
+    """Sort `seconds` within each run. `order` and `times` get `places` and `given` to match."""
+    for run in range(len(offsets) - 1):
+        start, stop = offsets[run], offsets[run + 1]
+        packed = seconds[start:stop].astype(np.int64) << 32 | np.arange(start, stop)
+        packed.sort()
+        for at in range(start, stop):
+            old = packed[at - start] & 0xFFFFFFFF
+            seconds[at], order[at], times[at] = packed[at - start] >> 32, places[old], given[old]
+
+
+@kernel
+def _mark_returns(
+    offsets: Array, items: Array, times: Array, order: Array, wait: int, found: Array
+) -> None:
+    # The last run is that of the rows without a user.
+    for user in range(len(offsets) - 2):
+        first = offsets[user]
+        for at in range(offsets[user], offsets[user + 1]):
+            first = first if items[at] == items[first] else at
+            if items[at] >= 0 and at > first and times[at] - times[first] >= wait:
+                found[order[at]] = True
