@@ -120,7 +120,7 @@ def requests_from(events: pl.DataFrame, count: int, seed: int) -> list[bytes]:
     for at, event in enumerate(events.sample(count, seed=seed).iter_rows(named=True)):
         moment = event["timestamp"] if at % 2 else events["timestamp"].max() + 86_400
         context = {"user": -1 if at % 7 == 6 else event["user"], "timestamp": moment}
-        candidates = [*random.choice(items, CANDIDATES - 1).tolist(), -1]
+        candidates = [*random.choice(items, CANDIDATES - 1, replace=False).tolist(), -1]
         request = {"context": context, "candidates": candidates, "k": CANDIDATES}
         if at % 3 == 2:
             request["events"] = [{"item": item, "timestamp": moment - 1} for item in candidates[:3]]

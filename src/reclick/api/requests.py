@@ -68,7 +68,7 @@ class Scorer:
         best = self._distinct(candidates, order[:size])
         if len(best) < min(size, len(order)):
             best = self._distinct(candidates, order)
-        places = sorted(best, key=lambda at: (-answer.scores[at], at))[:k]
+        places = [at for at in order if at in best][:k]
         items = [best[at] for at in places]
         return {"index": places, "item": items, "score": answer.scores[places].tolist()}
 
@@ -81,10 +81,12 @@ class Scorer:
         rows = records.spelled_as(schema).rows
         items, firsts = [row.get(name) for row in rows], dict[Hashable, int]()
         codes = self.encoder.item_ids(items).codes.tolist()
+        item_at = dict(zip(places, items, strict=True))
+        if len(set(codes)) == len(codes):
+            return item_at
         for at, code, row in zip(places, codes, rows, strict=True):
             key = (code, _other_columns(row, name)) if code >= 0 else at
             firsts[key] = min(firsts.get(key, at), at)
-        item_at = dict(zip(places, items, strict=True))
         return {at: item_at[at] for at in firsts.values()}
 
     def recommend(
