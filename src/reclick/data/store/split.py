@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from pydantic import Field, NonNegativeInt, model_validator
 
 from reclick import arrays
-from reclick.arrays import Array
+from reclick.arrays import Array, Indices
 from reclick.arrays.groups import by_group, changes
 from reclick.config import Config
 from reclick.data.schema.notices import Notices
+from reclick.data.store.repeats import copies
 from reclick.data.store.rows import Rows
 from reclick.errors import InputError
 
@@ -64,7 +65,13 @@ def split(rows: Rows, settings: SplitSettings, notices: Notices) -> tuple[Parts,
         if not (flaw := _flaw(rows, parts, shares)):
             return parts, how
         ordered_flaw = f"A split {how} would leave {flaw}, so the rows are split at random."
-    parts = _at_random(rows, shares, settings.seed)
+    together = rows.requests()
+    if together is None and (together := copies(rows)) is not None:
+        notices.note(
+            f"{len(rows) - int(together.max()) - 1:,} rows repeat another row. Equal rows stay in "
+            "one part of the split, so that no metric rewards a model for remembering them."
+        )
+    parts = _at_random(rows, together, shares, settings.seed)
     if flaw := _flaw(rows, parts, shares):
         notices.warn(f"There are too few rows to validate: a split would leave {flaw}.")
         return nothing_held_out
@@ -77,7 +84,8 @@ def training_share(rows: Rows, settings: SplitSettings) -> Rows:
     """A larger share holds all the rows of a smaller one."""
     if settings.train_share == 1:
         return rows
-    kept = _at_random(rows, {VALID: 0, TEST: 1 - settings.train_share}, settings.seed) == TRAIN
+    shares = {VALID: 0, TEST: 1 - settings.train_share}
+    kept = _at_random(rows, rows.requests(), shares, settings.seed) == TRAIN
     if not kept.any():
         raise InputError(
             f"split.train_share={settings.train_share:g} keeps none of the {len(rows):,} training "
@@ -112,9 +120,9 @@ def _by_last_events(rows: Rows, shares: dict[int, float]) -> Parts:
     return parts
 
 
-def _at_random(rows: Rows, shares: dict[int, float], seed: int) -> Parts:
+def _at_random(rows: Rows, requests: Indices | None, shares: dict[int, float], seed: int) -> Parts:
     """Whole requests, those with a positive and those without each in proportion."""
-    requests, positive = rows.requests(), rows.positive
+    positive = rows.positive
     has_positive, occurs = positive, arrays.constant(len(rows), True, bool)
     if requests is not None:
         count = int(requests.max()) + 1
