@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike, NDArray
 
 from reclick.data.parse.cells import MISSING_NUMBER, as_text, reject
 from reclick.data.schema.roles import Comma
@@ -12,11 +14,20 @@ _THOUSANDS_COMMA = r"^[-+]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?$"
 _THOUSANDS_DOT = r"^[-+]?[1-9]\d{0,2}(\.\d{3})+$"
 _THOUSANDS_GAP = r"^[-+]?[1-9]\d{0,2}([\s'\u2019]\d{3})+([.,]\d+)?$"
 _NUMBER_LIKE = r"^[-+]?[\d.,]+$"
+_FEWEST_DOUBTFUL_DOTS = 10
 
-DOUBTFUL_COMMA = (
-    "where the comma may mark decimals or thousands. "
-    "State the decimal mark with --set read.decimal=comma or point."
-)
+_STATE_IT = "State the decimal mark with --set read.decimal=comma or point."
+DOUBTFUL_COMMA = f"where the comma may mark decimals or thousands. {_STATE_IT}"
+
+
+def comparable(numbers: ArrayLike) -> NDArray[np.float64]:
+    """Rounded so that a number equals its float32 copy. The order is kept.
+
+    Tiny numbers and those past 2^24 stay exact, since float32 would merge their neighbours.
+    """
+    exact = np.asarray(numbers, np.float64)
+    fits = (np.abs(exact) >= np.finfo(np.float32).tiny) & (np.abs(exact) <= 2.0**24)
+    return np.where(fits, np.where(fits, exact, 0).astype(np.float32), exact)
 
 
 def parse_numbers(values: pl.Series, comma: Comma | None = None) -> tuple[pl.Series, pl.Series]:
@@ -52,6 +63,24 @@ def _number_text(values: pl.Series) -> pl.Series:
 def have_doubtful_commas(values: pl.Series) -> pl.Series:
     text = _number_text(values)
     return text.str.contains(_DECIMAL_COMMA) & text.str.contains(_THOUSANDS_COMMA)
+
+
+def refuse_doubtful_dots(values: pl.Series) -> None:
+    """Refuse a column such as 284, 1.747 and 2.030, whose dots all stand where thousands would.
+
+    A writer of fractions that left the dot out of 284 would also have written 2.03.
+    """
+    if values.dtype != pl.String or not values.str.contains(".", literal=True).any():
+        return
+    # The first rows clear nearly every column.
+    for part in (values.head(100), values):
+        text = _number_text(part)
+        grouped, small = text.str.contains(_THOUSANDS_DOT), text.str.contains(r"^[-+]?\d{1,3}$")
+        if not (grouped | small).all():
+            return
+    if grouped.sum() >= _FEWEST_DOUBTFUL_DOTS and (small & (text != "0")).any():
+        problem = f"where the dot may mark decimals or thousands. {_STATE_IT}"
+        reject(values, grouped, problem, skippable=False)
 
 
 def contradict(values: pl.Series, comma: Comma | None) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.parse import clocks, lists, times, values
+from reclick.data.parse import clocks, lists, numbers, times, values
 from reclick.data.parse.cells import BadValueError, reject
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema import names
@@ -84,6 +84,8 @@ def conform(
         if name is not None and column.role != "ignored" and not (column.built or column.derived):
             stated = column.model_copy(update={"comma": chunk.comma}) if chunk.comma else column
             with locating(chunk, name):
+                if _has_open_decimal_mark(chunk, column):
+                    numbers.refuse_doubtful_dots(chunk.frame[name])
                 found = typed_column(chunk.frame[name], stated, time_format)
             if column.clock and (clock := chunk.find(column.clock)):
                 with locating(chunk, clock):
@@ -92,10 +94,16 @@ def conform(
     return pl.DataFrame(typed, height=chunk.frame.height)
 
 
+def _has_open_decimal_mark(chunk: Chunk, column: Column) -> bool:
+    is_amount = column.role in ("number", "weight") or column.real or column.threshold is not None
+    return is_amount and chunk.comma is None and column.comma != "decimals after dots"
+
+
 def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
     match column.role:
         case "label" if column.threshold is not None:
-            return (values.as_real_labels(raw, column.comma) >= column.threshold).cast(pl.Int8)
+            amounts = numbers.comparable(values.as_real_labels(raw, column.comma).to_numpy())
+            return pl.Series(raw.name, amounts >= numbers.comparable(column.threshold), pl.Int8)
         case "label" if column.real:
             return values.as_real_labels(raw, column.comma)
         case "label":

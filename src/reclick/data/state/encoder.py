@@ -12,7 +12,7 @@ from pydantic import Field
 from reclick import arrays
 from reclick.arrays.ragged import Encoded, Slices
 from reclick.config import Config
-from reclick.data.parse.numbers import parse_numbers
+from reclick.data.parse.numbers import comparable, parse_numbers
 from reclick.data.schema.roles import Column, Schema
 from reclick.data.state.vocabulary import Vocabulary, VocabularySettings
 from reclick.data.store.columns import ListColumn, NumberColumn, TypedColumn, ids_of, values_in
@@ -60,7 +60,8 @@ class Buckets(Config):
 
     def encode(self, values: pl.Series) -> NDArray[np.int32]:
         numbers = values.to_numpy()
-        rows = np.searchsorted(np.array(self.edges), numbers) + 1
+        # Edges are values that occur, so the last digits of a copy must not move it past one.
+        rows = np.searchsorted(comparable(self.edges), comparable(numbers)) + 1
         return np.where(np.isnan(numbers), UNKNOWN, rows).astype(np.int32)
 
 
