@@ -7,7 +7,9 @@ from reclick.data.io import sources
 from reclick.data.io.settings import ReadSettings
 from reclick.data.io.sources import Source, TrainingSource
 from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.times import are_dates
 from reclick.data.parse.typed import TypedChunk, with_order
+from reclick.data.schema import names
 from reclick.data.schema.history_settings import HistorySettings
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
@@ -23,9 +25,26 @@ class Loader:
     def chunks(self, source: Source | TrainingSource, to_score: bool = False) -> Iterator[Chunk]:
         if isinstance(source, TrainingSource):
             return source.chunks(self.schema)
-        return sources.chunks(
+        chunks = sources.chunks(
             source, self.settings, self.notices, schema=self.schema, to_score=to_score
         )
+        return map(self._checked_for_time, chunks)
+
+    def _checked_for_time(self, chunk: Chunk) -> Chunk:
+        """Rows may come without a time, so one under another name would be missed in silence."""
+        time = self.schema.name_of("time")
+        if time is None or "time" not in self.schema.timing or chunk.find(time):
+            return chunk
+        known = {chunk.find(column.name) for column in self.schema.columns}
+        others = [name for name in chunk.frame.columns if name not in known]
+        named = names.named_for("time", others)
+        for name in (named or [each for each in others if are_dates(chunk.frame[each])])[:1]:
+            self.notices.warn(
+                f"{chunk.name} has {name!r}, but the model reads its times from {time!r}. So these "
+                f"rows have no time, and count as later than every event. If {name!r} is their "
+                f"time, rename it to {time!r}."
+            )
+        return chunk
 
     def load(
         self,
