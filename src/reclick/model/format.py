@@ -5,10 +5,12 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import torch
+from safetensors import SafetensorError, safe_open
 
-from reclick.data import StoredPipeline, write_pipeline
+from reclick.data import Pipeline, StoredPipeline, write_pipeline
 from reclick.errors import InputError
 from reclick.losses import LOSSES
 from reclick.model.calibration import Calibration
@@ -92,7 +94,28 @@ def read_version(version: Version, device: torch.device) -> tuple[TrainingState,
     # A rank may not have room for a whole bank, and an update reads only its shard.
     if not is_launched():
         state.load_scoring_banks()
+    for file in filter(None, state.banks.files):
+        with reading(file.path):
+            _check_rows(file.path, state.pipeline)
     return state, manifest.summary
+
+
+def _check_rows(bank: Path, pipeline: Pipeline) -> None:
+    """A table may be short only of the rows that were given out after its bank's period."""
+    try:
+        with safe_open(bank, "pt") as file:
+            period, names = int(file.get_tensor("period")), file.keys()
+            shapes = {name: file.get_slice(name).get_shape() for name in names}
+    except (OSError, SafetensorError):
+        # Scoring may not need this bank, and its checksum reports the damage when it is read.
+        return
+    vocabularies, needed = pipeline.encoder.vocabularies, dict(pipeline.encoder.sizes)
+    for column, vocabulary in vocabularies.items():
+        since = vocabulary.frame["since"].to_numpy()
+        needed[column] = int(np.flatnonzero((since > 0) & (since <= period)).max(initial=-1)) + 2
+    for name, shape in shapes.items():
+        if shape and shape[0] < (rows := needed.get(name.split("/", 2)[-1], 0)):
+            raise ValueError(f"{name} has {shape[0]} rows of {rows}")
 
 
 def bank_files(version: Version, trained: tuple[bool, ...]) -> list[StoredFile | None]:

@@ -47,18 +47,23 @@ def write_shards(bank: Bank, parent: Path | None, ranks: Ranks) -> Shards:
     scratch = Scratch(parent)
     folder = ranks.by_first(scratch.folder)
     pieces = {n: p for n, p in _pieces(bank).items() if p.values.dim() or ranks.is_first}
-    with writing(parent or folder.parent), _plain_errors():
+    place, writer = parent or folder.parent, _Writer(folder)
+    with writing(place), _plain_errors():
         dcp.save(  # type: ignore[attr-defined]
             {name: piece.values for name, piece in pieces.items()},
-            storage_writer=dcp.HuggingFaceStorageWriter(str(folder), save_distributed=True),  # type: ignore[attr-defined]
+            storage_writer=writer,
             planner=_Saving(pieces),
             process_group=ranks.channel(torch.device("cpu")),
         )
-    paths = ranks.by_first(lambda: sorted(folder.glob("*.safetensors")))
-    found = ranks.each(lambda: {path: digest(path) for path in paths[ranks.rank :: ranks.count]})
-    checksums = {path: checksum for own in found for path, checksum in own.items()}
+
+    def written() -> dict[Path, str]:
+        with writing(place):
+            return {path: digest(path) for path in writer.paths}
+
+    # Each rank names its own files, since a shared folder's listing may lag behind other machines.
+    checksums = {path: checksum for own in ranks.each(written) for path, checksum in own.items()}
     owner = scratch if ranks.is_first else None
-    return Shards([StoredFile(path, checksums[path], owner) for path in paths])
+    return Shards([StoredFile(path, checksums[path], owner) for path in sorted(checksums)])
 
 
 def read_shards(bank: Bank, stored: StoredFile, ranks: Ranks) -> None:
@@ -109,6 +114,10 @@ def _pieces(bank: Bank) -> dict[str, _Piece]:
 def _reader(files: Sequence[StoredFile]) -> Any:
     reader = dcp.HuggingFaceStorageReader(str(files[0].path.parent))  # type: ignore[attr-defined]
     reader.fs = _Only([str(file.path) for file in files])
+    for name, described in reader.read_metadata().state_dict_metadata.items():
+        # The reader would leave the rows of an absent shard as they are, and say nothing.
+        if sum(chunk.sizes.numel() for chunk in described.chunks) < described.size.numel():
+            raise ValueError(f"its shards do not cover {name}")
     return reader
 
 
@@ -134,6 +143,20 @@ class _Only(FileSystem):
 
     def ls(self, path: object) -> list[str]:
         return self._paths
+
+
+class _Writer(dcp.HuggingFaceStorageWriter):  # type: ignore[name-defined, misc]
+    """Remembers the files that this rank has written."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(str(folder), save_distributed=True)
+        self._folder = folder
+        self.paths: set[Path] = set()
+
+    def write_data(self, *arguments: Any, **keywords: Any) -> Any:
+        results = super().write_data(*arguments, **keywords)
+        self.paths |= {self._folder / each.storage_data.relative_path for each in results.wait()}
+        return results
 
 
 class _Saving(dcp.DefaultSavePlanner):  # type: ignore[name-defined, misc]
