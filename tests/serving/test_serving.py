@@ -133,6 +133,39 @@ def test_a_body_is_bounded_in_size_and_time_whatever_it_announces(client, monkey
         assert slow.recv(100).startswith(b"HTTP/1.1 408")
 
 
+def test_a_request_whose_client_has_left_is_not_scored(saved):
+    busy, body = threading.Event(), json.dumps(RANKING).encode()
+    with serving(saved) as client:
+        client.server.routes.worker.submit(busy.wait, 60)
+        with socket.create_connection((client.base_url.host, client.base_url.port)) as leaving:
+            leaving.sendall(b"POST /rank HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+            until(lambda: metric(client, "reclick_queue") == 1)
+        until(lambda: metric(client, "reclick_queue") == 0)
+        busy.set()
+        assert client.post("/rank", json=RANKING).status_code == 200
+        assert metric(client, "reclick_requests_total", status="499") == 1
+        assert metric(client, "reclick_ids_total", column="user") == 1
+
+
+def test_a_connection_is_closed_if_headers_stall_but_not_while_it_is_owed_a_reply(
+    saved, monkeypatch
+):
+    monkeypatch.setattr("reclick.serving.http.server._SECONDS_IDLE", 0.3)
+    busy, whole = threading.Event(), b"GET /health HTTP/1.1\r\n\r\n"
+    with serving(saved) as client, ThreadPoolExecutor() as pool:
+        client.server.routes.worker.submit(busy.wait, 60)
+        waiting = pool.submit(version, client)
+        for pieces in ([], [whole[:-2]], [whole, whole[:-2]]):
+            with socket.create_connection((client.base_url.host, client.base_url.port), 30) as slow:
+                for piece in pieces:
+                    slow.sendall(piece)
+                    slow.recv(1000)
+                while slow.recv(1000):
+                    pass
+        busy.set()
+        assert waiting.result() == "000001"
+
+
 def test_metrics_count_latency_scores_and_unseen_ids(saved):
     with serving(saved) as client:
         scores = [each["score"] for each in client.post("/rank", json=RANKING).json()["items"]]

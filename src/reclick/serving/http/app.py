@@ -21,6 +21,8 @@ from reclick.serving.http.metrics import Metrics
 from reclick.serving.http.service import Service, Watcher
 
 SECONDS_FOR_A_BODY = 30.0
+_CLIENT_LEFT = 499
+"""As nginx logs it. Only the metrics see this status."""
 
 _PROBLEMS = {
     401: "The bearer token is missing or wrong.",
@@ -105,8 +107,10 @@ class Routes:
         except FieldError as error:
             status = 413 if isinstance(error, TooLargeError) else 422
             response = _reply(Problem(detail=str(error), field=error.field), status)
-        except (TimeoutError, ClientDisconnect):
+        except TimeoutError:
             response = _refusal(408)
+        except ClientDisconnect:
+            response = Response(status_code=_CLIENT_LEFT)
         except Exception:
             log.exception("%s failed.", route)
             response = _reply(Problem(detail="reclick failed. Its log says why."), 500)
@@ -117,12 +121,19 @@ class Routes:
         body = await self._body(request)
         if self._queued >= self._settings.max_queue:
             return _refusal(503)
+        job = self.worker.submit(lambda: _reply(work(body, self._metrics.scored)))
+        # Once the body is read, the only message left is that the client has gone.
+        scored, left = asyncio.wrap_future(job), asyncio.ensure_future(request.receive())
         self._queued += 1
         try:
-            return await asyncio.get_running_loop().run_in_executor(
-                self.worker, lambda: _reply(work(body, self._metrics.scored))
-            )
+            await asyncio.wait((scored, left), return_when=asyncio.FIRST_COMPLETED)
+            # This fails for a job that has begun, which keeps its place in the queue to its end.
+            if job.cancel():
+                raise ClientDisconnect
+            return await scored
         finally:
+            scored.cancel()
+            left.cancel()
             self._queued -= 1
 
     async def _body(self, request: Request) -> bytes:

@@ -1,5 +1,6 @@
 """The process: its socket, the thread that follows the model folders, and how it stops."""
 
+import asyncio
 import ctypes
 import gc
 import ipaddress
@@ -14,6 +15,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from reclick.errors import InputError, first_line
 from reclick.serving.http.app import Routes
@@ -43,6 +45,7 @@ class Server:
             log_config=None,
             access_log=False,
             lifespan="off",
+            http=_Connection,
             ws="none",
             server_header=False,
             timeout_keep_alive=_SECONDS_IDLE,
@@ -93,6 +96,36 @@ class Server:
             if has_loaded:
                 _give_memory_back()
             has_loaded = any([model.refresh() for model in self.service.models.values()])  # noqa: C419
+
+
+class _Connection(HttpToolsProtocol):
+    """It is idle until a request's headers are whole.
+
+    uvicorn's own timer starts only after a reply, and any byte stops it for good.
+    """
+
+    _idle: asyncio.TimerHandle
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_headers()
+
+    def on_headers_complete(self) -> None:
+        self._idle.cancel()
+        super().on_headers_complete()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        # The cycle is the newest request's, which may have been sent before this reply.
+        if self.cycle.response_complete and not self.transport.is_closing():
+            self._await_headers()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._idle.cancel()
+        super().connection_lost(exc)
+
+    def _await_headers(self) -> None:
+        self._idle = self.loop.call_later(self.timeout_keep_alive, self.transport.close)
 
 
 class _Draining(uvicorn.Server):
