@@ -1,11 +1,18 @@
 """How every Numba kernel is compiled."""
 
+import logging
+import pickle
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.serialize import dumps
 
 from reclick.digest import source_digest
+
+_log = logging.getLogger("reclick.jit")
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,9 +28,13 @@ def kernel(function: _Function) -> _Function:
     # function's name, so the name carries a digest of all that the function's module imports.
     function.__qualname__ += f"_{source_digest(function.__module__)[:8]}"
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
-        return cast(_Function, numba.njit(**_OPTIONS)(function))
+        dispatcher = numba.njit(**_OPTIONS)(function)
+    # NUMBA_DISABLE_JIT gives the function itself back.
+    if dispatcher is not function:
+        dispatcher._cache = _OptionalCache(dispatcher._cache, function.__name__)
+    return cast(_Function, dispatcher)
 
 
 def helper(function: _Function) -> _Function:
@@ -43,3 +54,55 @@ def _once_a_type(dispatcher: Any) -> Any:
         tuple(map(numba.types.unliteral, kinds)), named
     )
     return dispatcher
+
+
+class _OptionalCache:
+    """A cache only saves time, so one that is full or damaged counts as empty."""
+
+    def __init__(self, cache: Any, name: str) -> None:
+        self._cache, self._name = cache, name
+        if hasattr(cache, "_cache_file"):
+            cache._cache_file = _CheckedEntries(cache._cache_file)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._cache, name)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            found = self._cache.load_overload(signature, context)
+        except Exception:
+            found = None
+            # Numba cannot add to a damaged index, so it gets an empty one.
+            with suppress(OSError):
+                self._cache.flush()
+        if found is None:
+            _log.info("Compiling %s.", self._name)
+        return found
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            self._cache.save_overload(signature, compiled)
+
+
+class _CheckedEntries:
+    """Entries carry their key and a checksum, since wrong machine code would crash the process.
+
+    Numba writes its index first, so on a full disk the index can name another entry's file.
+    """
+
+    def __init__(self, entries: Any) -> None:
+        self._entries = entries
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entries, name)
+
+    def save(self, key: Any, data: Any) -> None:
+        packed = dumps((key, data))
+        self._entries.save(key, (zlib.crc32(packed), packed))
+
+    def load(self, key: Any) -> Any:
+        entry = self._entries.load(key)
+        if entry is None or entry[0] != zlib.crc32(entry[1]):
+            return None
+        stored_key, data = pickle.loads(entry[1])
+        return data if stored_key == key else None

@@ -140,3 +140,9 @@ def test_a_log_with_no_signal_gives_auc_one_half(items, sampling):
     options |= {"negatives.count": 1, "catch_up": False, "metric": "auc"}
     model = reclick.train(events, epochs=2, batch_size=256, settings=options)
     assert model.summary["test"]["auc"] == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["negatives.count", "negatives.held_out"])
+def test_more_negatives_than_memory_holds_are_refused(name):
+    with pytest.raises(InputError, match=f"{name}.*1,?000,?000\\b"):
+        reclick.train(random_events(), settings={name: 10**9})

@@ -1,11 +1,11 @@
 """Drawing items that a user did not choose."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import PositiveInt
+from pydantic import Field
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
@@ -18,12 +18,14 @@ from reclick.jit import kernel
 Sampling = Literal["uniform", "popularity", "hard"]
 
 _TRIES = 30
+# A batch holds an event with all of its negatives, so they must fit in memory together.
+_Count = Annotated[int, Field(gt=0, le=1_000_000)]
 
 
 class NegativeSettings(Config):
-    count: PositiveInt = 1
+    count: _Count = 1
     """Negatives for each training event."""
-    held_out: PositiveInt | None = None
+    held_out: _Count | None = None
     """Negatives for each validation or test event. Unset: as many as in training."""
     sampling: Sampling = "uniform"
     """Every item as likely; as likely as among the events; or `hard`, for ranking the catalogue."""
