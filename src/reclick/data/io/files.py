@@ -49,6 +49,10 @@ class File:
     """The name that messages use."""
     member: str | None = None
     """Its name inside the zip archive at `path`."""
+    partitions: tuple[tuple[str, str | None], ...] = ()
+    """The columns that its table's log gives one value for the whole file."""
+    columns: tuple[str, ...] = ()
+    """The columns of its table. A file that is older than one of them lacks it."""
 
     def unreadable(self, error: BaseException) -> InputError:
         if isinstance(error, OSError) and error.errno:

@@ -168,6 +168,8 @@ def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
         reader = reader_of(one, state) if isinstance(one, File) else FrameReader(one, state)
         folders = partitions(one) if isinstance(one, File) else {}
         state.columns = [column for column in state.columns if column not in folders]
+        stated = one.columns if isinstance(one, File) else ()
+        evolved = [c for c in stated if c not in folders and c not in reader.columns]
         format = format_of(reader)
         for chunk in format.read(reader):
             state.check_width(reader.name, chunk.frame.width)
@@ -176,6 +178,7 @@ def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
             added = [
                 pl.lit(v, pl.String).alias(k) for k, v in folders.items() if k not in chunk.frame
             ]
+            added += [pl.lit(None).alias(c) for c in evolved]
             chunk = replace(chunk, frame=chunk.frame.with_columns(added) if added else chunk.frame)
             if first is None:
                 first = replace(
