@@ -9,6 +9,7 @@ from reclick.data.io.settings import ReadSettings
 from reclick.data.io.sources import TrainingSource
 from reclick.data.load.training_data import prepare
 from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import ColumnSettings
 from reclick.data.state.settings import DataSettings
 from reclick.settings import resolve
 
@@ -23,7 +24,7 @@ def prepared(data, settings=None, **sources):
 
 
 def sample(data, **settings):
-    return TrainingSource(data, ReadSettings(**settings), Notices()).sample()
+    return TrainingSource(data, ReadSettings(**settings), Notices(), ColumnSettings()).sample()
 
 
 def roles(data, settings=None, **sources):
@@ -120,3 +121,22 @@ def easy_to_memorise(rows=12000, seed=0):
             "item": random.integers(rows // 2, size=rows),
         }
     )
+
+
+def shop(sessions=1500, seed=0):
+    """Each session views four items and carts one. Half of the carted items are then bought."""
+    random, rows = np.random.default_rng(seed), []
+    for at in range(sessions):
+        user, start = int(random.integers(300)), 1_700_000_000 + 600 * at
+        items = random.choice(400, 4, replace=False).tolist()
+        steps = [(item, "view") for item in items] + [(items[random.integers(4)], "cart")]
+        steps += [(steps[-1][0], "buy")] * int(random.random() < 0.5)
+        rows += [(user, item, kind, start + 10 * step) for step, (item, kind) in enumerate(steps)]
+    return pl.DataFrame(rows, ["user", "item", "event_type", "time"], orient="row")
+
+
+def as_kinds_of_event(labelled, delay=5, time="timestamp"):
+    """Each row as an impression, and each positive one as a click too."""
+    shown = labelled.with_columns(event_type=pl.lit("impression"))
+    clicks = labelled.filter(label=1).with_columns(pl.col(time) + delay, event_type=pl.lit("click"))
+    return pl.concat([shown, clicks]).drop("label").sort(time, maintain_order=True)

@@ -43,6 +43,10 @@ class ExportError(ReclickError, RuntimeError):
     """A network cannot be written as ONNX, or its export does not score as it does."""
 
 
+class ForkError(ReclickError, RuntimeError):
+    """reclick was called in a fork of a process that had used it."""
+
+
 class ReclickWarning(UserWarning):
     """The work goes on, but its result may not be what the user wants."""
 

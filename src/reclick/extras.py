@@ -6,6 +6,7 @@ from reclick.errors import InputError
 from reclick.shell import quoted
 
 _MODULES = {
+    "cloud": ("fsspec", "aiohttp", "s3fs", "gcsfs"),
     "distributed": ("torchrec", "fbgemm_gpu"),
     "onnx": ("onnx", "onnx_ir", "onnxscript", "onnxruntime"),
     "report": ("jinja2", "matplotlib"),

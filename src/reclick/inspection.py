@@ -45,8 +45,8 @@ def describe(prepared: Prepared) -> dict[str, Any]:
     ]
     parts = {
         name: {
-            "rows": len(rows),
-            "positives": int(rows.positive.sum()),
+            "rows": rows.count(),
+            "positives": rows.count(only_positives=True),
             "sampled_negatives": rows.needs_negatives,
         }
         for name, part in (("train", TRAIN), ("valid", VALID), ("test", TEST))

@@ -36,7 +36,7 @@ def test_a_moved_folder_scores_the_same_in_a_new_process(model, clicks, tmp_path
 def test_it_holds_only_plain_formats_and_a_version(model, tmp_path):
     model.save(tmp_path)
     assert {path.suffix for path in contents(tmp_path)} == {"", ".json", ".parquet", ".safetensors"}
-    assert json.loads(next(tmp_path.rglob("model.json")).read_text())["format_version"] == 2
+    assert json.loads(next(tmp_path.rglob("model.json")).read_text())["format_version"] == 3
     assert reclick.load(tmp_path).summary["test"] == model.summary["test"]
     assert len({path.stat().st_mode for path in contents(tmp_path / "versions")}) == 1
 
@@ -117,7 +117,7 @@ def test_one_wrong_bit_in_any_file_is_found_and_rollback_mends_it(model, clicks,
     np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), model.predict(clicks))
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
 def test_a_stored_folder_opens_scores_and_updates(name, tmp_path):
     fixture = FIXTURES / name
     shutil.copytree(fixture / "model", tmp_path / "model")
@@ -134,8 +134,9 @@ def test_a_stored_folder_opens_scores_and_updates(name, tmp_path):
 @pytest.mark.parametrize(
     ("load", "folder"), [(reclick.load, "model"), (reclick.load_export, "export")]
 )
-def test_stored_signals_give_the_stored_scores_with_newer_events_too(load, folder):
-    fixture = FIXTURES / "format-2"
+@pytest.mark.parametrize("name", ["format-2", "format-3"])
+def test_stored_signals_give_the_stored_scores_with_newer_events_too(load, folder, name):
+    fixture = FIXTURES / name
     model, expected = load(fixture / folder), pl.read_csv(fixture / "scores.csv")
     np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)
     newer = model.predict(expected, events=fixture / "next.csv")
@@ -149,7 +150,16 @@ def test_a_model_of_format_1_gains_no_signals_from_an_update(tmp_path):
     summary = model.update(fixture / "next.csv")
     assert [each["rows"] > 120 for each in summary["passes"]] == [True, True]
     manifest = stored(model, tmp_path)
-    assert (manifest["format_version"], manifest["features"]) == (2, {})
+    assert (manifest["format_version"], manifest["features"]) == (3, {})
+
+
+@pytest.mark.parametrize(("name", "is_known"), [("format-2", False), ("format-3", True)])
+def test_a_model_reads_ids_as_its_own_release_did_even_once_saved_again(name, is_known, tmp_path):
+    reclick.load(FIXTURES / name / "model").save(tmp_path)
+    rows = pl.read_csv(FIXTURES / name / "scores.csv")
+    as_bytes = rows.with_columns(pl.col("item").cast(pl.String).cast(pl.Binary))
+    for model in (reclick.load(tmp_path), reclick.load_export(FIXTURES / name / "export")):
+        assert np.array_equal(model.predict(as_bytes), model.predict(rows)) == is_known
 
 
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):

@@ -62,6 +62,9 @@ def evaluate(
     if rival is not None:
         rival_scores = rivals.scores_of_model(rival, predictor, scored, data, events, join)
     if table is not None and not scored.rows.needs_negatives:
+        if len(table) == len(scored.rows.store):
+            # Its rows are those of all kinds of event, as `predict` scores them.
+            table = table.take(scored.rows.places)
         rival_scores, table = as_scores(table, len(scored.rows)), None
     if table is not None and table.frame.width == 1:
         raise InputError(

@@ -311,14 +311,21 @@ class Model:
         self._checkpoints = None
 
     def _check_unchanged_since_loading(self, target: Path) -> None:
-        if target in self._synced:
-            version, period = self._synced[target]
-            is_updated = self._state.pipeline.encoder.period > period
-            if is_updated and folder.current_or_none(target) not in (None, version):
-                raise InputError(
-                    f"{target} has changed since this model was loaded, and saving would undo "
-                    "that. Load it again and repeat the update, or save to another folder."
-                )
+        if target not in self._synced:
+            return
+        (version, period), current = self._synced[target], folder.current_or_none(target)
+        if current is None or current == version:
+            return
+        changed = f"{target} has changed since this model was loaded, and saving would undo that."
+        if self._state.pipeline.encoder.period > period:
+            raise InputError(
+                f"{changed} Load it again and repeat the update, or save to another folder."
+            )
+        if format.period_of(current) > period:
+            raise InputError(
+                f"{changed} Save to another folder, or undo the newer update with "
+                "`reclick rollback`."
+            )
 
     def _read_banks_from(self, version: folder.Version) -> None:
         """Point the banks at the new version, since older ones and checkpoints get removed."""
@@ -332,6 +339,7 @@ class Model:
             )
             if is_at_risk:
                 banks.files[at] = saved[at]
+        banks.pin_unread()
         banks.scratch = Scratch()
 
 

@@ -92,6 +92,8 @@ def predict(
     predictor: Predictor, data: Source, events: Source | None, join: Source | None
 ) -> tuple[NDArray[np.float64], dict[str, float]]:
     """The scores, and each column's share of new or missing IDs."""
+    if isinstance(data, list | tuple) and not data:
+        return np.empty(0), {}
     frames = Predictions(predictor, data, events, join)
     return np.concatenate([frame["score"].to_numpy() for frame in frames]), frames.unseen
 

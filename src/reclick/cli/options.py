@@ -56,7 +56,7 @@ class DataFlags:
     format: str | None = None
     """The format of the log, if its content does not tell. docs/formats.md lists them."""
     label: str | None = None
-    """The label column."""
+    """The label column, or the kind of event to predict."""
     user: str | None = None
     """The column of user IDs."""
     item: str | None = None
@@ -68,7 +68,7 @@ class DataFlags:
     ignore: list[str] | None = None
     """Columns to leave out, with commas between. Repeatable."""
     join: list[str] | None = None
-    """A table with one row for each user or item. Repeatable."""
+    """A table with one row for each user, item, request or other key. Repeatable."""
     history: int | None = None
     """How many of the newest events a history keeps; 0 for none."""
 

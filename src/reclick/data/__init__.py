@@ -29,7 +29,7 @@ from reclick.data.parse import lists
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.times import CALENDAR_TIMES_FROM
 from reclick.data.parse.values import as_ids, codes
-from reclick.data.pipeline.files import StoredPipeline, write_pipeline
+from reclick.data.pipeline.files import StoredPipeline, migrated, write_pipeline
 from reclick.data.pipeline.id_dropout import IdDropout
 from reclick.data.pipeline.item_scores import item_scores
 from reclick.data.pipeline.pipeline import Pipeline
@@ -118,6 +118,7 @@ __all__ = [
     "ledger_entries",
     "lists",
     "load_update",
+    "migrated",
     "name_order",
     "names",
     "output",

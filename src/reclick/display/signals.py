@@ -25,6 +25,8 @@ def signal_lines(description: Mapping[str, Any]) -> list[str]:
         facts["neighbours"] = "of the user's items"
     if signals.get("visits"):
         facts["visits"] = "on which the user chose the item"
+    if kinds := signals.get("kinds"):
+        facts["kinds apart"] = ", ".join(kinds)
     if matches := signals.get("matches"):
         facts["list matches"] = ", ".join(matches)
     return ["Signals:", *(f"  {name + ':':<13} {text}" for name, text in facts.items())]

@@ -23,7 +23,8 @@ _MOST_ROWS_PLOTTED = 300_000
 
 def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
     lists = samples.users, samples.groups
-    return Truth(samples.labels[:, 0], samples.weights, *lists, pipeline.schema.real_labels)
+    real = pipeline.schema.real_labels
+    return Truth(samples.labels[:, 0], samples.weights, *lists, real, samples.impressions)
 
 
 def measure(pipeline: Pipeline, samples: Samples, scores: Floats) -> Metrics:

@@ -48,7 +48,7 @@ def assess_slice(
     found = _assessed(sums, theirs, _is_a_ranking(truth, rival))
     label, weight = sums.totals["label"], sums.totals["weight"]
     return {
-        "rows": len(rows),
+        "rows": sums.truth.rows,
         "mean_label": label / weight if weight else float(sums.truth.labels.mean()),
         **{name: found[name] for name in METRICS if found[name] is not None},
         **{key: found[key] for key in ("intervals", "difference") if key in found},

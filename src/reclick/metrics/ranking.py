@@ -9,17 +9,21 @@ from reclick.metrics.pieces import runs
 
 Floats = NDArray[np.float64]
 
+_PLACES_OF_COUNTS = 1000
+
 
 class RankedLists:
     """Rows sorted by list and falling score, cut into blocks of tied scores.
 
     Each metric gives one value for each list that has both classes, and is the exact expectation
-    over all the ways to break ties. Row weights count in `auc` alone.
+    over all the ways to break ties. Row weights count in `auc` alone. With `counts`, each row
+    stands for so many equal ones.
     """
 
     def __init__(
-        self, labels: NDArray[np.bool_], scores: Floats, lists: NDArray[Any], weights: Floats
-    ) -> None:
+        self, labels: NDArray[np.bool_], scores: Floats, lists: NDArray[Any], weights: Floats,
+        counts: NDArray[np.int64] | None = None,
+    ) -> None:  # fmt: skip
         # One sort of packed integers is several times as fast as `np.lexsort`.
         by_score = np.argsort(-scores)
         packed = np.sort(lists[by_score].astype(np.int64) << 32 | np.arange(len(lists)))
@@ -30,29 +34,35 @@ class RankedLists:
 
         self.skipped = int(np.count_nonzero(~mixed))
         """The number of lists with one class."""
-        self.sizes, self.rows = sizes[mixed], np.minimum.reduceat(order, starts)[mixed]
-        """For each list with both classes: its number of rows, and the first of them."""
-        self._positives = positives[mixed]
+        self._rows_a_list, self.rows = sizes[mixed], np.minimum.reduceat(order, starts)[mixed]
+        """For each list with both classes, the first of its rows."""
 
         order = order[np.repeat(mixed, sizes)]
         self._labels, self._weights = labels[order], weights[order]
-        self._starts = np.cumsum(self.sizes) - self.sizes
-        lists = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        self._starts = np.cumsum(self._rows_a_list) - self._rows_a_list
+        lists = np.repeat(np.arange(len(self.rows)), self._rows_a_list)
         firsts, lengths = runs(lists, scores[order])
-        hits = _sums(np.cumsum(np.append(0, self._labels)), firsts, lengths)
+        each = np.ones(len(order), np.int64) if counts is None else counts[order]
+        ranks, found = (np.cumsum(np.append(0, e)) for e in (each, each * self._labels))
+        self.sizes, self._positives = (
+            _sums(running, self._starts, self._rows_a_list) for running in (ranks, found)
+        )
+        hits = _sums(found, firsts, lengths)
         # A block without a positive adds nothing to any metric.
-        self._first, self._length, self._hits = (e[hits > 0] for e in (firsts, lengths, hits))
-        self._list = lists[self._first]
-        self._above = self._first - self._starts[self._list]
+        self._first, self._rows, self._hits = (e[hits > 0] for e in (firsts, lengths, hits))
+        self._list, self._length = lists[self._first], _sums(ranks, self._first, self._rows)
+        self._above = ranks[self._first] - ranks[self._starts[self._list]]
 
     def auc(self) -> Floats:
         positive, negative = (
             np.cumsum(np.append(0, self._weights * each)) for each in (self._labels, ~self._labels)
         )
-        end, list_end = self._first + self._length, (self._starts + self.sizes)[self._list]
+        end, list_end = self._first + self._rows, (self._starts + self._rows_a_list)[self._list]
         beaten = negative[list_end] - (negative[end] + negative[self._first]) / 2
-        wins = self._total(_sums(positive, self._first, self._length) * beaten)
-        pairs = np.prod([_sums(e, self._starts, self.sizes) for e in (positive, negative)], axis=0)
+        wins = self._total(_sums(positive, self._first, self._rows) * beaten)
+        pairs = np.prod(
+            [_sums(e, self._starts, self._rows_a_list) for e in (positive, negative)], axis=0
+        )
         shares: Floats = np.divide(wins, pairs, out=np.full(len(wins), 0.5), where=pairs > 0)
         return shares.clip(0, 1)
 
@@ -63,15 +73,14 @@ class RankedLists:
         """
         top, _ = runs(self._list)
         n, p = self._length[top], self._hits[top]
-        places = n - p + 1
-        of = np.repeat(np.arange(len(top)), places)
-        n, p, j = n[of], p[of], np.arange(len(of)) - (np.cumsum(places) - places)[of] + 1
-        log_factorial = np.append(0, np.cumsum(np.log(np.arange(1, n.max(initial=0) + 1))))
-
-        def log_choose(a: NDArray[Any], b: NDArray[Any]) -> Any:
-            return log_factorial[a] - log_factorial[b] - log_factorial[a - b]
-
-        chance, rank = np.exp(log_choose(n - j, p - 1) - log_choose(n, p)), self._above[top][of] + j
+        # A block of counts may stand for millions of rows, and its far places add under 0.001.
+        places = np.minimum(n - p + 1, np.maximum(self._rows[top], _PLACES_OF_COUNTS))
+        of, starts = np.repeat(np.arange(len(top)), places), np.cumsum(places) - places
+        n, p, j = n[of], p[of], np.arange(len(of)) - starts[of] + 1
+        # The places before j hold negatives, and then j holds a positive.
+        missed = np.cumsum(np.log(np.where(j > 1, (n - p - j + 2) / (n - j + 2), 1)))
+        chance = np.exp(missed - missed[starts][of]) * p / (n - j + 1)
+        rank = self._above[top][of] + j
         terms = chance / rank, chance * (rank <= k)
         reciprocal, hit = (np.bincount(of, each).astype(np.float64) for each in terms)
         return reciprocal, np.minimum(hit, 1)

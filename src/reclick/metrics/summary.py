@@ -79,7 +79,7 @@ def metrics_of(sums: Sums) -> Metrics:
     )
     return {
         **{str(name): value for name, value in values.items()},
-        "rows": len(sums.truth),
+        "rows": sums.truth.rows,
         "users": users,
         "one_class_users": sums.one_class_users,
         "longest_list": sums.longest_list,

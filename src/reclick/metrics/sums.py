@@ -125,7 +125,9 @@ class Sums:
             counts = (codes[piece] >= 0) & (self.truth.weights[piece] > 0)
             if len(rows := np.flatnonzero(counts) if isinstance(piece, slice) else piece[counts]):
                 labels, weights = self._of(rows)
-                ranked = RankedLists(labels > 0, self._scores[rows], codes[rows], weights)
+                sizes = self.truth.counts
+                own = None if sizes is None else sizes[rows].astype(np.int64)
+                ranked = RankedLists(labels > 0, self._scores[rows], codes[rows], weights, own)
                 yield ranked, rows[ranked.rows]
 
 

@@ -22,6 +22,8 @@ class Truth:
     users: Indices | None = None
     groups: Indices | None = None
     real: bool = False
+    counts: Array | None = None
+    """How many equal rows each stands for. The weights hold that already."""
     _bundles_of_the_whole: tuple[Indices, int] | None = None
 
     def __len__(self) -> int:
@@ -36,7 +38,12 @@ class Truth:
             arrays.gather(codes, places) if with_lists and codes is not None else None
             for codes in (self.users, self.groups)
         )
-        return Truth(labels, weights, users, groups, self.real, (bundles, self.bundles[1]))
+        counts = None if self.counts is None else arrays.gather(self.counts, places)
+        return Truth(labels, weights, users, groups, self.real, counts, (bundles, self.bundles[1]))
+
+    @property
+    def rows(self) -> int:
+        return len(self) if self.counts is None else round(self.counts.sum(dtype=float))
 
     def at_most(self, rows: int) -> Indices:
         """All the rows if they are that few, else those of a random share of the users."""

@@ -47,6 +47,12 @@ class BankStore:
             with reading(file.path):
                 bank.load_state_dict(file.tensors())
 
+    def pin_unread(self) -> None:
+        """Another writer may remove the version that holds the banks which are not in memory."""
+        for at, file in enumerate(self.files):
+            if file is not None and file.scratch is None and at not in self._held:
+                file.pin()
+
     def flushed(self) -> list[StoredFile | None]:
         """Every bank as a file."""
         for at in self._held:

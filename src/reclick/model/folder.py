@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from reclick.errors import InputError
 from reclick.files import digest, flush, move, replacing
+from reclick.model.locks import as_only_writer
 from reclick.model.storage import StoredFile, reading, writing
 
 _NAME = re.compile(r"\d{6,}")
@@ -73,18 +72,12 @@ def current_or_none(folder: Path) -> Version | None:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Be the one writer of `folder`. The system frees the lock if the process dies."""
+    """Be the one writer of `folder`."""
     with writing(folder):
         _check_target(folder)
         is_new = not folder.exists()
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.resolve() / ".lock", is_singleton=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(
-                f"Another reclick is writing to {folder}. Wait for it to finish, or stop it."
-            ) from None
+        lock = as_only_writer(folder)
     try:
         yield
     finally:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,9 @@ import polars as pl
 import torch
 from safetensors import SafetensorError, safe_open
 
-from reclick.data import Pipeline, StoredPipeline, write_pipeline
+from reclick.data import Pipeline, StoredPipeline, migrated, write_pipeline
 from reclick.errors import InputError
+from reclick.forks import check_not_forked
 from reclick.losses import LOSSES
 from reclick.model.calibration import Calibration
 from reclick.model.folder import Version
@@ -21,7 +23,7 @@ from reclick.model.storage import StoredFile, reading, write_tensors
 from reclick.networks import NETWORKS
 from reclick.ranks import is_launched
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _NETWORKS = "networks.safetensors"
 _TIMINGS = ("seconds", "rows_per_second", "elapsed")
@@ -47,6 +49,7 @@ class Manifest(StoredPipeline):
 
 def write_version(state: TrainingState, summary: dict[str, Any], folder: Path) -> dict[str, str]:
     """The same model gives the same bytes, so nothing here depends on a clock."""
+    check_not_forked()
     pipeline, banks = state.pipeline, state.banks.flushed()
     untimed = [{k: v for k, v in each.items() if k not in _TIMINGS} for each in summary["passes"]]
     manifest = Manifest(
@@ -97,6 +100,7 @@ def read_version(version: Version, device: torch.device) -> tuple[TrainingState,
     for file in filter(None, state.banks.files):
         with reading(file.path):
             _check_rows(file.path, state.pipeline)
+    state.banks.pin_unread()
     return state, manifest.summary
 
 
@@ -116,6 +120,13 @@ def _check_rows(bank: Path, pipeline: Pipeline) -> None:
     for name, shape in shapes.items():
         if shape and shape[0] < (rows := needed.get(name.split("/", 2)[-1], 0)):
             raise ValueError(f"{name} has {shape[0]} rows of {rows}")
+
+
+def period_of(version: Version) -> int:
+    """How many periods its model has taken in, or 0 if that cannot be read."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return int(json.loads((version.path / "model.json").read_bytes())["period"])
+    return 0
 
 
 def bank_files(version: Version, trained: tuple[bool, ...]) -> list[StoredFile | None]:
@@ -139,4 +150,4 @@ def _read_manifest(version: Version) -> Manifest:
         # A folder may name only what this process has registered. It never causes an import.
         NETWORKS.named(content["model"]["network"]["name"])
         LOSSES.named(content["model"]["loss"]["name"])
-        return Manifest.model_validate(content)
+        return Manifest.model_validate(migrated(content, content["format_version"]))

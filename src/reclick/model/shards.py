@@ -114,7 +114,8 @@ def _pieces(bank: Bank) -> dict[str, _Piece]:
 def _reader(files: Sequence[StoredFile]) -> Any:
     reader = dcp.HuggingFaceStorageReader(str(files[0].path.parent))  # type: ignore[attr-defined]
     reader.fs = _Only([str(file.path) for file in files])
-    for name, described in reader.read_metadata().state_dict_metadata.items():
+    tensors: dict[str, Any] = reader.read_metadata().state_dict_metadata
+    for name, described in tensors.items():
         # The reader would leave the rows of an absent shard as they are, and say nothing.
         if sum(chunk.sizes.numel() for chunk in described.chunks) < described.size.numel():
             raise ValueError(f"its shards do not cover {name}")

@@ -6,18 +6,22 @@ import tempfile
 import uuid
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import polars as pl
 import safetensors.torch
+from filelock import FileLock
 from torch import Tensor
 
 from reclick.errors import InputError, first_line
 from reclick.files import digest, remove
+from reclick.model.locks import has_locks
 from reclick.ranks import joined
 
 _LIBRARY_ERRORS = (pl.exceptions.PolarsError, safetensors.SafetensorError)
+_CLAIM = ".reclick"
 _scratch_files: "weakref.WeakSet[StoredFile]" = weakref.WeakSet()
 
 
@@ -55,7 +59,8 @@ class StoredFile:
     """A file that never changes, and its checksum."""
 
     def __init__(self, path: Path, checksum: str, scratch: "Scratch | None" = None) -> None:
-        self.path, self.checksum = path, checksum
+        self._path, self.checksum = path, checksum
+        self._pinned: IO[bytes] | None = None
         self.scratch = scratch
         """Set for a scratch file, which lives as long as anything refers to it."""
         if scratch is not None:
@@ -64,6 +69,24 @@ class StoredFile:
 
     def __deepcopy__(self, _: object) -> "StoredFile":
         return self
+
+    def pin(self) -> None:
+        """Hold the file open, so that its content outlives the removal of its version."""
+        with suppress(OSError):
+            self._pinned = self._path.open("rb")
+            weakref.finalize(self, self._pinned.close)
+
+    @property
+    def path(self) -> Path:
+        if self._pinned is not None and not self._path.exists():
+            self._rescued = Scratch()
+            path = self._rescued.folder() / self._path.name
+            with writing(path.parent), path.open("wb") as copy:
+                self._pinned.seek(0)
+                shutil.copyfileobj(self._pinned, copy)
+            self._pinned.close()
+            self._path, self._pinned = path, None
+        return self._path
 
     @property
     def files(self) -> Sequence["StoredFile"]:
@@ -144,8 +167,9 @@ class Scratch:
         if self._folder is None or not self._folder.is_dir():
             self._folder = self._place.absolute() / f".scratch-{joined().name}{uuid.uuid4().hex}"
             with writing(self._place):
+                lock = None if self.parent else _claimed(self._folder)
                 self._folder.mkdir(0o777 if self.parent else 0o700, parents=True)
-            weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+            weakref.finalize(self, _remove_scratch, self._folder, lock)
         return self._folder
 
     @property
@@ -154,3 +178,25 @@ class Scratch:
 
     def _new_path(self) -> Path:
         return self.folder() / f"{uuid.uuid4().hex}.safetensors"
+
+
+def _claimed(folder: Path) -> FileLock | None:
+    """Lock a temporary folder's name, and remove the folders of processes that were killed."""
+    if not has_locks(folder.parent):
+        return None
+    for path in folder.parent.glob(f".scratch-*{_CLAIM}"):
+        # A claim is locked before its folder is made. The lock of a living owner raises.
+        with suppress(OSError):
+            if path.with_suffix("").is_dir():
+                (abandoned := FileLock(path)).acquire(blocking=False)
+                _remove_scratch(path.with_suffix(""), abandoned)
+    lock = FileLock(folder.with_name(folder.name + _CLAIM), thread_local=False)
+    lock.acquire()
+    return lock
+
+
+def _remove_scratch(folder: Path, lock: FileLock | None) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    if lock is not None:
+        lock.release()
+        remove(Path(lock.lock_file))

@@ -48,7 +48,7 @@ class Validator:
         return PeriodResult(
             period=pipeline.encoder.period + 1,
             name=preview.period.name,
-            positives=int(rows.positive.sum()),
+            positives=rows.count(only_positives=True),
             metrics=metrics | {"unseen": pipeline.unseen_shares(rows)},
         )
 

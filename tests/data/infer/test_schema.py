@@ -245,7 +245,7 @@ def test_names_alone_do_not_decide(clicks):
 def test_an_outcome_in_words_is_pointed_out():
     kinds = pl.Series(["view", "click", "cart", "buy"] * 125)
     assert (
-        "'event_type' is the outcome"
+        "To predict one kind from all of them"
         in reclick.inspect(events_with_taste(500).with_columns(event_type=kinds))["warnings"][0]
     )
 

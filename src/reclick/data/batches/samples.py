@@ -24,7 +24,7 @@ It takes each sample's row and item, and gives (samples, width). Where rows hold
 the two are the same.
 """
 
-_BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items", "corrections")
+_BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items", "corrections", "impressions")
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Samples:
     sampler: Sampler | None = None
     """Set while the samples are events that still lack their negatives."""
     corrections: NDArray[np.float32] | None = None
+    impressions: Array | None = None
+    """How many each sample stands for, if rows are counts."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -117,7 +119,14 @@ class Samples:
         labels = arrays.constant((len(rows), 1), 0, np.float32)
         weights = arrays.constant(len(rows), 1, np.float32)
         return replace(
-            self, rows=rows, items=items, labels=labels, weights=weights, users=None, groups=None
+            self,
+            rows=rows,
+            items=items,
+            labels=labels,
+            weights=weights,
+            users=None,
+            groups=None,
+            impressions=None,
         )
 
     def muted(self, widths: Mapping[str, int]) -> "Samples":

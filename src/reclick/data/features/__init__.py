@@ -1,6 +1,14 @@
 """Everything that turns a row into the inputs of a model, with one file for each feature."""
 
-from reclick.data.features import calendar, columns, histories, list_matches, position, signals
+from reclick.data.features import (
+    calendar,
+    columns,
+    histories,
+    kind_signals,
+    list_matches,
+    position,
+    signals,
+)
 from reclick.data.features.base import Feature
 
 FEATURES: dict[str, type[Feature]] = {
@@ -9,6 +17,7 @@ FEATURES: dict[str, type[Feature]] = {
     "position": position.Position,
     "histories": histories.Histories,
     "signals": signals.Signals,
+    "kind-signals": kind_signals.KindSignals,
     "list-matches": list_matches.ListMatches,
 }
 """By the name that a saved model knows each by."""

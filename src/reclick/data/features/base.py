@@ -52,7 +52,8 @@ def drawn_cuts(rows: Rows, max_age: int) -> Array | None:
     """Each row's moment less a drawn age, so that one model suits fresh events and old ones.
 
     Events are ranked for the whole of the next period, so their ages are spread evenly. Half of
-    the impressions are live. A request's rows share their moment, and so their age.
+    the impressions are live, and half of the events that other kinds lead up to, often within
+    minutes. A request's rows share their moment, and so their age.
     """
     if not max_age:
         return None
@@ -60,7 +61,10 @@ def drawn_cuts(rows: Rows, max_age: int) -> Array | None:
 
     def cuts(at: slice) -> Array:
         shares = (arrays.mix(moments[at].astype(np.uint64)) >> np.uint64(11)) * 2.0**-53
-        shares = shares if rows.schema.events else np.maximum(2 * shares - 1, 0) ** 2
+        if not rows.schema.events:
+            shares = np.maximum(2 * shares - 1, 0) ** 2
+        elif rows.schema.kinds and rows.schema.kinds.others:
+            shares = np.maximum(2 * shares - 1, 0)
         return np.asarray(moments[at] - (shares * max_age).astype(np.int64))
 
     return arrays.computed(len(rows), cuts)

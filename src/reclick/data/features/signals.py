@@ -32,6 +32,8 @@ _FAR_FEWER = 20
 class Signals(Feature):
     plan: Plan
     log: SignalLog
+    kind: int | None = None
+    """The label of the one kind of event that it counts, if it does not count the usual rows."""
 
     keeps_events = True
 
@@ -39,18 +41,22 @@ class Signals(Feature):
     def fit(cls, state: SharedState, parts: Mapping[int, Rows]) -> Self | None:
         if not (state.settings.has_signals and len(state.keys) == 2):
             return None
-        plan = Plan.of(state, parts[TRAIN])
+        return cls.of(state, parts, Plan.of(state, state.counted(parts[TRAIN])))
+
+    @classmethod
+    def of(
+        cls, state: SharedState, parts: Mapping[int, Rows], plan: Plan, kind: int | None = None
+    ) -> Self:
         pieces = [
-            _segment(plan, state, rows, part)
+            _segment(plan, state, rows, part, kind)
             for part, rows in parts.items()
             if plan.is_timed or part == TRAIN
         ]
         whole = Segment.merged(pieces)
         starts = (int(each.times.min()) for each in pieces if len(each))
-        moments = refreshes(whole, *starts) if plan.is_timed else ()
-        return cls(plan, SignalLog.of(whole, state.schema.events, moments))._scaled(
-            state, parts[TRAIN]
-        )
+        moments = refreshes(whole, *starts) if plan.is_timed and kind is None else ()
+        log = SignalLog.of(whole, state.schema.events or kind is not None, moments)
+        return cls(plan, log, kind)._scaled(state, parts[TRAIN])
 
     def _scaled(self, state: SharedState, rows: Rows) -> Self:
         """With the usual sizes of its numbers, on some training rows and on other rows' items."""
@@ -60,9 +66,12 @@ class Signals(Feature):
         )
         log = self.log.seen_by(TRAIN, rows.latest)
         trained = log.base.parts == TRAIN
-        rate = (np.count_nonzero(log.segments[0].hits & trained) + 1) / (
-            np.count_nonzero(trained) + 1
+        sizes = log.base.impressions
+        hits, shown = (
+            np.count_nonzero(each) if sizes is None else sizes.sum(where=each, dtype=float)
+            for each in (log.segments[0].hits & trained, trained)
         )
+        rate = (hits + 1) / (shown + 1)
         query = Query(rows, candidates=rows, varying=state.schema.item_side)
         reader = replace(self, log=log).reader(
             state, replace(query, cuts=drawn_cuts(rows, self.max_age))
@@ -113,13 +122,14 @@ class Signals(Feature):
         # Without times, nothing would keep held-out rows from seeing each other.
         if not self.plan.is_timed and part not in (TRAIN, NEWER):
             return self
-        new = Segment.merged([_segment(self.plan, state, rows, min(part, TEST))])
+        new = Segment.merged([_segment(self.plan, state, rows, min(part, TEST), self.kind)])
         return replace(
             self, log=(self.log.with_trained if part == TRAIN else self.log.with_newer)(new)
         )
 
     def doubts(self, state: SharedState, rows: Rows) -> Iterator[str]:
         """One user's events leave the crowd's counts as they are. Those of more stand for all."""
+        rows = state.counted(rows)
         if len(rows.ids("user").counted().ids) < 2:
             return
         if (
@@ -170,7 +180,9 @@ class Signals(Feature):
         return Reader.of(self.plan, log, columns, by_item, limits, moments, lag)
 
     def save(self) -> Saved:
-        facts = {"plan": self.plan.model_dump(mode="json"), "moments": list(self.log.moments)}
+        facts: dict[str, Any] = {"plan": self.plan.model_dump(mode="json")}
+        facts["moments"] = list(self.log.moments)
+        facts |= {} if self.kind is None else {"label": self.kind}
         return Saved(facts, self.log.whole.stored())
 
     @classmethod
@@ -181,20 +193,27 @@ class Signals(Feature):
             return None
         plan = Plan.model_validate(facts["plan"])
         segment = Segment.from_stored(frames, len(plan.columns))
-        return cls(plan, SignalLog.of(segment, schema.events, tuple(facts["moments"])))
+        of_events = schema.events or "label" in facts
+        log = SignalLog.of(segment, of_events, tuple(facts["moments"]))
+        return cls(plan, log, facts.get("label"))
 
 
-def _segment(plan: Plan, state: SharedState, rows: Rows, part: int) -> Segment:
+def _segment(plan: Plan, state: SharedState, rows: Rows, part: int, kind: int | None) -> Segment:
     """In the order of the rows. Each keeps the attributes that its item has now."""
+    rows = state.counted(rows) if kind is None else rows.with_other_kinds
     if state.schema.events:
         rows = rows.filter(rows.positive)
     if plan.is_timed and not rows.is_timed:
         rows = rows.filter(rows.times != NO_TIME)
     if plan.is_timed and len(rows) and rows.latest > (last := plan.last_plausible(rows)):
         rows = rows.filter(rows.times <= last)
+    if kind is not None:
+        rows = rows.filter(np.asarray(rows.labels) == kind)
+    sizes = rows.impressions
     return Segment(
         tuple(ids_of(look_up(rows, state.tables, name)).compacted() for name in plan.columns),
         rows.times if plan.is_timed else np.zeros(len(rows), np.int64),
         rows.positive,
         arrays.constant(len(rows), part, np.int8),
+        None if sizes is None else arrays.computed(len(rows), lambda at: sizes[at].astype("f4")),
     )

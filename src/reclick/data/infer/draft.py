@@ -5,16 +5,24 @@ from typing import Any
 
 import polars as pl
 
+from reclick.data.infer import event_kinds, kinds, labels, roles
 from reclick.data.infer import joins as attributes
-from reclick.data.infer import kinds, labels, roles
 from reclick.data.infer.joins import Join
-from reclick.data.parse import clocks, times
+from reclick.data.parse import clocks, spellings, times
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import usual_comma
 from reclick.data.parse.typed import conform, locating
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
-from reclick.data.schema.roles import KINDS, Column, ColumnSettings, Entity, Role, entity_keys
+from reclick.data.schema.roles import (
+    KINDS,
+    SINGLE_ROLES,
+    Column,
+    ColumnSettings,
+    Entity,
+    Role,
+    entity_keys,
+)
 from reclick.errors import InputError
 
 
@@ -30,8 +38,10 @@ class Draft:
     @classmethod
     def start(cls, log: Chunk, joined: list[Chunk], settings: ColumnSettings) -> "Draft":
         # Joined columns get their final names only once the keys are known, so these come first.
-        of_log = settings.model_copy(update=_listed_in(log, settings))
-        draft = cls(log, [], {}, roles.single_roles(log, roles.stated_roles(of_log, log, [])))
+        for role in SINGLE_ROLES:
+            if (name := getattr(settings, role)) is not None:
+                log.require(name, f"given as the {role}")
+        draft = cls(log, [], {}, roles.single_roles(log, roles.stated_in(log, settings)))
         joins = [attributes.plan_join(table, draft.keys) for table in joined]
         draft.joins = attributes.rename_clashes(joins, log)
         draft.stated = roles.stated_roles(settings, log, [join.table for join in draft.joins])
@@ -63,6 +73,8 @@ class Draft:
             free = [name for name in free if name not in ignored]
         name, can_be_events, events = self.name_of("label"), len(self.keys) == 2, False
         label = self.columns[name] if name else None
+        if label is not None and (label.kinds or label.out_of):
+            return label.kinds is not None and not label.kinds.shown
         if label is None and (can_be_events or is_real or threshold is not None):
             label = labels.find_rating(self.log, free, self.keys)
         if is_real:
@@ -75,6 +87,7 @@ class Draft:
             return True
         else:
             label = labels.only_binary(self.log, free, notices)
+        labels.warn_of_unrated(self.log, label, can_be_events, notices)
         self.columns[label.name] = label
         return events
 
@@ -112,9 +125,16 @@ class Draft:
         own = [self.columns[name] for name in self.log.frame.columns]
         if dropped := [c.name for c in own if c.reason in (kinds.ROW_NUMBER, kinds.ROW_ID)]:
             notices.note(f"Left out as row numbers or row IDs: {', '.join(dropped)}.")
+        if (user := self.name_of("user")) and (lacking := self.typed(user).null_count()):
+            fuller = roles.fuller_user(self.log.frame, user, self.log.frame.columns)
+            notices.note(
+                f"{lacking:,} of the {len(self.log):,} rows examined have no {user}. They get the "
+                "unknown user, and share no history."
+                + f" To tell their users apart, pass --user {fuller}."
+                * bool(fuller)
+            )
         for name in self.keys.values():
-            ids = self.log.frame[name]
-            if ids.dtype == pl.String and ids.str.contains(r"^\d[.,]\d+[eE]\+\d\d$").any():
+            if spellings.have_lost_digits(self.log.frame[name]):
                 notices.warn(
                     f"Column {name!r} has IDs written like 1.23457E+18, which have lost digits, "
                     "as in a spreadsheet. Export them as text."
@@ -171,8 +191,15 @@ class Draft:
             elif events:
                 reason = "it varies with the event, so a sampled negative would have none"
                 self.change(name, role="ignored", reason=reason)
-                count = values.n_unique()
-                if not self.name_of("label") and count <= (10 if names.says_outcome(name) else 3):
+                if self.name_of("label") or event_kinds.warn_of_kinds(values, notices):
+                    continue
+                if names.may_say_rating(name):
+                    notices.warn(
+                        f"Column {name!r} is not taken as a rating, so every row counts as a "
+                        "positive event. If it is the user's own rating, remove the rows "
+                        f"that have none and pass --label {name}."
+                    )
+                elif values.n_unique() <= (10 if names.says_outcome(name) else 3):
                     notices.warn(
                         "No column is named like a label, so every row counts as a positive event. "
                         f"If {name!r} is the outcome, write it as 0/1 and pass --label {name}."
@@ -181,12 +208,3 @@ class Draft:
     def in_order(self) -> tuple[Column, ...]:
         order = [name for table in self.tables for name in table.frame.columns] + list(self.columns)
         return tuple(self.columns[name] for name in dict.fromkeys(order))
-
-
-def _listed_in(log: Chunk, settings: ColumnSettings) -> dict[str, Any]:
-    """The settings that list columns, cut down to the columns of `log`."""
-    listed: dict[str, Any] = {
-        key: tuple(name for name in getattr(settings, key) if log.find(name))
-        for key in (*KINDS, "ignore")
-    }
-    return {**listed, "history": {k: v for k, v in settings.history.items() if log.find(k)}}

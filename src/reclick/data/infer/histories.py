@@ -64,13 +64,18 @@ def add_built(draft: Draft, stated: tuple[str, ...] | None) -> None:
                 + suggest(target, [item, *choices])
             )
         column = _built(target, draft.columns)
+        if any(each.kinds and each.kinds.others for each in draft.columns.values()):
+            column = column.model_copy(update={"reason": "built from the user's earlier actions"})
         draft.columns[column.name] = column
 
 
 def with_built(schema: Schema, ranked: Sequence[str]) -> Schema:
     """With the histories of the first of the `ranked` attributes beside the item's."""
     taken, (item,) = {column.name for column in schema.columns}, schema.built
-    added = [_built(target, taken) for target in ranked[:_ATTRIBUTES_IN_HISTORIES]]
+    added = [
+        _built(target, taken).model_copy(update={"reason": item.reason})
+        for target in ranked[:_ATTRIBUTES_IN_HISTORIES]
+    ]
     at, names = schema.columns.index(item) + 1, tuple(column.name for column in added)
     columns = (*schema.columns[:at], *added, *schema.columns[at:])
     sequences = tuple(each + names * (item.name in each) for each in schema.sequences)

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed import locating
-from reclick.data.parse.values import as_ids, codes
+from reclick.data.parse.typed import locating, typed_column
+from reclick.data.parse.values import codes
 from reclick.data.schema import names
-from reclick.data.schema.roles import Entity, Schema
+from reclick.data.schema.roles import Column, Entity, Schema
 from reclick.errors import InputError
 
 _LEAST_REPEATS = 10
@@ -25,7 +25,7 @@ class Join:
     key: str
 
 
-def plan_join(table: Chunk, keys: Mapping[Entity, str]) -> Join:
+def plan_join(table: Chunk, keys: Mapping[Entity, str], as_written: bool = False) -> Join:
     """Match `table` to the log's user or item column, and name its key as the log does."""
     found = {entity: table.find(key) for entity, key in keys.items()}
     if not any(found.values()):
@@ -34,11 +34,16 @@ def plan_join(table: Chunk, keys: Mapping[Entity, str]) -> Join:
     if not matches:
         fix = f"Give it a column {' or '.join(map(repr, keys.values()))}."
         fix = fix if keys else "Name the log's column with --user or --item."
-        raise InputError(f"{table.name} shares no user or item column with the log. {fix}")
+        raise InputError(
+            f"{table.name} shares no user or item column with the log, and no other key that it "
+            f"has one row for. {fix}"
+        )
     # An item table may also name a user, its seller say: the key is the one that repeats least.
     entity, name = max(matches, key=lambda match: table.frame[match[1]].n_unique())
     with locating(table, name):
-        frame = table.frame.with_columns(as_ids(table.frame[name])).rename({name: keys[entity]})
+        key = Column(name=name, role=entity, reason="", as_written=as_written)
+        ids = typed_column(table.frame[name], key, None)
+    frame = table.frame.with_columns(ids).rename({name: keys[entity]})
     return Join(replace(table, frame=frame), entity, keys[entity])
 
 
@@ -91,6 +96,8 @@ def follows_from(keys: pl.Series, values: pl.Series, tolerance: float = 0.02) ->
     """Whether a key's rows disagree at most `tolerance` times as often as any two rows do."""
     if values.dtype.is_nested():
         values = values.hash()
+    # Anonymous rows are not of one user.
+    keys, values = keys.drop_nulls(), values.filter(keys.is_not_null())
     key_codes, value_codes = codes(keys), codes(values) + 1
     order = np.argsort(key_codes, kind="stable")
     repeats = np.diff(key_codes[order]) == 0

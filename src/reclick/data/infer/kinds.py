@@ -16,6 +16,8 @@ _OTHER_TIME = "a time, but not the row's own"
 _ROWS_TO_JUDGE = 50
 _FEWEST_ROW_NUMBERS = 20
 _FEW_VALUES = 32
+_MOST_STEPS = 128
+"""The most values of a scale that ends in a range: enough for ages up to 90+."""
 _LIST_ROWS_EXAMINED = 20_000
 
 
@@ -145,13 +147,18 @@ def _scalar_kind(values: pl.Series, usual: Comma | None) -> tuple[Role, str]:
         return "ignored", ROW_NUMBER
     if names.says_row_id(values.name) and values.n_unique() == len(values):
         return "ignored", ROW_ID
-    if names.says_id(values.name) and not _has_decimals(values):
-        return _category_unless_unique(values, "its name says that it is an ID")
+    if names.says_id(values.name) and (
+        names.says_visitor(values.name) or not _has_decimals(values)
+    ):
+        what = "an ID" if names.says_key(values.name) else "a category"
+        return _category_unless_unique(values, f"its name says that it is {what}")
     if values.dtype == pl.String and _are_hashes(values):
         return _category_unless_unique(values, "hexadecimal")
     numbers, bad = parse_numbers(values, comma_use(values, usual))
     has_fractions = bool((numbers != numbers.floor()).any())
     if bad.any():
+        if values.n_unique() <= _MOST_STEPS and _are_ranges(values.filter(bad)):
+            return _category_unless_unique(values, f"ranges such as {values.filter(bad)[0]}")
         mostly_numbers = numbers.count() > 9 * bad.sum()
         if mostly_numbers and (has_fractions or names.says_number(values.name)):
             reject(
@@ -170,7 +177,9 @@ def _scalar_kind(values: pl.Series, usual: Comma | None) -> tuple[Role, str]:
         return _category_unless_unique(values, "text")
     if numbers.null_count() == len(numbers):
         return "ignored", "it is empty"
-    if has_fractions or values.dtype == pl.Duration:
+    if values.dtype == pl.Duration:
+        return "number", "lengths of time"
+    if has_fractions:
         return "number", "it has fractions"
     if values.dtype == pl.String and values.str.contains(r"^\s*0\d").any():
         return _category_unless_unique(values, "digits with leading zeros")
@@ -193,6 +202,15 @@ def _has_decimals(values: pl.Series) -> bool:
     text = as_text(values.drop_nulls().head(1000))
     decimals = text.str.contains(r"^-?(\d+\.\d*[1-9]\d*|0,\d+|\d+,(\d\d?|\d{4,}))$")
     return 2 * decimals.sum() > len(text)
+
+
+def _are_ranges(values: pl.Series) -> bool:
+    """Whether each is like 5+, <18, 3-4 or 10 or more, as the steps of a scale are."""
+    number = r"\d+([.,]\d+)?"
+    bounded = rf"([<>]=?|[≤≥]|under|over|less than|more than|up to)\s*{number}"
+    open_ended = rf"{number}\s*(\+|plus|(or|and) (more|over|above|up|less|fewer|under))"
+    between = rf"{number}\s*(-|\u{{2013}}|to)\s*{number}"
+    return bool(as_text(values).str.contains(rf"(?i)^({bounded}|{open_ended}|{between})$").all())
 
 
 def _are_quantities_as_text(values: pl.Series) -> bool:

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
 from reclick.data.infer.joins import follows_from
-from reclick.data.parse.cells import BadValueError
+from reclick.data.parse.cells import BadValueError, as_text, reject
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import comma_use
 from reclick.data.parse.typed import conform, locating
@@ -21,11 +22,42 @@ _THRESHOLDS = {5: 4, 10: 7, 100: 70}
 
 def find_rating(log: Chunk, free: Sequence[str], keys: Mapping[Entity, str]) -> Column | None:
     """Find a rating to learn. One that the user or item determines is an average, and is not it."""
-    for name in filter(names.says_rating, free):
+    likely = [n for n in free if names.may_say_rating(n) and _fill_a_scale(log.frame[n])]
+    for name in dict.fromkeys((*filter(names.says_rating, free), *likely)):
         values = log.frame[name]
         if not any(follows_from(log.frame[key], values) for key in keys.values()):
             return Column(name=name, role="label", reason="its name")
     return None
+
+
+def _fill_a_scale(values: pl.Series) -> bool:
+    """Whether every row has whole or half points. An average such as 4.37 has neither."""
+    if not (values.dtype.is_numeric() or values.dtype == pl.String):
+        return False
+    text = as_text(values).str.replace(",", ".", literal=True)
+    points = text.cast(pl.Float64, strict=False)
+    are_steps = (points * 2 % 1 == 0) & (points.abs() <= max(_THRESHOLDS))
+    return bool(are_steps.all(ignore_nulls=False)) and points.n_unique() > 2
+
+
+def warn_of_unrated(log: Chunk, label: Column, can_be_events: bool, notices: Notices) -> None:
+    """Exports write "not rated" as a number below the scale, which would pass for a dislike."""
+    if not names.may_say_rating(label.name) or (label.threshold is None and not label.real):
+        return
+    with locating(log, label.name):
+        ratings = as_real_labels(log.frame[label.name], label.comma).to_numpy()
+    points, counts = np.unique(ratings, return_counts=True)
+    if len(points) < 4 or points[1] < 0:
+        return
+    # A scale may begin at 0, but few people then give it.
+    if points[0] < 0 or (points[0] == 0 and counts[0] > 2 * counts[1:3].max()):
+        events = f", or count every row as an event with --ignore {label.name}"
+        notices.warn(
+            f"Column {label.name!r} is {points[0]:g} in {counts[0]:,} of the {len(log):,} rows "
+            f"examined, and otherwise runs from {points[1]:g} to {points[-1]:g}. Those rows count "
+            f'as the worst rating. If {points[0]:g} means "not rated", remove them'
+            f"{events * (can_be_events and not label.real)}."
+        )
 
 
 def as_value(log: Chunk, label: Column | None) -> Column:
@@ -48,13 +80,24 @@ def as_click(
 ) -> tuple[Column, bool]:
     """The label, and whether it marks events: all its rows are positive."""
     values = log.frame[label.name]
-    if threshold is not None or (names.says_rating(label.name) and not _is_binary(values)):
+    if threshold is not None or (names.may_say_rating(label.name) and not _is_binary(values)):
         label = _with_threshold(log, _with_comma(log, label), threshold)
         events = f", or count every row with --ignore {label.name}" * can_be_events
         notices.note(
             f"A {label.name} of {label.threshold:g} or more is a positive, and any other a "
             f"negative. Change that with --set columns.threshold=N{events}."
         )
+    elif can_be_events and _are_amounts(values):
+        with locating(log, label.name):
+            reject(
+                values,
+                label_numbers(values) > 1,
+                "but a label must be 0 or 1. If it holds amounts, such as counts of plays, and "
+                f"each row is an event, pass --weight {label.name} or --ignore {label.name}. To "
+                "learn the amount, pass --loss mse, or name the lowest positive with "
+                "--set columns.threshold=N.",
+                skippable=False,
+            )
     classes = conform(log, [label]).to_series().unique().to_list()
     if classes == [1] and can_be_events:
         return label.model_copy(update={"reason": "all 1, so the rows are events"}), True
@@ -77,7 +120,7 @@ def as_click(
 
 
 def only_binary(log: Chunk, free: list[str], notices: Notices) -> Column:
-    binary = [name for name in free if _has_two_classes(log.frame[name])]
+    binary = [name for name in free if has_two_classes(log.frame[name])]
     if len(binary) != 1 and log.format == "headerless" and "column_1" in log.frame:
         raise InputError(
             f"{log.name} has no header, and is in no layout that reclick knows. Name its "
@@ -93,7 +136,12 @@ def only_binary(log: Chunk, free: list[str], notices: Notices) -> Column:
     return Column(name=binary[0], role="label", reason="the only 0/1 column")
 
 
-def _has_two_classes(values: pl.Series) -> bool:
+def _are_amounts(values: pl.Series) -> bool:
+    numbers = label_numbers(values)
+    return bool((numbers > 0).all(ignore_nulls=False) and (numbers > 1).sum() > 0.01 * len(values))
+
+
+def has_two_classes(values: pl.Series) -> bool:
     if values.dtype.is_nested() or values.dtype.is_temporal() or values.has_nulls():
         return False
     return values.n_unique() == 2 and _is_binary(values) and as_labels(values).n_unique() == 2

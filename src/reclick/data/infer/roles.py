@@ -1,15 +1,28 @@
 """Finding the columns that have a role of their own: label, user, item, time and the rest."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import polars as pl
 
 from reclick.data.infer.joins import follows_from
+from reclick.data.infer.labels import has_two_classes
 from reclick.data.parse import clocks, times
+from reclick.data.parse.cells import as_text
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import parse_numbers
 from reclick.data.parse.values import codes
 from reclick.data.schema import names
 from reclick.data.schema.names import words
-from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, ColumnSettings, Entity, Role
+from reclick.data.schema.roles import (
+    ENTITIES,
+    KINDS,
+    SINGLE_ROLES,
+    Column,
+    ColumnSettings,
+    Entity,
+    Role,
+)
 from reclick.errors import InputError, suggest
 
 STATED = "you said so"
@@ -42,6 +55,17 @@ def stated_roles(settings: ColumnSettings, log: Chunk, joined: list[Chunk]) -> d
     return roles
 
 
+def stated_in(log: Chunk, settings: ColumnSettings) -> dict[str, Role]:
+    """As `stated_roles`, without the columns that `log` lacks: a table may still bring them."""
+    own: dict[str, Any] = {
+        key: tuple(filter(log.find, getattr(settings, key))) for key in (*KINDS, "ignore")
+    }
+    own["history"] = {k: v for k, v in settings.history.items() if log.find(k)}
+    for key in (*SINGLE_ROLES, "clock"):
+        own[key] = (name := getattr(settings, key)) and log.find(name)
+    return stated_roles(settings.model_copy(update=own), log, [])
+
+
 def find_anywhere(name: str, tables: list[Chunk]) -> str:
     for table in tables:
         if (found := table.find(name)) is not None:
@@ -52,7 +76,9 @@ def find_anywhere(name: str, tables: list[Chunk]) -> str:
     )
 
 
-def single_roles(log: Chunk, stated: dict[str, Role]) -> dict[str, Column]:
+def single_roles(
+    log: Chunk, stated: dict[str, Role], wanted: Sequence[Role] = SINGLE_ROLES
+) -> dict[str, Column]:
     """The columns of `log` that hold a role which only one column can."""
     found = {
         name: Column(name=name, role=role, reason=STATED)
@@ -65,13 +91,68 @@ def single_roles(log: Chunk, stated: dict[str, Role]) -> dict[str, Column]:
             found[name] = hint
     stated = stated | {name: "ignored" for name, hint in hints.items() if hint.role == "ignored"}
     # The user and the item first: the other roles are checked against them.
-    for role in dict.fromkeys((*ENTITIES, *SINGLE_ROLES)):
+    for role in dict.fromkeys((*ENTITIES, *wanted)):
         holders = {column.role: column.name for column in found.values()}
         free = [name for name in log.frame.columns if name not in stated and name not in found]
         keys = {entity: log.frame[holders[entity]] for entity in ENTITIES if entity in holders}
         if role not in holders and (column := _infer(role, log.frame, free, keys)):
             found[column.name] = column
-    return found
+    if "label" in wanted and "user" not in stated.values():
+        found = _with_best_user(log.frame, found, stated)
+    return found | _only_other_key(log.frame, found, stated) if "label" in wanted else found
+
+
+def _only_other_key(
+    frame: pl.DataFrame, found: dict[str, Column], stated: dict[str, Role]
+) -> dict[str, Column]:
+    """Ratings and events are of some item, so a lone `anime_id` beside the user is that."""
+    taken = {column.role for column in found.values() if not column.kinds}
+    free = [name for name in frame.columns if name not in stated and name not in found]
+    if "user" not in taken or taken & {"item", "label"}:
+        return {}
+    keys = [name for name in free if names.says_key(name) or names.plain(name) == "isbn"]
+    keys = [name for name in keys if not (names.says_row_id(name) or names.says_session(name))]
+    if len(keys) != 1 or any(has_two_classes(frame[name]) for name in free):
+        return {}
+    return {keys[0]: Column(name=keys[0], role="item", reason="the only ID beside the user's")}
+
+
+def _with_best_user(
+    frame: pl.DataFrame, found: dict[str, Column], stated: dict[str, Role]
+) -> dict[str, Column]:
+    """Events are of little use without users, so there a browser or a session may stand in."""
+    holders = {column.role: column.name for column in found.values()}
+    free = [name for name in frame.columns if name not in stated and name not in found]
+    label = found.get(holders.get("label", ""))
+    is_labelled = (label and not label.kinds) or any(map(names.says_rating, free))
+    if "item" not in holders or is_labelled:
+        return found
+    if (user := holders.get("user")) is None:
+        others = (*filter(names.says_visitor, free), *filter(names.says_session, free))
+        name = next((each for each in others if _filled(frame[each])), None)
+        if name and not label and any(has_two_classes(frame[each]) for each in free):
+            return found
+        reason = "its name; no column is named like a user"
+    else:
+        name = fuller_user(frame, user, free) if 2 * _filled(frame[user]) < frame.height else None
+        reason = f"its name; most rows have no {user}"
+    if name is None:
+        return found
+    kept = {key: column for key, column in found.items() if key != user}
+    return kept | {name: Column(name=name, role="user", reason=reason)}
+
+
+def fuller_user(frame: pl.DataFrame, user: str, others: list[str]) -> str | None:
+    """A visitor's ID that most of the rows without `user` have, as they do without a login."""
+    if not (lacking := frame.height - _filled(frame[user])):
+        return None
+    visitors = [name for name in others if name != user and names.says_visitor(name)]
+    fullest = max(visitors, key=lambda name: _filled(frame[name]), default=None)
+    return fullest if fullest and 2 * (frame.height - _filled(frame[fullest])) < lacking else None
+
+
+def _filled(values: pl.Series) -> int:
+    return 0 if values.dtype.is_nested() or values.dtype == pl.Object else as_text(values).count()
 
 
 def _infer(
@@ -95,7 +176,17 @@ def _infer(
         if is_ambiguous and follows_from(keys["item"], values):
             continue
         return Column(name=name, role=role, reason="its name")
+    for name in free if role == "user" else ():
+        if names.plain(name) == "uuid" and _spans_requests(frame, name):
+            return Column(name=name, role=role, reason="its name, and it spans several requests")
     return None
+
+
+def _spans_requests(frame: pl.DataFrame, name: str) -> bool:
+    """A `uuid` may stand for a row, a request or a user."""
+    groups = names.named_for("group", frame.columns)[:1]
+    count = frame[name].n_unique()
+    return any(count < frame[g].n_unique() == frame.select(g, name).n_unique() for g in groups)
 
 
 def _infer_time(
@@ -151,7 +242,10 @@ def _marks_requests(values: pl.Series, users: pl.Series | None) -> bool:
         return False
     if users is None:
         return "group" not in words(values.name)
-    return pl.DataFrame({"group": codes(values), "user": codes(users)}).n_unique() <= 1.01 * count
+    # A click may name its request alone, and only some kinds of event may have one.
+    pairs = pl.DataFrame({"group": codes(values), "user": codes(users)})
+    known = pairs.filter(pl.col("group") >= 0, pl.col("user") >= 0)
+    return known.n_unique() <= 1.01 * known["group"].n_unique()
 
 
 def _are_slots(values: pl.Series) -> bool:

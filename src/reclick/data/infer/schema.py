@@ -1,11 +1,11 @@
 """Inferring the schema of a log and of the tables joined to it."""
 
-from reclick.data.infer import histories, time_roles
+from reclick.data.infer import counts, event_kinds, histories, time_roles
 from reclick.data.infer.draft import Draft
 from reclick.data.infer.joins import Join
 from reclick.data.parse import times
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed import BadRowsError, conform
+from reclick.data.parse.typed import BadRowsError, check_values, conform
 from reclick.data.schema.history_settings import HistorySettings
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import ColumnSettings, Schema
@@ -20,16 +20,43 @@ def infer_schema(
     real_labels: bool,
     notices: Notices,
 ) -> tuple[Schema, list[Join]]:
+    if not real_labels:
+        log, settings = event_kinds.with_kinds(log, settings, notices)
+        if not any(hint.kinds for hint in log.hints):
+            log, settings = counts.with_counts(log, settings)
+    elif settings.event or settings.shown or settings.impressions:
+        raise InputError(
+            "Kinds of event and counts of impressions are for clicks, and this loss learns a "
+            "value. Drop their settings, or choose another --loss."
+        )
     rows = len(log)
     while True:
+        # What an earlier round said of rows that are now left out no longer holds.
+        said = Notices()
         try:
             draft = Draft.start(log, joined, settings)
-            return _infer(draft, settings, history, real_labels, notices), draft.joins
+            schema = _infer(draft, settings, history, real_labels, said)
         except BadRowsError as error:
             # Where most rows are bad, the fault lies with the column.
             if not log.skips_broken or error.chunk is not log or 2 * (~error.bad).sum() < rows:
                 raise
             log = log.filter(~error.bad)
+            continue
+        if not 0 < len(whole := _unbroken(log, schema)) < len(log):
+            notices.extend(said)
+            return schema, draft.joins
+        log = whole
+
+
+def _unbroken(log: Chunk, schema: Schema) -> Chunk:
+    """Without the rows that training will skip, which must have no say in the roles."""
+    while log.skips_broken and len(log):
+        try:
+            check_values(log, schema, labelled=True)
+            break
+        except BadRowsError as error:
+            log = log.filter(~error.bad)
+    return log
 
 
 def _infer(

@@ -65,7 +65,24 @@ class File:
         )
 
 
-class Spooled:
+class Copy:
+    """A path of our own, which stands for what the user has named."""
+
+    path: Path
+    name: str
+
+    def named(self, name: str) -> str:
+        """What messages call the file `name` of this copy."""
+        return name.replace(os.fspath(self), self.name)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Spooled(Copy):
     """A copy of a stream in a temporary file, which is deleted with this object."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
@@ -80,12 +97,6 @@ class Spooled:
                     f"{name} cannot be copied to {self.path.parent} ({first_line(error)}). "
                     "Make room there, or point TMPDIR elsewhere."
                 ) from error
-
-    def __fspath__(self) -> str:
-        return str(self.path)
-
-    def __str__(self) -> str:
-        return self.name
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from reclick.errors import InputError
 
 _LOG, _DELTA = "_delta_log", "Delta Lake"
 # For each format, the folder that marks a table, and a pattern for a file in that folder.
-_MARKS = {
+MARKS = {
     _DELTA: (_LOG, r"\d{20}\..*"),
     "Iceberg": ("metadata", r"(v\d+|\d+-.+)(\.gz)?\.metadata\.json(\.gz)?"),
     "Hudi": (".hoodie", r".*"),
@@ -57,7 +57,7 @@ class Lakes:
         return self._tables[folder]
 
     def _find(self, folder: Path) -> dict[Path, File] | None:
-        for format, (mark, pattern) in _MARKS.items():
+        for format, (mark, pattern) in MARKS.items():
             if not any(re.fullmatch(pattern, name) for name in self._names(folder / mark)):
                 continue
             if format != _DELTA:

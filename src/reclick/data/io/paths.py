@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 from urllib.parse import unquote
 
-from reclick.data.io.files import File, Spooled, archive_of, file_at
+from reclick.data.io.files import Copy, File, archive_of, file_at
 from reclick.data.io.lakes import Lakes, absolute
 from reclick.data.io.layouts import companions_of
 from reclick.errors import InputError, suggest
@@ -75,8 +75,8 @@ def passed_over(source: str | os.PathLike[str]) -> list[Path]:
 
 def files_in(source: str | os.PathLike[str]) -> list[File]:
     found = [file for path, live in _found(source).items() if (file := live or file_at(path))]
-    if isinstance(source, Spooled):
-        return [replace(e, name=e.name.replace(os.fspath(source), str(source))) for e in found]
+    if isinstance(source, Copy):
+        found = [replace(each, name=source.named(each.name)) for each in found]
     # Spark leaves an empty file for a partition without rows.
     return [each for each in found if each.path.stat().st_size] or found[:1]
 

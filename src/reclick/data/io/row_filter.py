@@ -8,13 +8,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from reclick.arrays.groups import changes
 from reclick.data.io.readers import ReadState
 from reclick.data.io.readers.base import rows_that_fit
-from reclick.data.parse import clocks, lists, numbers
+from reclick.data.parse import clocks, counts, lists, numbers
 from reclick.data.parse.cells import reject
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import BadRowsError, check_values, conform, label_column, locating
-from reclick.data.parse.values import as_ids, label_numbers
+from reclick.data.parse.values import as_kinds, label_numbers
 from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
@@ -61,6 +62,8 @@ class RowFilter:
                 if not to_score:
                     self.checks.check_labels(kept)
                 self.checks.warn_of_doubts(kept)
+                if not to_score and self.checks.schema.impressions:
+                    return self._weighted(kept, self.checks.schema)
                 break
             except BadRowsError as error:
                 if not chunk.skips_broken:
@@ -71,6 +74,13 @@ class RowFilter:
             return kept
         rows = pl.repeat(None, len(chunk), dtype=pl.Int64, eager=True).scatter(places, places)
         return replace(chunk, frame=chunk.frame[rows], unmended=chunk.frame)
+
+    def _weighted(self, chunk: Chunk, schema: Schema) -> Chunk:
+        rows = counts.as_weighted_rows(chunk, schema[schema.labels[0]])
+        kept = changes(rows.files, rows.lines).sum() if len(rows) else 0
+        if lost := changes(chunk.files, chunk.lines).sum() - kept:
+            self.left_out["rows without an impression"] += int(lost)
+        return rows
 
     def _report(self, name: str, kept: int) -> None:
         state, left_out = self.state, self.state.left_out + self.left_out
@@ -123,7 +133,7 @@ class RowFilter:
                 f"{chunk.name} has none. Rename the column, or drop the setting."
             )
         with locating(chunk, name):
-            kinds = as_ids(chunk.frame[name]).cast(pl.String).str.to_lowercase()
+            kinds = as_kinds(chunk.frame[name])
         chosen = kinds.is_in([kind.lower() for kind in wanted]).fill_null(False)
         self.behaviors.update(kinds.filter(chosen).unique())
         self.behaviors.update(kinds.drop_nulls().unique().sort().head(_MOST_BEHAVIORS))
@@ -162,9 +172,11 @@ class SourceChecks:
         When broken rows are skipped, those are skipped whose negative differs from training's.
         """
         label = label_column(chunk, self.schema)
-        if label is None or label.real or label.threshold is not None:
+        if label is None or label.real or label.threshold is not None or label.out_of:
             return
         if (name := chunk.find(label.name)) is None:
+            return
+        if label.kinds is not None:
             return
         with locating(chunk, name):
             labels = label_numbers(chunk.frame[name])

@@ -4,7 +4,7 @@ import io
 import os
 import stat
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
@@ -14,15 +14,19 @@ import polars as pl
 from reclick.data.io import schema_sample
 from reclick.data.io.files import File, Spooled, file_at
 from reclick.data.io.layouts import FORMATS, companions_of, format_of
+from reclick.data.io.layouts.generic import PLAIN
+from reclick.data.io.lookups import Lookup, joined
+from reclick.data.io.nested import Unpacking
 from reclick.data.io.paths import files_in, partitions, passed_over, paths_of
 from reclick.data.io.readers import ReadState, reader_of
-from reclick.data.io.readers.arrow import FrameReader, as_polars
+from reclick.data.io.readers.arrow import FrameReader, are_records, as_polars
 from reclick.data.io.recording import Recording
+from reclick.data.io.remote import Download, is_url
 from reclick.data.io.row_filter import RowFilter
 from reclick.data.io.settings import ReadSettings
 from reclick.data.parse.chunk import Chunk, Origin, concatenate
 from reclick.data.schema.notices import Notices
-from reclick.data.schema.roles import Schema
+from reclick.data.schema.roles import ColumnSettings, Schema
 from reclick.errors import InputError
 
 
@@ -32,16 +36,17 @@ class ArrowStream(Protocol):
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
-OneSource: TypeAlias = str | os.PathLike[str] | pl.LazyFrame | ArrowStream
+Records: TypeAlias = Sequence[Mapping[str, Any]]
+OneSource: TypeAlias = str | os.PathLike[str] | pl.LazyFrame | ArrowStream | Records
 Source: TypeAlias = OneSource | Sequence[OneSource]
 
 
 def each(source: Source | None) -> list[OneSource]:
     if source is None:
         return []
-    return (
-        list(source) if isinstance(source, Sequence) and not isinstance(source, str) else [source]
-    )
+    parts: Any = source
+    is_one = isinstance(source, str) or not isinstance(source, Sequence) or are_records(source)
+    return [parts] if is_one else list(parts)
 
 
 def chunks(
@@ -51,6 +56,7 @@ def chunks(
     *,
     schema: Schema | None = None,
     to_score: bool = False,
+    lookups: Sequence[Lookup] = (),
 ) -> Iterator[Chunk]:
     """Everything that `source` names, in order, as chunks of bounded size with the same columns.
 
@@ -60,7 +66,7 @@ def chunks(
     if schema is not None:
         state.format, state.label = schema.format, schema.name_of("label")
         state.columns = [column.name for column in schema.read]
-    chunks = _chunks(each(rereadable(source)), state)
+    chunks = joined(_chunks(each(rereadable(source)), state), lookups, state.notices)
     yield from RowFilter(state, schema, state.notices).chunks(chunks)
 
 
@@ -79,8 +85,10 @@ def read(
 class TrainingSource:
     """A source to train on: first a `sample` to infer the schema from, then all its `chunks`."""
 
-    def __init__(self, source: Source, settings: ReadSettings, notices: Notices) -> None:
-        self._source, self._state = rereadable(source), ReadState(settings, notices)
+    def __init__(
+        self, source: Source, settings: ReadSettings, notices: Notices, stated: ColumnSettings
+    ) -> None:
+        self._source, self._state = rereadable(source), ReadState(settings, notices, stated=stated)
         self._recording = Recording()
 
     def sample(self) -> Chunk:
@@ -88,11 +96,12 @@ class TrainingSource:
         chunks = self._recording.of(_chunks(each(self._source), self._state))
         return schema_sample.sample(RowFilter(self._state, None, Notices()).chunks(chunks))
 
-    def chunks(self, schema: Schema) -> Iterator[Chunk]:
+    def chunks(self, schema: Schema, lookups: Sequence[Lookup] = ()) -> Iterator[Chunk]:
         state = self._state
         if self._recording.is_whole:
-            return RowFilter(state, schema, state.notices).chunks(self._recording.again())
-        return chunks(self._source, state.settings, state.notices, schema=schema)
+            again = joined(self._recording.again(), lookups, state.notices)
+            return RowFilter(state, schema, state.notices).chunks(again)
+        return chunks(self._source, state.settings, state.notices, schema=schema, lookups=lookups)
 
 
 def tables(
@@ -109,11 +118,13 @@ def tables(
     found = [_first_rows(t, notices) if t.format in repeating else t for t in found]
     given = {Path(name).resolve() for table in found for name, _ in table.origins}
     # Each split may have its own copy of a table, with the rows that it needs.
-    by_name: dict[str, list[Path]] = {}
-    for path in _companions(logs, settings):
-        if path.resolve() not in given:
-            given.add(path.resolve())
-            by_name.setdefault(path.name, []).append(path)
+    by_name: dict[str, list[os.PathLike[str]]] = {}
+    for log in (part for source in logs for part in each(source)):
+        for path in _companions(log, settings):
+            if path.resolve() not in given:
+                given.add(path.resolve())
+                named = log.beside(path) if isinstance(log, Download) else path
+                by_name.setdefault(path.name, []).append(named)
     for paths in by_name.values():
         table = read(paths, settings.for_tables(), notices)
         found.append(_first_rows(table, Notices()) if len(paths) > 1 else table)
@@ -130,13 +141,15 @@ def files(source: Source | None, settings: ReadSettings | None = None) -> list[P
 
 
 def rereadable(source: Source) -> Source:
-    """`source`, with a copy in place of whatever can be read only once."""
+    """`source`, with a copy in place of whatever is remote, or can be read only once."""
     parts = [_rereadable(part) for part in each(source)]
     return parts[0] if len(parts) == 1 else parts
 
 
 def _rereadable(part: OneSource) -> OneSource:
     if isinstance(part, str | os.PathLike):
+        if is_url(part):
+            return Download(str(part))
         if part == "-":
             stream = getattr(sys.stdin, "buffer", None) or io.BytesIO(sys.stdin.read().encode())
             return Spooled(stream, "standard input")
@@ -171,7 +184,7 @@ def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
         stated = one.columns if isinstance(one, File) else ()
         evolved = [c for c in stated if c not in folders and c not in reader.columns]
         format = format_of(reader)
-        for chunk in format.read(reader):
+        for chunk in _unpacked(format.read(reader), state, format.name in (*PLAIN, "fuxictr")):
             state.check_width(reader.name, chunk.frame.width)
             if state.format is None:
                 state.format, state.columns = format.name, chunk.frame.columns
@@ -184,7 +197,7 @@ def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
                 first = replace(
                     chunk.take(slice(0, 0)),
                     format=format.name,
-                    hints=format.roles(reader),
+                    hints=(*format.roles(reader), *chunk.hints),
                     time_format=format.time_format,
                     skips_broken=state.settings.skip_broken,
                     comma=state.settings.comma,
@@ -195,6 +208,21 @@ def _chunks(parts: list[OneSource], state: ReadState) -> Iterator[Chunk]:
             yield replace(
                 first, frame=frame, name=name, origins=origins, files=files, lines=chunk.lines
             )
+
+
+def _unpacked(chunks: Iterator[Chunk], state: ReadState, may_nest: bool) -> Iterator[Chunk]:
+    """One row for each event, where a file keeps them in lists. Its first chunk decides."""
+    unpacking = None
+    for at, chunk in enumerate(chunks):
+        if may_nest and not at:
+            if state.format is not None:
+                unpacking = Unpacking.as_trained(chunk, state.columns)
+            elif state.stated and (unpacking := Unpacking.inferred(chunk, state.stated)):
+                state.notices.note(f"Each record in {unpacking.name!r} is read as a row.")
+        if unpacking is not None:
+            hints = tuple(unpacking.hints(chunk.frame.columns))
+            chunk = replace(unpacking.rows(chunk, state.to_score), hints=hints)
+        yield chunk
 
 
 def _like(chunk: Chunk, first: Chunk) -> pl.DataFrame:
@@ -213,11 +241,11 @@ def _like(chunk: Chunk, first: Chunk) -> pl.DataFrame:
 
 def _paths(source: Source | None) -> list[Path]:
     named = [part for part in each(source) if isinstance(part, str | os.PathLike) and part != "-"]
-    return [path for part in named for path in paths_of(part)]
+    return [path for part in named if not is_url(part) for path in paths_of(part)]
 
 
-def _companions(logs: Sequence[Source | None], settings: ReadSettings) -> Iterator[Path]:
-    for path in (path for log in logs for path in _paths(log) if settings.companions):
+def _companions(log: OneSource, settings: ReadSettings) -> Iterator[Path]:
+    for path in _paths(log) if settings.companions else ():
         if companions_of(path):
             reader = reader_of(files_in(path)[0], ReadState(settings, Notices(), format=""))
             yield from companions_of(path, (format_of(reader),))

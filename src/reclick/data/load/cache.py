@@ -21,6 +21,7 @@ import polars as pl
 
 from reclick.arrays.scratch import cache_folder
 from reclick.data.io import sources
+from reclick.data.io.remote import is_url
 from reclick.data.io.sources import Source
 from reclick.data.load.cache_entries import read_entry, write_entry
 from reclick.data.load.training_data import Prepared, prepare
@@ -28,6 +29,7 @@ from reclick.data.state.settings import DataSettings
 from reclick.data.store.periods import ledger_entries
 from reclick.digest import source_digest
 from reclick.errors import InputError, ReclickWarning, first_line
+from reclick.forks import check_not_forked
 
 FEWEST_BYTES = 1 << 20
 """Less input than this is prepared about as fast as it is found in the cache."""
@@ -48,6 +50,7 @@ def prepare_with_cache(
     real_labels: bool = False,
 ) -> Prepared:
     """What `prepare` gives. Only input that is all files is cached."""
+    check_not_forked()
     given = {"valid": valid, "test": test, "join": join}
     build = partial(prepare, data, settings, real_labels=real_labels, **given)
     find_key = partial(_key, [data, *given.values()], settings, real_labels)
@@ -141,7 +144,7 @@ def _key(given: list[Source | None], settings: DataSettings, real_labels: bool) 
 
 def _is_on_disk(part: object) -> bool:
     """A frame is not, and neither is a pipe, which can be read only once."""
-    if not isinstance(part, str | os.PathLike) or part == "-":
+    if not isinstance(part, str | os.PathLike) or part == "-" or is_url(part):
         return False
     path = os.path.expanduser(part)  # noqa: PTH111  (unlike Path, these never raise)
     return os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)  # noqa: PTH110, PTH112, PTH113

@@ -1,11 +1,13 @@
 """Reading a whole source into coded rows, one chunk at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from reclick.data.io import sources
+from reclick.data.io.lookups import Lookup
 from reclick.data.io.settings import ReadSettings
 from reclick.data.io.sources import Source, TrainingSource
+from reclick.data.load.kinds_of_event import settled, warn_of_new_kinds
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.times import are_dates
 from reclick.data.parse.typed import TypedChunk, with_order
@@ -14,6 +16,7 @@ from reclick.data.schema.history_settings import HistorySettings
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Schema
 from reclick.data.store.rows import Rows
+from reclick.forks import check_not_forked
 
 
 @dataclass(frozen=True)
@@ -21,12 +24,22 @@ class Loader:
     schema: Schema
     settings: ReadSettings
     notices: Notices
+    lookups: Sequence[Lookup] = ()
+    lag: float = 0
+
+    def __post_init__(self) -> None:
+        check_not_forked()
 
     def chunks(self, source: Source | TrainingSource, to_score: bool = False) -> Iterator[Chunk]:
         if isinstance(source, TrainingSource):
-            return source.chunks(self.schema)
+            return source.chunks(self.schema, self.lookups)
         chunks = sources.chunks(
-            source, self.settings, self.notices, schema=self.schema, to_score=to_score
+            source,
+            self.settings,
+            self.notices,
+            schema=self.schema,
+            to_score=to_score,
+            lookups=self.lookups,
         )
         return map(self._checked_for_time, chunks)
 
@@ -52,15 +65,23 @@ class Loader:
         typed: Callable[[Chunk], TypedChunk],
         to_train: HistorySettings | None = None,
         first: int = 0,
+        are_events: bool = False,
     ) -> tuple[Rows, str]:
         """The rows, and the source's name. Rows `to_train` on get an order, from `first` on."""
-        name = ""
+        name, kinds, has_kinds = "", self.schema.kinds, False
 
         def pieces() -> Iterator[TypedChunk]:
-            nonlocal name, first
+            nonlocal name, first, has_kinds
             for table in self.chunks(source):
                 name, rows = table.name, typed(table)
+                if kinds and (column := table.find(self.schema.labels[0])):
+                    has_kinds = True
+                    if not isinstance(source, TrainingSource):
+                        warn_of_new_kinds(table.frame[column], rows, name, self.notices)
                 yield rows if to_train is None else with_order(table, rows, to_train, first)
                 first += len(rows)
 
-        return Rows.of(pieces()), name
+        rows = Rows.of(pieces())
+        if kinds and has_kinds:
+            rows = settled(rows, kinds, name, self.notices, are_events, self.lag)
+        return rows, name

@@ -12,7 +12,7 @@ from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import parse_numbers
-from reclick.data.parse.values import as_ids
+from reclick.data.parse.typed import typed_column
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.pipeline.rules import Picks
 from reclick.data.schema.notices import Notices
@@ -54,9 +54,12 @@ def as_scores(table: Chunk, count: int) -> Array:
 def as_lists(table: Chunk, pipeline: Pipeline, users: pl.Series, items: pl.Series) -> Picks:
     """The lists of `users`, by their places. An item that `items` lack gets a place after them."""
     purpose = "another system's lists have a user, an item, and a rank or a score"
+    keys = (pipeline.schema[pipeline.keys[each]] for each in ENTITIES)
     user, item = (
-        as_ids(table.frame[table.find(pipeline.keys[each]) or table.require(each, purpose)])
-        for each in ENTITIES
+        typed_column(
+            table.frame[table.find(key.name) or table.require(key.role, purpose)], key, None
+        )
+        for key in keys
     )
     rank = table.find("rank")
     scores = -_numbers(table, rank) if rank else _numbers(table, table.require("score", purpose))

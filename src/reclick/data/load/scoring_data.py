@@ -1,9 +1,12 @@
 """Reading rows for a trained model, with whatever newer events and tables come along."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
+from reclick.data.infer import lookups
 from reclick.data.infer.joins import as_trained, plan_join
 from reclick.data.io import sources
 from reclick.data.io.sources import Source
@@ -17,6 +20,7 @@ from reclick.data.state.tables import look_up
 from reclick.data.store.rows import Rows
 from reclick.data.store.split import NEWER
 from reclick.errors import InputError, NoRowsError
+from reclick.forks import check_not_forked
 
 VALUES_A_BLOCK = 1 << 22
 _VALUES_IN_A_LIST = 32
@@ -25,7 +29,8 @@ _Piece = tuple[TypedChunk, pl.DataFrame]
 
 
 def loader_for(pipeline: Pipeline, notices: Notices) -> Loader:
-    return Loader(pipeline.schema, pipeline.settings.read, notices)
+    settings = pipeline.settings
+    return Loader(pipeline.schema, settings.read, notices, pipeline.lookups, settings.history.lag)
 
 
 def refreshed(
@@ -52,21 +57,27 @@ def with_newer(
     part: int = NEWER,
 ) -> Pipeline:
     """`pipeline` with more events in its histories, and with newer rows in its tables."""
-    schema, loader = pipeline.schema, loader_for(pipeline, notices)
+    check_not_forked()
+    schema, given = pipeline.schema, sources.tables(join, pipeline.settings.read, notices)
+    tables, by_keys = lookups.as_trained(given, schema)
+    if by_keys or pipeline.lookups:
+        pipeline = replace(pipeline, lookups=tuple(by_keys))
+    loader = loader_for(pipeline, notices)
     if events is not None:
         if not schema.reads_events:
             raise InputError(
                 "This model has no histories or signals, so it has no use for --events. Drop it."
             )
         pipeline = _with_events(pipeline, loader, events, part)
-    tables = sources.tables(join, loader.settings, notices)
-    joins = [as_trained(plan_join(t, pipeline.keys), schema) for t in tables]
+    as_written = schema.columns[0].as_written
+    joins = [as_trained(plan_join(t, pipeline.keys, as_written), schema) for t in tables]
     return pipeline.with_tables([], joins) if joins else pipeline
 
 
 def _with_events(pipeline: Pipeline, loader: Loader, events: Source, part: int) -> Pipeline:
     try:
-        rows, name = loader.load(events, lambda table: read_events(table, pipeline.schema))
+        typed = partial(read_events, schema=pipeline.schema)
+        rows, name = loader.load(events, typed, are_events=True)
     except NoRowsError:
         if pipeline.needs_events:
             raise
@@ -105,7 +116,9 @@ def labelled_rows(
     if pipeline.schema.reads_events and (pipeline.latest or pipeline.schema.built):
         _check_histories(pipeline, rows, source, notices)
     columns = {
-        name: stack(raw[name]) if name in raw else look_up(rows, pipeline.tables, name).series()
+        name: stack(raw[name])[rows.places]
+        if name in raw
+        else look_up(rows, pipeline.tables, name).series()
         for name in wanted
     }
     return rows, pl.DataFrame(columns)

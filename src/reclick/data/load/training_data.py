@@ -9,10 +9,12 @@ from reclick import arrays
 from reclick.data.batches.samples import Samples
 from reclick.data.infer.histories import with_built
 from reclick.data.infer.joins import Join
+from reclick.data.infer.lookups import join_by_keys
 from reclick.data.infer.schema import infer_schema
 from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.load.loader import Loader
+from reclick.data.parse import spellings
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import TypedChunk, read_rows
 from reclick.data.pipeline.pipeline import Pipeline
@@ -55,12 +57,15 @@ def prepare(
     real_labels: bool = False,
 ) -> Prepared:
     notices, data = Notices(), sources.rereadable(data)
+    valid, test = (None if each is None else sources.rereadable(each) for each in (valid, test))
     joined = sources.tables(join, settings.read, notices, logs=[data, valid, test])
-    given = sources.TrainingSource(data, settings.read, notices)
+    given = sources.TrainingSource(data, settings.read, notices, settings.columns)
+    found = join_by_keys(_decoded(given.sample()), list(map(_decoded, joined)), settings.columns)
     schema, joins = infer_schema(
-        given.sample(), joined, settings.columns, settings.history, real_labels, notices
+        found.log, found.tables, settings.columns, settings.history, real_labels, notices
     )
-    loader = Loader(schema, settings.read, notices)
+    schema = found.marked(schema)
+    loader = Loader(schema, settings.read, notices, found.lookups, settings.history.lag)
     whole, name = loader.load(given, partial(_training_rows, schema, joins), settings.history)
     for each in joins:
         _check_match(each, whole, notices)
@@ -69,18 +74,23 @@ def prepare(
         if source is not None:
             rows[part], own = loader.load(source, lambda t: read_rows(t, schema, True, described))
             _check_overlap(whole, rows[part], own, notices)
-    tables = with_newer({}, schema, list(rows.values()), joins)
+    described_by = [each.with_other_kinds if schema.events else each for each in rows.values()]
+    tables = with_newer({}, schema, described_by, joins)
     rows, split_off, how = _hold_out(rows, settings, notices)
     if VALID in rows:
         _note_few(rows[VALID], notices)
     rows[TRAIN] = training_share(rows[TRAIN], settings.split)
 
     if schema.built and settings.history.columns is None:
-        schema = with_built(schema, helpful_attributes(rows[TRAIN], tables))
+        schema = with_built(schema, helpful_attributes(rows[TRAIN].with_other_kinds, tables))
     pipeline = Pipeline.fit(schema, settings, tables, rows)
     samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], name)
     return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
+
+
+def _decoded(table: Chunk) -> Chunk:
+    return replace(table, frame=table.frame.with_columns(map(spellings.decoded, table.frame)))
 
 
 def _training_rows(schema: Schema, joins: list[Join], table: Chunk) -> TypedChunk:

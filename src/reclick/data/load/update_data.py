@@ -1,6 +1,6 @@
 """Reading the data of an update, and checking that it is like what the model was trained on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -8,7 +8,7 @@ import polars as pl
 from reclick.data.io.sources import Source
 from reclick.data.load.scoring_data import check_event_attributes, loader_for, refreshed
 from reclick.data.parse.chunk import Chunk
-from reclick.data.parse.typed import TypedChunk, read_rows
+from reclick.data.parse.typed import TypedChunk, read_rows, where_from
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Column
@@ -54,13 +54,14 @@ def load_update(
     check_event_attributes(pipeline)
     for part in sorted(rows.keys() - {TRAIN}):
         pipeline = pipeline.with_events(rows[part], part)
-    return UpdateData(pipeline, rows, notices)
+    return UpdateData(replace(pipeline, lookups=()), rows, notices)
 
 
 def _check_columns(table: Chunk, pipeline: Pipeline, has_join: bool) -> None:
     for column in pipeline.schema.columns:
         if column.role in ("weight", "time", "group", "position"):
-            table.require(column.name, f"the model was trained with it as the {column.role}")
+            why = f"the model was trained with it as the {column.role}"
+            table.require(column.name, why + where_from(column))
         if column.describes and column.role != "ignored" and not (column.joined or has_join):
             table.require(column.name, f"the model reads it for each new {column.describes}")
         name = table.find(column.name)

@@ -74,7 +74,7 @@ class Chunk:
         name, unit = self.origins[self.files[row]]
         return f"{name}, {unit} {self.lines[row]}"
 
-    def take(self, rows: NDArray[np.int64] | slice) -> "Chunk":
+    def take(self, rows: NDArray[np.integer] | slice) -> "Chunk":
         return replace(self, frame=self.frame[rows], files=self.files[rows], lines=self.lines[rows])
 
     def filter(self, keep: NDArray[np.bool_]) -> "Chunk":

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.parse import clocks, lists, numbers, times, values
+from reclick.data.parse import clocks, lists, numbers, spellings, times, values
 from reclick.data.parse.cells import BadValueError, reject
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema import names
@@ -51,7 +51,7 @@ class TypedChunk:
 
     @property
     def needs_negatives(self) -> bool:
-        return self.schema.events and self.labels is not None and bool((self.labels == 1).all())
+        return self.schema.events and self.labels is not None and bool((self.labels > 0).all())
 
 
 class BadRowsError(InputError):
@@ -100,7 +100,13 @@ def _has_open_decimal_mark(chunk: Chunk, column: Column) -> bool:
 
 
 def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.Series:
+    raw = raw if column.as_written else spellings.decoded(raw)
+    respelled = (lambda ids: ids) if column.as_written else spellings.without_exponents
     match column.role:
+        case "label" if column.kinds is not None:
+            return values.as_kind_labels(raw, column.kinds)
+        case "label" if column.out_of is not None:
+            return (values.as_counts(raw) > 0).cast(pl.Int8)
         case "label" if column.threshold is not None:
             amounts = numbers.comparable(values.as_real_labels(raw, column.comma).to_numpy())
             return pl.Series(raw.name, amounts >= numbers.comparable(column.threshold), pl.Int8)
@@ -115,11 +121,11 @@ def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.
         case "number":
             return values.as_numbers(raw, column.comma)
         case "list":
-            return lists.as_lists(raw, column.separator)
+            return respelled(lists.as_lists(raw, column.separator))
         case "vector":
             return lists.as_vectors(raw, column.width, column.separator)
         case _:
-            return values.as_ids(raw, column.missing)
+            return values.as_ids(respelled(raw), column.missing)
 
 
 def require_filled(chunk: Chunk, typed: pl.Series, why: str) -> None:
@@ -133,7 +139,7 @@ def read_rows(
     """Type the columns of `chunk`. Those in `looked_up` may be absent: a stored table has them."""
     for column in schema.given:
         if column.name not in looked_up:
-            chunk.require(column.name, "the model was trained on it")
+            chunk.require(column.name, f"the model was trained on it{where_from(column)}")
     columns = [column for column in _used(schema, labelled) if column.role != "label"]
     frame = conform(chunk, columns, schema.time_format)
     _check_sequences(chunk, frame, schema)
@@ -147,9 +153,20 @@ def read_rows(
     file_names = tuple(Path(name).name for name, _ in chunk.origins)
     rows = TypedChunk(frame, schema, labels, times, chunk.files, file_names)
     if rows.needs_negatives:
-        for entity in ENTITIES:
-            require_filled(chunk, rows[entity], f"every event needs its {entity}")
+        _require_items(chunk, rows["item"], labels)
     return rows
+
+
+def where_from(column: Column) -> str:
+    keys = " and ".join(column.joined_by)
+    return f"; it came from a table by {keys}, which --join can bring" if keys else ""
+
+
+def _require_items(chunk: Chunk, items: pl.Series, labels: pl.Series | None) -> None:
+    """An event may be anonymous. One of another kind, such as a search, may have no item."""
+    lacking = items.is_null() if labels is None else items.is_null() & (labels == 1)
+    with locating(chunk, items.name):
+        reject(items, lacking, "but every event needs its item. Fill it in, or remove the row.")
 
 
 def check_values(chunk: Chunk, schema: Schema, labelled: bool) -> None:
@@ -157,11 +174,11 @@ def check_values(chunk: Chunk, schema: Schema, labelled: bool) -> None:
     frame = conform(chunk, _used(schema, labelled), schema.time_format)
     _check_sequences(chunk, frame, schema)
     if labelled and schema.events:
-        _labels(chunk, schema)
-    needed = ("time", *ENTITIES * schema.events) if labelled else ()
-    for column in schema.columns:
-        if column.role in needed and column.name in frame.columns:
-            require_filled(chunk, frame[column.name], f"the row needs its {column.role}")
+        labels = _labels(chunk, schema)
+        if (item := schema.keys["item"]) in frame.columns:
+            _require_items(chunk, frame[item], labels.clip(1))
+    if labelled and (time := schema.name_of("time")) in frame.columns:
+        require_filled(chunk, frame[time], "the row needs its time")
 
 
 def with_order(
@@ -177,10 +194,20 @@ def with_order(
 
 def read_events(chunk: Chunk, schema: Schema) -> TypedChunk:
     """Events for histories: a user, an item, and perhaps a time, a label and attributes."""
-    wanted = [c for c in schema.columns if c.role in ("time", "label") or is_of_events(c)]
+    roles = [
+        "time",
+        "label",
+        *["group"] * bool(schema.kinds),
+        *["weight"] * bool(schema.impressions),
+    ]
+    wanted = [c for c in schema.columns if c.role in roles or is_of_events(c)]
     for entity in ENTITIES:
         chunk.require(str(schema.name_of(entity)), f"an event needs its {entity}")
-    schema = schema.model_copy(update={"columns": tuple(wanted), "events": True, "sequences": ()})
+    # The others stay in the schema, so that none is taken for a label.
+    columns = (
+        c if c in wanted else c.model_copy(update={"role": "ignored"}) for c in schema.columns
+    )
+    schema = schema.model_copy(update={"columns": tuple(columns), "events": True, "sequences": ()})
     return read_rows(chunk, schema, labelled=True, looked_up=[column.name for column in wanted])
 
 
@@ -192,16 +219,18 @@ def _used(schema: Schema, labelled: bool) -> list[Column]:
 
 def label_column(chunk: Chunk, schema: Schema) -> Column | None:
     name = schema.name_of("label")
-    if name and (chunk.find(name) or not schema.events):
+    if name and (chunk.find(name) or not (schema.events or schema.kinds)):
         return schema[name]
     # Held-out rows may be labelled although the training events were not.
-    unclaimed = set(chunk.frame.columns) - {column.name for column in schema.features}
+    unclaimed = set(chunk.frame.columns) - {column.name for column in schema.columns}
     found = names.named_for("label", unclaimed)
     return Column(name=found[0], role="label", reason="") if found else None
 
 
 def _labels(chunk: Chunk, schema: Schema) -> pl.Series:
     if (label := label_column(chunk, schema)) is None:
+        if not schema.events:
+            chunk.require(schema.labels[0], "it says which kind of event a row is")
         return pl.repeat(1, chunk.frame.height, dtype=pl.Int8, eager=True)
     chunk.require(label.name, "it is the label")
     return conform(chunk, [label]).to_series()

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from reclick.data.parse.cells import DOUBTFUL, MISSING, as_text, reject
 from reclick.data.parse.chunk import stack
 from reclick.data.parse.numbers import DOUBTFUL_COMMA, have_doubtful_commas, parse_numbers
+from reclick.data.parse.spellings import decoded
+from reclick.data.schema.event_kinds import EventKinds
 from reclick.data.schema.roles import Comma
 
 _BOOLEANS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
@@ -133,3 +135,24 @@ def as_real_labels(values: pl.Series, comma: Comma | None = None) -> pl.Series:
     usable = (labels.abs() < 1e30).fill_null(False)
     reject(values, ~usable, "but a label must be a finite number. Mend or remove the row.")
     return labels
+
+
+def as_counts(values: pl.Series) -> pl.Series:
+    """Whole numbers, so a comma or a dot before three digits can only group them."""
+    counts, _ = parse_numbers(as_ids(values) if values.dtype == pl.String else values, "thousands")
+    if values.dtype == pl.String:
+        grouped = values.str.extract(r"^\s*([1-9]\d{0,2}\.\d{3})\s*$").str.replace(r"\.", "")
+        counts = grouped.cast(pl.Float64).fill_null(counts)
+    usable = ((counts >= 0) & (counts % 1 == 0)).fill_null(False)
+    reject(values, ~usable, "but a count must be a whole number, 0 or more. Mend the row.")
+    return counts
+
+
+def as_kinds(values: pl.Series) -> pl.Series:
+    return as_ids(decoded(values)).cast(pl.String).str.to_lowercase()
+
+
+def as_kind_labels(values: pl.Series, kinds: EventKinds) -> pl.Series:
+    found = as_kinds(values)
+    reject(values, found.is_null(), "but each row needs its kind of event. Mend or remove the row.")
+    return found.replace_strict(kinds.labels, default=kinds.unknown, return_dtype=pl.Int8)

@@ -76,12 +76,17 @@ def _barring(
         return Sampler.barring(pool, group_of_each(moments), moments, items)
     users = rows.ids("user")
     past = log.users.among(users.keys), log.items.among(catalogue)
+    blocks, count = users.codes, len(users.keys)
+    if len(anonymous := arrays.where(blocks < 0)):
+        # Each anonymous event bars only its own item.
+        blocks = arrays.computed(len(blocks), lambda at: users.codes[at].astype(np.int32))
+        blocks[anonymous], count = count + np.arange(len(anonymous)), count + len(anonymous)
     known = arrays.where((past[0] >= 0) & (past[1] >= 0) & (log.parts <= part))
     members, chosen = (
         arrays.concatenated([own, arrays.gather(earlier, known)])
-        for own, earlier in zip((users.codes, items), past, strict=True)
+        for own, earlier in zip((blocks, items), past, strict=True)
     )
-    return Sampler.barring(pool, users.codes, by_group(members, len(users.keys)), chosen)
+    return Sampler.barring(pool, blocks, by_group(members, count), chosen)
 
 
 def _same_moment(rows: Rows) -> Groups:

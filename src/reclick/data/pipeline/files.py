@@ -17,6 +17,7 @@ from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import AttributeTable
 from reclick.data.state.vocabulary import Vocabulary
 from reclick.data.store.rows import Rows
+from reclick.forks import check_not_forked
 
 FrameReader = Callable[[str], pl.DataFrame]
 """Gives the content of a Parquet file by its name."""
@@ -41,6 +42,7 @@ class StoredPipeline(Config):
     muted: bool = False
 
     def read_pipeline(self, frame: FrameReader) -> Pipeline:
+        check_not_forked()
         vocabularies = {
             name: Vocabulary.from_stored(frame(f"vocabulary-{at}.parquet"))
             for at, name in enumerate(self.vocabularies)
@@ -112,3 +114,12 @@ def _write_pieces(frames: Iterable[pl.DataFrame], folder: Path, name: str) -> in
 
 def _piece_name(name: str, at: int) -> str:
     return f"{name}-{at}.parquet" if at else f"{name}.parquet"
+
+
+def migrated(stored: dict[str, Any], version: int) -> dict[str, Any]:
+    """The JSON of a `StoredPipeline` of an earlier format version, as of the present one."""
+    if version >= 3:
+        return stored
+    # Its vocabularies hold the IDs as its release read them.
+    columns = [column | {"as_written": True} for column in stored["columns"]["columns"]]
+    return stored | {"columns": stored["columns"] | {"columns": columns}}

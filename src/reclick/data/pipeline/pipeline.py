@@ -11,6 +11,7 @@ from reclick.data.batches.samples import Samples
 from reclick.data.features import FEATURES
 from reclick.data.features.base import Feature, Query, drawn_cuts
 from reclick.data.infer.joins import Join
+from reclick.data.io.lookups import Lookup
 from reclick.data.pipeline.catalogue import catalogue_for, sampler_for
 from reclick.data.pipeline.event_weights import event_weights
 from reclick.data.pipeline.unseen import UnseenCounts, id_columns
@@ -33,6 +34,8 @@ class Pipeline(SharedState):
     features: Mapping[str, Feature]
     muted: bool = False
     """Whether the features' own numbers are all 0, since the model does better without them."""
+    lookups: tuple[Lookup, ...] = ()
+    """Tables by other keys, for the files that one call reads. They are never stored."""
 
     @classmethod
     def fit(
@@ -46,7 +49,7 @@ class Pipeline(SharedState):
         keeps_events = any(feature.keeps_events for feature in features.values())
         schema = schema.model_copy(update={"keeps_events": keeps_events})
         unfitted = cls(schema, settings, blank, given, log, features)
-        values = unfitted.values(parts[TRAIN])
+        values = unfitted._to_fit(parts[TRAIN])
         encoder = Encoder.start(values, schema, settings.encoding)
         return replace(unfitted, encoder=encoder.grown(values, schema, settings.vocabulary))
 
@@ -85,6 +88,18 @@ class Pipeline(SharedState):
         found = (feature.values(self, Query(rows, TRAIN)) for feature in self.features.values())
         return {name: values for each in found for name, values in each.items()}
 
+    def _to_fit(self, rows: Rows) -> Values:
+        """Negatives are drawn from the items of all kinds of event.
+
+        If only the predicted kind's had table rows, having one would give a positive away.
+        """
+        if (counted := self.counted(rows)) is rows:
+            return self.values(rows)
+        of_items = {
+            name: tables.look_up(counted, self.tables, name) for name in self.schema.item_side
+        }
+        return {**self.values(rows), **of_items}
+
     def samples(self, query: Query) -> Samples:
         """One sample for each row. With candidates, the caller says which item each one has."""
         found = {name: feature.inputs(self, query) for name, feature in self.features.items()}
@@ -100,6 +115,7 @@ class Pipeline(SharedState):
             groups=rows.requests(),
             by_item={name: each for name, each in encoded.items() if name in query.varying},
             by_pair=numbers,
+            impressions=rows.impressions,
         )
         return self.as_read(samples)
 
@@ -158,6 +174,7 @@ class Pipeline(SharedState):
         return UnseenCounts().add(self.schema, encoded).shares
 
     def with_tables(self, parts: Sequence[Rows], joins: Sequence[Join] = ()) -> "Pipeline":
+        parts = list(map(self.counted, parts))
         return replace(self, tables=tables.with_newer(self.tables, self.schema, parts, joins))
 
     def with_events(self, rows: Rows, part: int) -> "Pipeline":
@@ -175,13 +192,13 @@ class Pipeline(SharedState):
 
     def with_period(self, rows: Rows, settings: VocabularySettings) -> "Pipeline":
         """The pipeline that trains on `rows`: it has their events, and table rows for their IDs."""
-        encoder = self.encoder.grown(self.values(rows), self.schema, settings)
+        encoder = self.encoder.grown(self._to_fit(rows), self.schema, settings)
         return replace(self.with_events(rows, TRAIN), encoder=encoder)
 
     def with_rest_of_period(self, rows: Rows) -> "Pipeline":
         """As `with_period`, but no new period begins, so no ID ages."""
         before = replace(self.encoder, period=self.encoder.period - 1)
-        encoder = before.grown(self.values(rows), self.schema, self.settings.vocabulary)
+        encoder = before.grown(self._to_fit(rows), self.schema, self.settings.vocabulary)
         return replace(self.with_events(rows, TRAIN), encoder=encoder)
 
     def untrained(self) -> "Pipeline":

@@ -17,6 +17,7 @@ from reclick.data.requests.values import read_column
 from reclick.data.schema.roles import Column
 from reclick.data.store.columns import IdColumn, ListColumn, ids_of
 from reclick.data.store.rows import Rows
+from reclick.forks import check_not_forked
 
 OF_THE_CONTEXT = ("user", "time", "group", "ignored")
 """The roles that candidates cannot have. The column that is `ignored` is a time of day."""
@@ -34,6 +35,7 @@ class RequestEncoder:
         self.required = [c.name for c in schema.given if c.name not in pipeline.looked_up]
 
     def rows(self, records: Records, events: Records | None) -> Samples:
+        check_not_forked()
         newer, records = self._events(events), records.spelled_as(self.schema)
         rows = self._typed(records, self.columns, newer)
         samples = self._with(newer, rows).samples(Query(rows))
@@ -42,6 +44,7 @@ class RequestEncoder:
 
     def ranking(self, context: Records, candidates: Records, events: Records | None) -> Samples:
         """The context is one row, which every candidate points at."""
+        check_not_forked()
         context, candidates = context.spelled_as(self.schema), candidates.spelled_as(self.schema)
         varying = self._varying(context, candidates)
         newer, names = self._own_events(context, events), frozenset(c.name for c in varying)
@@ -57,6 +60,7 @@ class RequestEncoder:
 
         Any column but the user may be left out, and then counts as unknown.
         """
+        check_not_forked()
         context, schema = context.spelled_as(self.schema), self.schema
         context.require(schema.keys["user"], "it says whose list this is. Give an ID, or null")
         for name in sorted(context.keys & schema.item_side):

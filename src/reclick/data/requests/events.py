@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from reclick.data.parse.counts import halves
 from reclick.data.requests.records import Records
 from reclick.data.schema import names
 from reclick.data.schema.roles import Column, Schema, is_of_events
+from reclick.data.store.columns import NumberColumn
 from reclick.data.store.rows import Rows
+from reclick.data.store.showings import matched
 
 
 def event_columns(schema: Schema) -> list[Column]:
@@ -29,6 +32,25 @@ def read_events(events: Records, schema: Schema, longest: int) -> Rows:
     others = [Column(name=n, role="label", reason="") for n in names.named_for("label", unclaimed)]
     labels = np.ones(len(events))
     for column in reversed([*(schema[name] for name in schema.labels), *others]):
-        if rows := events.having(column.name):
-            labels[rows] = events.take(rows).series(column).to_numpy()
-    return Rows.of_columns(schema, columns, len(events), labels)
+        if at := events.having(column.name):
+            labels[at] = events.take(at).series(column).to_numpy()
+    rows = Rows.of_columns(schema, columns, len(events), labels)
+    if schema.impressions:
+        return _as_weighted_rows(rows, events, schema[schema.labels[0]])
+    if schema.kinds and schema.kinds.needs_matching and schema.labels[0] in events.keys:
+        rows = Rows(matched(rows.store, schema.kinds, keeps_orphans=True).store, rows.places)
+        return rows.filter(rows.store.owners >= 0)
+    return rows
+
+
+def _as_weighted_rows(rows: Rows, events: Records, label: Column) -> Rows:
+    clicks, shown = np.array(rows.labels), np.ones(len(rows))
+    for values, name in ((clicks, label.name), (shown, str(label.out_of))):
+        if at := events.having(name):
+            values[at] = events.take(at).series(Column(name=name, role="number", reason=""))
+    if not (fits := (clicks >= 0) & (clicks <= shown)).all():
+        raise events.error(int(fits.argmin()), label.name, f"must be from 0 to {label.out_of}.")
+    places, labels, weights = halves(clicks, shown)
+    columns = {name: rows.column(name).take(places) for name in rows.store.columns}
+    columns[str(label.out_of)] = NumberColumn(weights)
+    return Rows.of_columns(rows.schema, columns, len(places), labels)

@@ -18,10 +18,13 @@ def _seconds(value: Any) -> Any:
     return float(match[1]) * _SECONDS[match[2]] if match else value
 
 
+Seconds = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=1e12)]
+
+
 class HistorySettings(Config):
     length: int | None = Field(None, ge=0, le=LONGEST)
     """How many of the newest events a history keeps; 0 for none. Unset: 50 built, all given."""
-    lag: Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=1e12)] = 0
+    lag: Seconds = 0
     """How old an event must be for histories and signals: seconds, or as in 30m, 6h or 1d."""
     ordered: bool = False
     """Whether a log without times is oldest first."""

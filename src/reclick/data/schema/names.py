@@ -49,6 +49,7 @@ _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
         *_with_id("product", "ad", "adgroup", "movie", "article", "video", "news", "song"),
         *_with_id("track", "book", "content", "listing", "offer", "creative", "sku"),
         *("asin", "parentasin"),
+        "aid",
     ),
     "time": (
         *("timestamp", "time", "ts", "datetime", "eventtime", "showtime", "impressiontime"),
@@ -56,7 +57,7 @@ _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
     ),
     "group": (
         *_with_id("request", "impression", "slate", "basket", "group"),
-        *("searchid", "orderid", "queryid", "qid"),
+        *("searchid", "orderid", "queryid", "qid", "displayid", "auctionid"),
     ),
     "position": ("position", "pos", "slot", "showpos", "rank"),
     "weight": ("sampleweight", "rowweight", "weight"),
@@ -64,8 +65,9 @@ _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
 _HISTORY_WORDS = {"history", "hist", "histories", "seq", "sequence", "past", "recent", "previous"}
 _LIST_WORDS = {"list", "ids", "tags", "genres", "keywords"}
 _EVENT_WORDS = {"click", "clicks", "clicked", "view", "viewed", "purchase", "behavior", "user"}
-_ID_WORDS = {
-    *("id", "ids", "code", "key", "type", "category", "cate", "cat", "brand", "zip", "zipcode"),
+_KEY_WORDS = {"id", "ids", "code", "key"}
+_CATEGORY_WORDS = {
+    *("type", "category", "cate", "cat", "brand", "zip", "zipcode"),
     *("gender", "country", "region", "city", "device", "segment", "class", "genre", "campaign"),
     *("store", "shop", "site", "seller", "advertiser", "publisher", "channel", "occupation"),
     *("postcode", "os", "level", "group", "bucket", "band"),
@@ -83,6 +85,8 @@ _AFTER_CLICK_WORDS = {
     *("conversion", "converted", "purchase", "purchased", "bought", "buy", "order", "ordered"),
     *("click", "clicked", "install", "attributed", "rating", "landing", "bounce", "enter", "next"),
 }
+_SHOWINGS = r"imps?|impr|impressions?|shows?|shown|served|display(s|ed)?|expos(e|ed|ures?)"
+_OF = r"(ad|item|product|article|content|card|banner|promotion|rec|recommendation|event)?"
 _EARLIER_WORDS = _HISTORY_WORDS | {"last", "prev", "prior", "avg", "mean", "rate", "user", "item"}
 
 
@@ -106,9 +110,28 @@ def says_id(name: str) -> bool:
     # `clicks_user` and `clicks_per_city` are numbers.
     if parts[-1] in _OWNER_WORDS:
         return len(parts) == 1
-    if parts[-1] in _ID_WORDS:
+    if parts[-1] in _KEY_WORDS | _CATEGORY_WORDS:
         return parts[-1] in ("id", "ids") or {"per", "by", "n", "num"}.isdisjoint(parts)
     return parts[-1].endswith("id") and parts[-1] not in _NOT_IDS
+
+
+def says_key(name: str) -> bool:
+    """Whether it names an identifier outright. `says_id` holds for `device` and `C1` too."""
+    last = words(name)[-1] if words(name) else ""
+    return says_id(name) and (last in _KEY_WORDS or last.endswith("id"))
+
+
+def says_visitor(name: str) -> bool:
+    """An ID of a person or of their browser, such as `anonymous_id`."""
+    people = {*_ROLE_NAMES["user"], "anonymous", "anon", "cookie", "device", "browser", "guest"}
+    *owner, last = words(name) or ("",)
+    marks = {"pseudo", "full", "unique", "hashed"}
+    is_id = last == "id" and not people.isdisjoint(owner) and set(owner) <= people | marks
+    return is_id or plain(name) in _ROLE_NAMES["user"]
+
+
+def says_session(name: str) -> bool:
+    return plain(name) in (*_with_id("session", "usersession", "visit"), "sid")
 
 
 def says_number(name: str) -> bool:
@@ -132,8 +155,50 @@ def says_rating(name: str) -> bool:
     return plain(name) in ("rating", "ratings", "overall", "stars", "starrating", "userrating")
 
 
+def may_say_rating(name: str) -> bool:
+    """Also `Book-Rating`, but not `avg_rating` or `num_ratings`, which sum up other rows."""
+    *before, last = words(name) or ("",)
+    summaries = _HISTORY_WORDS | _NUMBER_WORDS | {"avg", "average", "mean", "median", "min", "max"}
+    is_own = (summaries | {"last", "prev", "prior", "predicted"}).isdisjoint(before)
+    return says_rating(name) or (last in ("rating", "stars") and is_own)
+
+
+def says_showing(name: str) -> bool:
+    """Whether a column counts how often an item was shown."""
+    parts = set(words(name))
+    is_own = _EARLIER_WORDS.isdisjoint(parts) and not says_clicks(name) and not says_id(name)
+    return is_own and any(re.fullmatch(_SHOWINGS, word) for word in parts)
+
+
+def says_showing_kind(kind: str) -> bool:
+    """Google Analytics calls an impression `view_item_list`, and a click `select_item`."""
+    return bool(re.fullmatch(rf"{_OF}({_SHOWINGS}){_OF}|view(itemlist|promotion)", plain(kind)))
+
+
+def says_click_kind(kind: str) -> bool:
+    return bool(re.fullmatch(rf"{_OF}(click(s|ed)?|clk|tap(s|ped)?|select){_OF}", plain(kind)))
+
+
+def says_view(name: str) -> bool:
+    return bool(re.fullmatch(rf"{_OF}(views?|viewed|pv)", plain(name)))
+
+
+def says_goal(kind: str) -> bool:
+    return bool(re.search("buy|purchase|order|transaction|conver|^like|^click", plain(kind)))
+
+
+def says_clicks(name: str) -> bool:
+    return not {"click", "clicks", "clicked", "clk"}.isdisjoint(words(name))
+
+
 def says_behavior(name: str) -> bool:
     return bool(re.fullmatch(r"(behaviou?r|action|event)(type)?|btag", plain(name)))
+
+
+def says_event_kind(name: str) -> bool:
+    kinds = r"(behaviou?r|action|event|interaction|activity|log)?(type|name|kind)?"
+    own = plain(name.rpartition(".")[2])
+    return says_behavior(name) or (own not in ("name", "") and bool(re.fullmatch(kinds, own)))
 
 
 def says_propensity(name: str) -> bool:

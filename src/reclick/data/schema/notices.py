@@ -17,3 +17,9 @@ class Notices:
     def warn(self, text: str) -> None:
         if text not in self.warnings:
             self.warnings.append(text)
+
+    def extend(self, others: "Notices") -> None:
+        for text in others.notes:
+            self.note(text)
+        for text in others.warnings:
+            self.warn(text)

@@ -3,6 +3,8 @@
 from typing import Literal
 
 from reclick.config import Config, Names
+from reclick.data.schema.event_kinds import EventKinds
+from reclick.data.schema.history_settings import Seconds
 
 Entity = Literal["user", "item"]
 Comma = Literal["decimals", "decimals after dots", "thousands"]
@@ -22,7 +24,7 @@ class ColumnSettings(Config):
     """Roles that the user states. Every other column's role is inferred."""
 
     label: str | None = None
-    """The column that says whether the row was clicked."""
+    """The column that says whether the row was clicked, or the kind of event to predict."""
     threshold: float | None = None
     """The lowest rating, or other amount, that is a positive. Unset: 4 of 5, 7 of 10, 70 of 100."""
     weight: str | None = None
@@ -55,6 +57,14 @@ class ColumnSettings(Config):
     """Lists that are histories, each with the column whose IDs it holds."""
     ignore: Names = ()
     """Columns to leave out."""
+    event: str | None = None
+    """The column that says which kind of event a row is, such as a view or a purchase."""
+    shown: Names = ()
+    """The kinds of event that the predicted kind labels. Unset: those named like `impression`."""
+    window: Seconds | None = None
+    """How long after its showing an action may come: seconds, or as in 30m. Unset: any time."""
+    impressions: str | None = None
+    """For rows of counts: the column of impressions, out of which the label counts the clicks."""
 
 
 class Column(Config):
@@ -87,6 +97,14 @@ class Column(Config):
     """What a comma marks in a number that is stored as text."""
     width: int = 0
     """The length of a vector."""
+    kinds: EventKinds | None = None
+    """For a label that is a column of kinds of event."""
+    out_of: str | None = None
+    """For a label that counts clicks: the column that counts impressions, and is the weight."""
+    joined_by: tuple[str, ...] = ()
+    """The keys of the table that brought it, if they are not the user or the item."""
+    as_written: bool = False
+    """Whether bytes are read as hexadecimal and `1e+05` as text, as before format version 3."""
 
 
 class Schema(Config):
@@ -114,6 +132,15 @@ class Schema(Config):
     @property
     def real_labels(self) -> bool:
         return any(column.real for column in self.columns)
+
+    @property
+    def kinds(self) -> EventKinds | None:
+        return next((column.kinds for column in self.columns if column.kinds), None)
+
+    @property
+    def impressions(self) -> str | None:
+        """The column that counts them, if rows are counts."""
+        return next((column.out_of for column in self.columns if column.out_of), None)
 
     @property
     def features(self) -> tuple[Column, ...]:
@@ -152,7 +179,8 @@ class Schema(Config):
     @property
     def read(self) -> tuple[Column, ...]:
         """The columns that the log itself had, in its order."""
-        return tuple(c for c in self.columns if not (c.built or c.joined or c.derived))
+        own = (c for c in self.columns if not (c.joined or c.joined_by))
+        return tuple(c for c in own if not (c.built or c.derived))
 
     def attributes(self, entity: Entity) -> tuple[Column, ...]:
         return tuple(column for column in self.features if column.describes == entity)

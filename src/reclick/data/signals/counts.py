@@ -43,6 +43,8 @@ class Decay(NamedTuple):
 class Counts:
     runs: Runs
     hits: Array
+    sizes: Array
+    """How many impressions each row stands for. Empty if that is always one."""
     sums: Array
     last_hits: Indices
     decay: Decay
@@ -54,12 +56,16 @@ class Counts:
         hits, marks = arrays.plain(arrays.gather(hits, order)), len(segment) // _STRIDE
         sums = arrays.zeros(marks * 2 * decay.scales, np.float32).reshape(marks, 2 * decay.scales)
         last_hits = arrays.zeros(marks, np.int32)
-        _accumulate(*runs, hits, *decay, sums, last_hits)
-        return cls(runs, hits, sums, last_hits, decay)
+        sizes = np.empty(0, np.float32)
+        if segment.impressions is not None:
+            sizes = arrays.plain(arrays.gather(segment.impressions, order))
+        _accumulate(*runs, hits, sizes, *decay, sums, last_hits)
+        return cls(runs, hits, sizes, sums, last_hits, decay)
 
     def add_to(self, out: Array, first: Indices, second: Indices, now: Array) -> None:
         """Add what rows up to and including `now` give to `out`, of shape (width, queries)."""
-        _add(*self.runs, self.hits, self.sums, self.last_hits, *self.decay, first, second, now, out)
+        rows = *self.runs, self.hits, self.sizes
+        _add(*rows, self.sums, self.last_hits, *self.decay, first, second, now, out)
 
 
 def blank(queries: int, keys: int, decay: Decay) -> Array:
@@ -79,7 +85,7 @@ def _faster(factor: float, halvings: int) -> float:
 
 @kernel
 def _accumulate(
-    offsets: Array, seconds: Array, times: Array, hits: Array,
+    offsets: Array, seconds: Array, times: Array, hits: Array, sizes: Array,
     longest: float, halvings: int, scales: int, sums: Array, last_hits: Array,
 ) -> None:  # fmt: skip
     totals, last_hit = np.zeros(2 * scales), -1
@@ -90,9 +96,10 @@ def _accumulate(
                 last_hit = -1
             else:
                 factor = np.exp2((times[at - 1] - times[at]) / longest)
+            size = sizes[at] if len(sizes) else 1.0
             for scale in range(scales):
-                totals[scale] = totals[scale] * factor + 1
-                totals[scales + scale] = totals[scales + scale] * factor + hits[at]
+                totals[scale] = totals[scale] * factor + size
+                totals[scales + scale] = totals[scales + scale] * factor + size * hits[at]
                 factor = _faster(factor, halvings)
             last_hit = at if hits[at] else last_hit
             if at % _STRIDE == _STRIDE - 1:
@@ -103,8 +110,8 @@ def _accumulate(
 
 @kernel
 def _add(
-    offsets: Array, seconds: Array, times: Array, hits: Array, sums: Array, last_hits: Array,
-    longest: float, halvings: int, scales: int,
+    offsets: Array, seconds: Array, times: Array, hits: Array, sizes: Array,
+    sums: Array, last_hits: Array, longest: float, halvings: int, scales: int,
     firsts: Array, wanted: Array, nows: Array, out: Array,
 ) -> None:  # fmt: skip
     totals, start, stop, last_hit = np.zeros(2 * scales), 0, 0, -1
@@ -129,9 +136,10 @@ def _add(
             for at in range(rest, stop):
                 factor = np.exp2((times[at] - now) / longest)
                 last_hit = at if hits[at] else last_hit
+                size = sizes[at] if len(sizes) else 1.0
                 for scale in range(scales):
-                    totals[scale] += factor
-                    totals[scales + scale] += factor * hits[at]
+                    totals[scale] += factor * size
+                    totals[scales + scale] += factor * size * hits[at]
                     factor = _faster(factor, halvings)
         if stop > start:
             for each in range(2 * scales):

@@ -67,6 +67,14 @@ class Plan(Config):
             has_visits=returns,
         )  # fmt: skip
 
+    def of_one_kind(self) -> Self:
+        """Fewer keys, since each kind of event has its own: the item, the user, and their pairs."""
+        # The third column is the item's best category, if it has any.
+        count = 3 if (2,) in self.keys else 2
+        keys = ((ITEM,), (USER,), PAIR, (USER, 2))[: count + 1]
+        own = {"columns": self.columns[:count], "keys": keys}
+        return self.model_copy(update=own | {"has_neighbours": False, "has_visits": False})
+
     def last_plausible(self, rows: Rows) -> int:
         """A later time is a stray one. As the newest of the log, it would fade every count."""
         return usual_end(rows) + round(self.decay.longest)
@@ -108,7 +116,9 @@ def _telling_contexts(rows: Rows) -> Sequence[str]:
             ids = ids_of(rows.column(column.name))
             if 1 < len(ids.keys) <= _MOST_CONTEXT_VALUES:
                 shown, hits = (arrays.tally(ids.codes, len(ids.keys), e) for e in (None, positive))
-                expected = np.maximum(shown * hits.sum() / len(rows), 1)
+                if (sizes := rows.impressions) is not None:
+                    shown, hits = (np.bincount(ids.codes + 1, e) for e in (sizes, sizes * positive))
+                expected = np.maximum(shown * hits.sum() / shown.sum(), 1)
                 # Chi-squared, less what chance alone would mostly stay under.
                 spread[column.name] = ((hits - expected) ** 2 / expected).sum() - 4 * len(ids.keys)
     telling = sorted(

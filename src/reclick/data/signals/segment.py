@@ -38,6 +38,8 @@ class Segment:
     times: Array
     positive: Array
     parts: Array
+    impressions: Array | None = None
+    """How many each row stands for, if rows are counts."""
     _sorted: dict[Key, tuple[Runs, Indices]] = field(default_factory=dict, init=False, repr=False)
     _indexes: dict[int, KeyIndex] = field(default_factory=dict, init=False, repr=False)
 
@@ -48,18 +50,23 @@ class Segment:
     def merged(cls, pieces: Sequence["Segment"]) -> "Segment":
         """The pieces may be in any order."""
         whole = pieces[0]
+        counts = [each.impressions for each in pieces if each.impressions is not None]
         if pieces[1:]:
             whole = cls(
                 tuple(map(IdColumn.concat, zip(*(each.columns for each in pieces), strict=True))),
                 arrays.concatenated([each.times for each in pieces]),
                 arrays.concatenated([each.positive for each in pieces]),
                 arrays.concatenated([each.parts for each in pieces]),
+                arrays.concatenated(counts) if counts else None,
             )
         return whole.take(in_order(whole.times))
 
     def take(self, places: Places) -> "Segment":
         own = (arrays.gather(each, places) for each in (self.times, self.positive, self.parts))
-        return Segment(tuple(column.take(places) for column in self.columns), *own)
+        times, positive, parts = own
+        counts = None if self.impressions is None else arrays.gather(self.impressions, places)
+        columns = tuple(column.take(places) for column in self.columns)
+        return Segment(columns, times, positive, parts, counts)
 
     def with_parts(self, parts: Array) -> "Segment":
         changed = replace(self, parts=parts)
@@ -147,6 +154,7 @@ class Segment:
         for start in range(0, max(len(self), 1), step):
             some = self.take(slice(start, start + step))
             own = {"time": some.times, "positive": some.positive, "part": some.parts}
+            own |= {} if some.impressions is None else {"impressions": some.impressions}
             keys = {f"key-{at}": column.series() for at, column in enumerate(some.columns)}
             yield pl.DataFrame({name: np.array(each) for name, each in own.items()} | keys)
 
@@ -155,6 +163,8 @@ class Segment:
         keys = [IdColumnBuilder() for _ in range(columns)]
         own = {name: arrays.Growing() for name in ("time", "positive", "part")}
         for frame in frames:
+            if "impressions" in frame.columns:
+                own.setdefault("impressions", arrays.Growing())
             for at, builder in enumerate(keys):
                 builder.add(frame[f"key-{at}"])
             for name, growing in own.items():

@@ -120,8 +120,9 @@ class EventLog:
 
     @cached_property
     def _offsets(self) -> Indices:
+        """The last run is that of the anonymous events."""
         counts = arrays.tally(self.users.codes, len(self.users.keys))
-        return np.concatenate([[0], np.cumsum(counts[:-1])])
+        return np.concatenate([[0], np.cumsum(counts)])
 
     @cached_property
     def latest(self) -> int:
@@ -160,7 +161,7 @@ class EventLog:
         """Whether users come back to an item. A stray few in a thousand events do not count."""
         events = pairs = 0
         for _, at in arrays.spans(self._offsets):
-            keep = self.parts[at] <= last_part
+            keep = (self.parts[at] <= last_part) & (self.users.codes[at] >= 0)
             users, items, times = (
                 e[at][keep] for e in (self.users.codes, self.items.codes, self.times)
             )
@@ -172,10 +173,12 @@ class EventLog:
 
 def _positives(rows: Rows, part: int) -> EventLog:
     """In the order of the rows."""
+    rows = rows.with_other_kinds
     rows = rows.filter(rows.positive)
     parts = arrays.constant(len(rows), part, np.int8)
     log = EventLog(rows.ids("user"), rows.ids("item"), rows.times, parts)
-    return log.filter((log.users.codes >= 0) & (log.items.codes >= 0))
+    # An anonymous event is in no history, but its item is one that negatives are drawn from.
+    return log.filter(((log.users.codes >= 0) | rows.schema.events) & (log.items.codes >= 0))
 
 
 def _sorted(logs: Sequence[EventLog]) -> tuple[EventLog, Indices]:

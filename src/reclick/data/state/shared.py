@@ -10,6 +10,7 @@ from reclick.data.state.events import EventLog
 from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import Tables
 from reclick.data.store.columns import TypedColumn
+from reclick.data.store.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -36,3 +37,7 @@ class SharedState:
         column = self.schema[name]
         longest = self.settings.history.length if column.history_of else None
         return self.encoder.encode(column, values, longest)
+
+    def counted(self, rows: Rows) -> Rows:
+        """The rows that the usual signals count: all actions, or else the showings alone."""
+        return rows.with_other_kinds if self.schema.events else rows.without_other_kinds

@@ -9,8 +9,9 @@ import polars as pl
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.arrays.groups import by_pair, group_of_each
+from reclick.arrays.groups import by_pair, group_of_each, in_order
 from reclick.data.parse.typed import TypedChunk
+from reclick.data.schema.event_kinds import FIRST_OTHER, MERGED
 from reclick.data.schema.names import in_name_order
 from reclick.data.schema.roles import Role, Schema
 from reclick.data.store.builders import ColumnBuilder, NumberColumnBuilder, builder_for
@@ -108,6 +109,26 @@ class Store:
 
         keys = arrays.computed(len(self), within_group)
         return group_of_each(by_pair(groups.codes, len(groups.keys), keys))
+
+    @cached_property
+    def owners(self) -> Indices:
+        """For kinds of event: the row that each goes with, into a part or a period, or -1.
+
+        A row that is trained on owns itself, and the rows of other kinds that come just before it.
+        """
+        labels, size = np.asarray(self.labels), len(self)
+        owners = arrays.computed(
+            size, lambda at: np.where(labels[at] == MERGED, -1, np.r_[at]).astype(np.int32)
+        )
+        is_other = arrays.computed(size, lambda at: labels[at] >= FIRST_OTHER)
+        own = arrays.where(arrays.computed(size, lambda at: (owners[at] >= 0) & ~is_other[at]))
+        if len(own):
+            own = arrays.gather(own, in_order(arrays.gather(self.moments, own)))
+            moments = arrays.gather(self.moments, own)
+            for at in arrays.blocks(size):
+                later = moments.searchsorted(self.times[at][is_other[at]])
+                owners[at][is_other[at]] = own.take(later, mode="clip")
+        return owners
 
     @cached_property
     def moments(self) -> Array:

@@ -34,7 +34,17 @@ def copies(rows: Rows) -> Indices | None:
         or with_labels - distinct > _MOST_DISAGREEMENT * by_chance
     ):
         return None
-    ranges = arrays.computed(count, lambda at: (hashes[at] >> np.uint64(52)).astype(np.int32))
+    return _codes(hashes)
+
+
+def alike_but_for_counts(rows: Rows) -> Indices:
+    """A code that the clicks and the other impressions of one row of counts share."""
+    names = rows.store.columns.keys() - {rows.schema.impressions}
+    return _codes(arrays.gather(rows.store.hashes_of(names), rows.places))
+
+
+def _codes(hashes: Array) -> Indices:
+    ranges = arrays.computed(len(hashes), lambda at: (hashes[at] >> np.uint64(52)).astype(np.int32))
     return group_of_each(by_pair(ranges, 1 << 12, hashes))
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from reclick import arrays
 from reclick.arrays import Array, Indices, Places
 from reclick.data.parse.typed import TypedChunk
+from reclick.data.schema.event_kinds import FIRST_OTHER, MERGED
 from reclick.data.schema.roles import Entity, Role, Schema
 from reclick.data.store import columns
 from reclick.data.store.backing import Store
@@ -68,6 +69,44 @@ class Rows:
         first, count = int(keep.argmax()) if len(keep) else 0, int(np.count_nonzero(keep))
         is_a_run = keep[first : first + count].all()
         return self.take(slice(first, first + count) if is_a_run else arrays.where(keep))
+
+    @cached_property
+    def with_other_kinds(self) -> "Rows":
+        """These rows, and the events of kinds that are not predicted which go with them."""
+        if self.schema.kinds is None or self.store.labels is None:
+            return self
+        if len(self) == len(self.store):
+            return self
+        owners, chosen = self.store.owners, arrays.zeros(len(self.store) + 1, bool)
+        chosen[self.places] = True
+        is_other = np.asarray(self.store.labels) >= FIRST_OTHER
+        taken = arrays.computed(
+            len(owners), lambda at: chosen[at] | (is_other[at] & chosen[owners[at]])
+        )
+        return Rows(self.store, arrays.where(taken))
+
+    @property
+    def without_other_kinds(self) -> "Rows":
+        if self.schema.kinds is None or (labels := self.labels) is None:
+            return self
+        return self.filter((labels > MERGED) & (labels < FIRST_OTHER))
+
+    @property
+    def impressions(self) -> Array | None:
+        """For rows of counts: how many each stands for."""
+        if (name := self.schema.impressions) is None:
+            return None
+        if not self.has(name):
+            return np.ones(len(self))
+        column = self.column(name)
+        assert isinstance(column, NumberColumn)
+        return column.values
+
+    def count(self, only_positives: bool = False) -> int:
+        """A row of counts stands for a row for each impression."""
+        if (sizes := self.impressions) is None:
+            return int(np.count_nonzero(self.positive)) if only_positives else len(self)
+        return round(float(sizes.sum(where=self.positive if only_positives else True, dtype=float)))
 
     def balanced(self, most: int, random: np.random.Generator) -> "Rows":
         """About `most` rows of a common class, and all of a rare one."""
@@ -148,8 +187,8 @@ class Rows:
 
     def timed_after(self, latest: int) -> "Rows":
         """Rows without a time get one after `latest`, in the order given."""
-        given, times = self.times, arrays.Growing()
-        for at in arrays.blocks(len(self)):
+        given, times = self.store.times, arrays.Growing()
+        for at in arrays.blocks(len(given)):
             untimed = given[at] == NO_TIME
             times.add(np.where(untimed, latest + np.cumsum(untimed), given[at]))
             latest += int(untimed.sum())
@@ -181,8 +220,8 @@ class Rows:
         """Labelled rows as frames. The user's columns are nested, so no name can clash."""
         width = 2 + sum(map(columns.values_in, self.store.columns.values())) // len(self.store)
         step = max(arrays.VALUES_A_FILE // width, 1)
-        for start in range(0, len(self), step):
-            rows = self.take(slice(start, start + step))
+        for start in range(0, len(self.with_other_kinds), step):
+            rows = self.with_other_kinds.take(slice(start, start + step))
             times, labels = NumberColumn(rows.times).series(), np.array(rows.labels)
             yield pl.DataFrame({"label": labels, "time": times, "row": rows.frame.to_struct()})
 
@@ -194,11 +233,12 @@ class Rows:
             )
             for each in frames
             for files in [np.zeros(len(each), np.int64)]
-        )
+        ).without_other_kinds
 
     @classmethod
     def concat(cls, parts: Sequence["Rows"]) -> "Rows":
         """Labelled rows end to end. An attribute that some lack is missing there."""
+        parts = [part.with_other_kinds for part in parts]
         first, count = parts[0], sum(map(len, parts))
         names = dict.fromkeys(name for part in parts for name in part.store.columns)
         store = Store(
@@ -209,4 +249,4 @@ class Rows:
             arrays.constant(count, 0, np.int32),
             first.store.file_names[:1],
         )
-        return cls(store, slice(0, count))
+        return cls(store, slice(0, count)).without_other_kinds

@@ -11,7 +11,7 @@ from reclick.arrays import Array, Indices
 from reclick.arrays.groups import by_group, changes
 from reclick.config import Config
 from reclick.data.schema.notices import Notices
-from reclick.data.store.repeats import copies
+from reclick.data.store.repeats import alike_but_for_counts, copies
 from reclick.data.store.rows import Rows
 from reclick.errors import InputError
 
@@ -65,7 +65,7 @@ def split(rows: Rows, settings: SplitSettings, notices: Notices) -> tuple[Parts,
         if not (flaw := _flaw(rows, parts, shares)):
             return parts, how
         ordered_flaw = f"A split {how} would leave {flaw}, so the rows are split at random."
-    together = rows.requests()
+    together = _wholes(rows)
     if together is None and (together := copies(rows)) is not None:
         notices.note(
             f"{len(rows) - int(together.max()) - 1:,} rows repeat another row. Equal rows stay in "
@@ -85,13 +85,19 @@ def training_share(rows: Rows, settings: SplitSettings) -> Rows:
     if settings.train_share == 1:
         return rows
     shares = {VALID: 0, TEST: 1 - settings.train_share}
-    kept = _at_random(rows, rows.requests(), shares, settings.seed) == TRAIN
+    kept = _at_random(rows, _wholes(rows), shares, settings.seed) == TRAIN
     if not kept.any():
         raise InputError(
             f"split.train_share={settings.train_share:g} keeps none of the {len(rows):,} training "
             "rows. Raise it."
         )
     return rows.filter(kept)
+
+
+def _wholes(rows: Rows) -> Indices | None:
+    """What a random draw must not cut in two."""
+    requests = rows.requests()
+    return alike_but_for_counts(rows) if requests is None and rows.schema.impressions else requests
 
 
 def _by_time(rows: Rows, shares: dict[int, float]) -> Parts:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from reclick.config import Config
-from reclick.data import StoredPipeline
+from reclick.data import StoredPipeline, migrated
 from reclick.errors import InputError, first_line
 from reclick.files import digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "export.json"
 GRAPH = "model.onnx"
 WEIGHTS = "model.onnx.data"
@@ -50,7 +50,8 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         content = _content(path)
         if content["format_version"] <= FORMAT_VERSION:
-            manifest = Manifest.model_validate(content)
+            pipeline = migrated(content["pipeline"], content["format_version"])
+            manifest = Manifest.model_validate(content | {"pipeline": pipeline})
             for name, checksum in manifest.checksums.items():
                 if digest(path := folder / name) != checksum:
                     raise ValueError("its checksum is wrong")

@@ -3,7 +3,17 @@
 from pathlib import Path
 
 from reclick.data.io.files import file_at
-from reclick.data.io.layouts import ads, amazon, generic, libsvm, movielens, news, research, yidian
+from reclick.data.io.layouts import (
+    ads,
+    amazon,
+    generic,
+    libsvm,
+    movielens,
+    news,
+    research,
+    vw,
+    yidian,
+)
 from reclick.data.io.layouts.base import Format
 from reclick.data.io.readers import Reader
 from reclick.errors import InputError, suggest
@@ -13,7 +23,7 @@ __all__ = ["FORMATS", "Format", "companions_of", "format_of"]
 # The first that recognises a file reads it, so the specific ones come first.
 FORMATS: tuple[Format, ...] = tuple(
     each
-    for module in (libsvm, research, ads, amazon, news, yidian, movielens, generic)
+    for module in (libsvm, vw, research, ads, amazon, news, yidian, movielens, generic)
     for each in module.FORMATS
 )
 

@@ -27,7 +27,11 @@ FORMATS = (
         "taobao",
         (
             *hint("category", "category_id"),
-            *hint("ignored", "behavior", reason="the kind of event; read.behaviors chooses some"),
+            *hint(
+                "ignored",
+                "behavior",
+                reason="the kind of event; all count, unless --label names one",
+            ),
         ),
         fields={
             "user_id": DIGITS,

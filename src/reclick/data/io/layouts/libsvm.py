@@ -17,9 +17,9 @@ from reclick.data.io.readers.csv import CsvReader
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.roles import Column, Role
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _PLANNED = re.compile(r"label|qid|features|(fields?|value)_\d+")
-_MOST_NUMBERS = 500
+MOST_NUMBERS = 500
 _ROLES: dict[str, Role] = {"field": "category", "value": "number", "qid": "group", "label": "label"}
 
 
@@ -31,8 +31,8 @@ class _Sparse(Format):
 
     @property
     def line(self) -> str:
-        token = r"\d{1,18}:" * (1 + self.has_fields) + _NUMBER
-        return rf"^(?:{_NUMBER}|{token})(?:\s+qid:\d+)?(?:\s+{token})*$"
+        token = r"\d{1,18}:" * (1 + self.has_fields) + NUMBER
+        return rf"^(?:{NUMBER}|{token})(?:\s+qid:\d+)?(?:\s+{token})*$"
 
     def recognises(self, reader: Reader) -> bool:
         if not isinstance(reader, CsvReader):
@@ -111,7 +111,7 @@ class _Sparse(Format):
                     plan.append(f"value_{field}")
             return plan
         numbers = fields.filter("has_values")["field"].sort()
-        numbers = numbers if len(numbers) <= _MOST_NUMBERS else numbers.clear()
+        numbers = numbers if len(numbers) <= MOST_NUMBERS else numbers.clear()
         rest = _numbered(tokens.filter(~pl.col("field").is_in(numbers.implode())))
         counts = np.bincount(rest["row"].to_numpy(), minlength=len(text))
         # A line that is cut or broken is reported as such, and does not decide for the others.

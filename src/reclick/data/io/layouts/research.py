@@ -11,6 +11,7 @@ from reclick.data.io.layouts.base import ANY, Format, Headerless, hint
 from reclick.data.io.readers import Reader
 from reclick.data.io.readers.csv import CsvReader
 from reclick.data.io.readers.header import checked_names
+from reclick.data.parse import lists
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema.roles import Column, Role
 
@@ -59,18 +60,26 @@ class _RecBole(Format):
         return 2 * len(typed) > len(reader.columns)
 
     def roles(self, reader: Reader) -> tuple[Column, ...]:
-        return tuple(
-            column
-            for name, kind in map(_name_and_type, reader.columns)
-            if kind
-            for column in hint(_RECBOLE_TYPES[kind], name, separator=" " if "_" in kind else None)
-        )
+        rows = reader.cells[1:] if isinstance(reader, CsvReader) else []
+        hints: list[Column] = []
+        for at, (name, kind) in enumerate(map(_name_and_type, reader.columns)):
+            if kind:
+                cells = pl.Series([row[at] for row in rows if at < len(row)], dtype=pl.String)
+                separator = _sequence_separator(cells) if kind.endswith("_seq") else None
+                hints += hint(_RECBOLE_TYPES[kind], name, separator=separator)
+        return tuple(hints)
 
     def read(self, reader: Reader) -> Iterator[Chunk]:
         for chunk in reader.chunks():
             typed = chunk.frame.columns
             names = checked_names([_name_and_type(name)[0] for name in typed], reader.name)
             yield replace(chunk, frame=chunk.frame.rename(dict(zip(typed, names, strict=True))))
+
+
+def _sequence_separator(cells: pl.Series) -> str:
+    """RecBole's configuration names it. Spaces are the default, and words may hold any other."""
+    rivals = lists.find_separator(cells, lists.CLEAR_SEPARATORS, 0.2)
+    return rivals or lists.find_separator(cells, " " + lists.CLEAR_SEPARATORS + ",;") or " "
 
 
 def _name_and_type(cell: str) -> tuple[str, str | None]:

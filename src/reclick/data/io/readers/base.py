@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from reclick.data.io.settings import ReadSettings
 from reclick.data.parse.chunk import Chunk, concatenate
 from reclick.data.schema.notices import Notices
+from reclick.data.schema.roles import ColumnSettings
 from reclick.errors import InputError
 
 CHUNK_BYTES = 32_000_000
@@ -28,6 +29,8 @@ class ReadState:
     columns: Sequence[str] = ()
     label: str | None = None
     """The format, columns and label to expect: those of training, or else of the first file."""
+    stated: ColumnSettings | None = None
+    """For a log whose schema is still to be inferred: the roles that the user gave."""
     broken: int = 0
     first_broken: str = ""
     left_out: Counter[str] = field(default_factory=Counter)

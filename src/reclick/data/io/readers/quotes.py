@@ -19,6 +19,7 @@ UNCLOSED = -1
 _WIDEST = 400
 """A pattern that counts more fields than this is slow, and in the end too large to compile."""
 _INSIDE = r'(?:[^"]++|"")*+'
+_ESCAPED = r'(?:[^"\\]++|\\[\s\S])*+'
 
 
 def as_records(lines: Chunk, separator: str, width: int = 0, reach: int = 0) -> tuple[Chunk, int]:
@@ -46,6 +47,8 @@ def as_records(lines: Chunk, separator: str, width: int = 0, reach: int = 0) -> 
             continue
         if (found := sound.match(whole, start)) and not _are_rows(found[0], separator, width):
             record = found[0]
+        elif unescaped := _with_backslashes(whole, start, separator, width):
+            record = unescaped
         else:
             fields = _fields(field, whole, start, len(whole))
             opened = [q for f in fields if f[4] and (q := opening.match(whole, f.start()))]
@@ -68,6 +71,25 @@ def as_records(lines: Chunk, separator: str, width: int = 0, reach: int = 0) -> 
     counts[others.to_numpy()] = outside.str.count_matches(separator, literal=True) + 1
     frame = text.to_frame().with_columns(fields=np.where(unclosed, UNCLOSED, counts))
     return replace(lines, frame=frame).filter(starts), used
+
+
+def _with_backslashes(text: str, start: int, separator: str, width: int) -> str | None:
+    """The record at `start` as strict CSV, if it is whole where backslashes escape quotes.
+
+    MySQL and Spark write it so.
+    """
+    if '\\"' not in text[start : text.index("\n", start)]:
+        return None
+    mark = re.escape(separator)
+    field = re.compile(rf'(?:"({_ESCAPED})"|([^"{mark}\n]*))({mark}|\n)')
+    fields, at = list[str](), start
+    while found := field.match(text, at):
+        inside = found[1] and re.sub(r'\\(["\\])', r"\1", found[1]).replace('"', '""')
+        fields.append(found[2] if found[1] is None else f'"{inside}"')
+        at = found.end()
+        if found[3] == "\n":
+            return separator.join(fields) if width in (0, len(fields)) else None
+    return None
 
 
 def _are_rows(record: str, separator: str, width: int) -> bool:
