@@ -84,6 +84,11 @@ def test_the_readmes_examples_run(run):
 
 @pytest.mark.parametrize("page", ["install", "data", "signals", "training", "networks", "gpu"])
 def test_a_guides_commands_run(run, page):
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+    for name, content in re.findall(
+        r"^`(\S+)`:\n\n```\w+\n(.*?)^```", text, re.DOTALL | re.MULTILINE
+    ):
+        Path(name).write_text(content, encoding="utf-8")
     run_commands(f"docs/{page}.md", run)
 
 
@@ -131,6 +136,12 @@ def test_the_example_of_an_archive_runs(run):
         archive.writestr("ml-latest-small/movies.csv", f"movieId,title,genres\n{movies}")
     run_commands("docs/formats.md", run)
     assert "genres" in [each["name"] for each in reclick.load("model").summary["data"]["columns"]]
+
+
+def test_the_example_of_duckdb_runs(run):
+    reclick.simulate(600).write_csv("clicks.csv")
+    columns = run_python("docs/formats.md")["model"].summary["data"]["columns"]
+    assert [each["ids"] for each in columns if each["name"] == "device"] == [2]
 
 
 def test_the_examples_of_plug_ins_run(capsys):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from logs import FEW_STEPS, NO_SPLIT, prepared
+from logs import NO_SPLIT, prepared
 
 import reclick
 from reclick import InputError
@@ -21,7 +21,7 @@ def counts():
 
 @pytest.fixture(scope="module")
 def model(counts):
-    return reclick.train(counts.head(2400), epochs=3, **FEW_STEPS)
+    return reclick.train(counts.head(2400), epochs=3, batch_size=64)
 
 
 def expanded(counts):
@@ -43,7 +43,8 @@ def test_metrics_are_those_of_the_expanded_rows(model, counts):
     ours, theirs = (model.evaluate(rows, events=later) for rows in (later, expanded(later)))
     for name in ("rows", "auc", "gauc", "logloss", "mrr", "hit@10", "ndcg@10", "precision@10"):
         assert ours[name] == pytest.approx(theirs[name], abs=1e-5)
-    assert np.corrcoef(model.predict(later), later["item"])[0, 1] > 0.9
+    truth = model.evaluate(later, events=later, against="item")["against"]["auc"]
+    assert ours["auc"] > truth - 0.02
     rate = later["clicks"].sum() / later["imps"].sum()
     assert np.average(model.predict(later), weights=later["imps"]) == pytest.approx(rate, rel=0.15)
 

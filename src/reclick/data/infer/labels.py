@@ -94,7 +94,7 @@ def as_click(
                 label_numbers(values) > 1,
                 "but a label must be 0 or 1. If it holds amounts, such as counts of plays, and "
                 f"each row is an event, pass --weight {label.name} or --ignore {label.name}. To "
-                "learn the amount, pass --loss mse, or name the lowest positive with "
+                "learn the amount, use --loss mse or ziln, or name the lowest positive with "
                 "--set columns.threshold=N.",
                 skippable=False,
             )
