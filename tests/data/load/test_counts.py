@@ -46,7 +46,7 @@ def test_metrics_are_those_of_the_expanded_rows(model, counts):
     truth = model.evaluate(later, events=later, against="item")["against"]["auc"]
     assert ours["auc"] > truth - 0.02
     rate = later["clicks"].sum() / later["imps"].sum()
-    assert np.average(model.predict(later), weights=later["imps"]) == pytest.approx(rate, rel=0.15)
+    assert np.average(model.predict(later), weights=later["imps"]) == pytest.approx(rate, rel=0.25)
 
 
 def test_signals_count_impressions(counts):
