@@ -15,6 +15,7 @@ from reclick.data import (
     Scores,
     Source,
     as_scores,
+    of_measured_rows,
     read_other_system,
     sources,
 )
@@ -62,9 +63,7 @@ def evaluate(
     if rival is not None:
         rival_scores = rivals.scores_of_model(rival, predictor, scored, data, events, join)
     if table is not None and not scored.rows.needs_negatives:
-        if len(table) == len(scored.rows.store):
-            # Its rows are those of all kinds of event, as `predict` scores them.
-            table = table.take(scored.rows.places)
+        table = of_measured_rows(table, scored.rows, pipeline, data)
         rival_scores, table = as_scores(table, len(scored.rows)), None
     if table is not None and table.frame.width == 1:
         raise InputError(

@@ -15,7 +15,13 @@ from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
 from reclick.data.load.cache import prepare_with_cache
 from reclick.data.load.id_lists import IdList, Ids, read_id_list
-from reclick.data.load.other_systems import Scores, as_lists, as_scores, read_other_system
+from reclick.data.load.other_systems import (
+    Scores,
+    as_lists,
+    as_scores,
+    of_measured_rows,
+    read_other_system,
+)
 from reclick.data.load.scoring_data import (
     blocks_to_score,
     check_event_attributes,
@@ -121,6 +127,7 @@ __all__ = [
     "migrated",
     "name_order",
     "names",
+    "of_measured_rows",
     "output",
     "prepare_with_cache",
     "read_id_list",

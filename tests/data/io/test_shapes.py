@@ -36,6 +36,12 @@ def test_lists_of_records_unpack_to_rows(sessions, container, tmp_path):
     model = reclick.train(path, epochs=1, **FEW_STEPS)
     rows = events.rename({"item": "events.item", "time": "events.time"})
     np.testing.assert_array_equal(model.predict(path), model.predict(rows))
+    event = nested["events"][0][0] | {"time": 5000}
+    ranked = model.rank({"user": 3}, [event["item"]], events=[event])["score"]
+    later = model.predict(
+        [{"user": 3, "events.item": event["item"]}], events=[{"user": 3, "events": [event]}]
+    )
+    np.testing.assert_allclose(ranked, later, atol=1e-6)
     assert prepared(path).whole["item"].to_list() == events["item"].to_list()
 
 

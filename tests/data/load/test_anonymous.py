@@ -46,3 +46,17 @@ def test_such_a_model_is_saved_updated_and_recommends(tmp_path):
     assert model.recommend(k=1)["user"].null_count() == 0
     guest, stranger = (model.predict([{"user": user, "item": 5}]) for user in (None, "new"))
     np.testing.assert_array_equal(guest, stranger)
+
+
+@pytest.mark.parametrize("word", [0, -1, "anonymous", "(not set)"])
+def test_a_placeholder_is_no_user(word):
+    events = events_with_taste(3000).with_columns(pl.col("user") + 1)
+    log = with_guests(events).with_columns(pl.col("user").cast(type(word)).fill_null(word))
+    model = reclick.train(log, epochs=1, **FEW_STEPS)
+    assert (
+        f"1,000 of the 3,000 rows examined have no user, or {word}."
+        in model.summary["data"]["notes"][0]
+    )
+    guest, stranger = (model.rank({"user": user}, [5, 6])["score"] for user in (word, None))
+    np.testing.assert_array_equal(guest, stranger)
+    assert not prepared(events_with_taste(3000)).pipeline.schema["user"].missing

@@ -33,7 +33,7 @@ def test_the_click_rate_is_that_of_the_impressions(counts):
     found = reclick.inspect(counts, settings=NO_SPLIT)
     part = found["parts"]["train"]
     assert (part["rows"], part["positives"]) == (counts["imps"].sum(), counts["clicks"].sum())
-    assert f"without an impression are left out: {(counts['imps'] == 0).sum()}" in found["notes"][0]
+    assert f"without an impression are left out: {(counts['imps'] == 0).sum()}" in found["notes"][1]
     assert len(prepared(counts).whole) <= 2 * counts.height
 
 
@@ -98,3 +98,36 @@ def test_more_clicks_than_impressions_are_a_broken_row(counts):
     with pytest.raises(InputError, match="row 5: column 'clicks' holds '99', which is more than"):
         prepared(log)
     assert "1 broken row" in prepared(log, {"read.skip_broken": True}).notices.warnings[0]
+
+
+def test_totals_of_an_item_or_beside_a_rating_are_features(counts):
+    totals = counts.with_columns(pl.col("clicks", "imps").sum().over("item"))
+    assert prepared(totals).pipeline.schema.events
+    rated = counts.with_columns(rating=pl.int_range(pl.len()) % 5 + 1)
+    assert prepared(rated).pipeline.schema.labels == ("rating",)
+
+
+def test_rare_clicks_are_counts_too_or_get_advice(counts):
+    rare = counts.with_columns(pl.col("clicks").clip(0, 1))
+    assert prepared(rare).whole.count() == counts["imps"].sum()
+    (warning,) = prepared(rare.rename({"clicks": "click"})).notices.warnings
+    assert "--set columns.impressions=imps" in warning
+
+
+def test_what_results_from_the_clicks_is_left_out(counts):
+    log = counts.with_columns(
+        ctr=pl.col("clicks") / pl.col("imps"), paid=pl.col("clicks") * 0.37, bid=pl.col("user") / 7
+    )
+    schema = prepared(log).pipeline.schema
+    assert [schema[name].role for name in ("ctr", "paid", "bid")] == ["ignored"] * 2 + ["number"]
+
+
+def test_the_halves_of_a_row_have_one_place_in_a_stated_order(counts):
+    rows = prepared(counts.drop("time"), {"history.ordered": True, "read.chunk_rows": 7}).whole
+    assert len(np.unique(rows.times)) == (counts["imps"] > 0).sum()
+
+
+@pytest.mark.filterwarnings("ignore::reclick.ReclickWarning")
+def test_another_system_scores_each_row_of_counts_once(model, counts):
+    found = model.evaluate(counts, against=model.predict(counts))
+    assert found["against"]["auc"] == pytest.approx(found["auc"])

@@ -121,3 +121,16 @@ def test_rows_that_disagree_are_refused(tables):
     other = visits.filter(visit_no=7).with_columns(page=pl.lit("cart"))
     with pytest.raises(InputError, match="disagree about visit_no 7"):
         prepared(log, join=pl.concat([visits, other]))
+
+
+def test_a_tables_own_id_is_no_key(tables):
+    log = flat(*tables).with_row_index("id")
+    with pytest.raises(InputError, match="Give it a column 'user' or 'item'"):
+        prepared(log, join=pl.DataFrame({"id": range(3000), "age": np.arange(3000) % 50}))
+
+
+def test_a_table_may_list_the_clicks_alone(tables):
+    log = flat(*tables).with_row_index("impression_no")
+    clicks = log.filter(label=1).select("impression_no", "label")
+    ready = prepared(log.drop("label"), join=clicks)
+    assert (ready.whole.labels.tolist(), ready.notices.warnings) == (log["label"].to_list(), [])

@@ -111,7 +111,8 @@ def test_a_request_beats_the_order_and_is_all_that_a_click_needs():
 def test_anonymous_users_do_not_click_for_each_other():
     rows = [(None, "a", "impression", 1), (None, "a", "click", 2)]
     rows += [(1, "b", "impression", 3), (1, "b", "click", 4)]
-    assert labels_of(rows)[0] == [0, 1]
+    rows += [(2, "c", "impression", 5)]
+    assert labels_of(rows)[0] == [1, 0]
 
 
 def test_the_advice_for_clicks_that_replace_their_impressions_works(labelled):
@@ -220,3 +221,35 @@ def test_other_kinds_may_lack_their_item_or_a_time(buys):
     for each in (log, log.drop("time")):
         model = reclick.train(each, label="buy", epochs=1, **FEW_STEPS)
         assert np.isfinite(model.predict(each.drop_nulls().head(50))).all()
+
+
+def test_the_kinds_may_come_one_after_the_other(labelled):
+    few = labelled.with_columns(pl.col("item") % 3)
+    stacked = as_kinds_of_event(few).sort("event_type", maintain_order=True)
+    assert prepared(stacked, NO_SPLIT).rows[TRAIN].labels.tolist() == few["label"].to_list()
+
+
+def test_guests_are_matched_by_their_session_or_left_out(labelled):
+    guests = labelled.with_columns(
+        session_id="user", user=pl.when(pl.col("user") % 3 > 0).then("user")
+    )
+    log = as_kinds_of_event(guests)
+    assert prepared(log, NO_SPLIT).rows[TRAIN].labels.tolist() == labelled["label"].to_list()
+    ready = prepared(log.drop("session_id"), NO_SPLIT)
+    assert ready.rows[TRAIN].labels.tolist() == guests.drop_nulls()["label"].to_list()
+    (warning,) = ready.notices.warnings
+    assert f"{guests['user'].null_count():,} impression and" in warning
+
+
+def test_a_random_split_keeps_a_cart_with_the_impression_that_it_followed(labelled):
+    carts = labelled.filter(label=1).drop("label").with_columns(pl.col("timestamp") + 9)
+    log = pl.concat([as_kinds_of_event(labelled), carts.with_columns(event_type=pl.lit("cart"))])
+    for rows in prepared(log, {"split.method": "random"}).rows.values():
+        whole = rows.with_other_kinds
+        assert sorted(whole.times[whole.labels > 1]) == sorted(rows.times[rows.positive] + 9e6)
+
+
+def test_a_rating_stays_the_label(labelled):
+    kinds = pl.Series(["view", "click"]).gather(labelled["label"])
+    log = labelled.with_columns(rating=pl.int_range(pl.len()) % 5 + 1, action=kinds).drop("label")
+    assert prepared(log).pipeline.schema.labels == ("rating",)

@@ -126,10 +126,11 @@ class Draft:
         if dropped := [c.name for c in own if c.reason in (kinds.ROW_NUMBER, kinds.ROW_ID)]:
             notices.note(f"Left out as row numbers or row IDs: {', '.join(dropped)}.")
         if (user := self.name_of("user")) and (lacking := self.typed(user).null_count()):
+            words = "".join(f", or {word}" for word in self.columns[user].missing)
             fuller = roles.fuller_user(self.log.frame, user, self.log.frame.columns)
             notices.note(
-                f"{lacking:,} of the {len(self.log):,} rows examined have no {user}. They get the "
-                "unknown user, and share no history."
+                f"{lacking:,} of the {len(self.log):,} rows examined have no {user}{words}. "
+                "They get the unknown user, and share no history."
                 + f" To tell their users apart, pass --user {fuller}."
                 * bool(fuller)
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from reclick.data.infer import roles
-from reclick.data.infer.joins import follows_from
+from reclick.data.infer.joins import is_fixed_by
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.values import as_kinds
 from reclick.data.schema import names
@@ -34,7 +34,9 @@ def with_kinds(
         return _unused(log, settings)
     stated = roles.stated_in(log, own)
     singles = {each.role: each for each in roles.single_roles(log, stated).values()}
-    if not is_asked and ("label" in singles or settings.threshold is not None):
+    ratings = [log.frame[n] for n in log.frame.columns if names.says_rating(n) and n not in stated]
+    is_labelled = "label" in singles or any(not each.has_nulls() for each in ratings)
+    if not is_asked and (is_labelled or settings.threshold is not None):
         return _unused(log, settings)
     name = name or _find_column(log, stated, singles, wanted or next(iter(settings.shown), None))
     if name is None:
@@ -48,12 +50,18 @@ def with_kinds(
         return _unused(log, settings)
     predicted = predicted or _guess(counts, shown, name, notices)
     others = tuple(kind for kind in counts if kind not in (*shown, *predicted))
-    kinds = EventKinds(predicted=predicted, shown=shown, others=others, window=settings.window)
+    visitor = _visitor(log, stated, singles) if shown else None
+    kinds = EventKinds(
+        predicted=predicted, shown=shown, others=others, visitor=visitor, window=settings.window
+    )
     _check_keys(kinds, singles, name)
     hints = [Column(name=name, role="label", reason=_reason(kinds), kinds=kinds)]
     if shown:
         # An ID of one impression marks a request only while its click is among the rows.
         hints += [singles["group"]] if "group" in singles else []
+        if visitor:
+            reason = f"it ties a guest's {kinds.name} to its {shown[0]}"
+            hints.append(Column(name=visitor, role="category", reason=reason))
         log = log.filter(as_kinds(log.frame[name]).is_in(shown).fill_null(False).to_numpy())
     kept = (h for h in log.hints if h.role != "label" and log.find(h.name) != name)
     return replace(log, hints=(*kept, *hints)), own
@@ -70,6 +78,8 @@ def kind_counts(values: pl.Series) -> dict[str, int]:
 def warn_of_kinds(values: pl.Series, notices: Notices) -> bool:
     """In an event log: whether `values` are several kinds of event, which all count alike."""
     counts = kind_counts(values) if names.says_event_kind(values.name) else {}
+    if _is_bare(values.name) and not any(map(names.says_goal, counts)):
+        return False
     if len(counts) > 1:
         shares = [f"{kind} {count / len(values):.0%}" for kind, count in counts.items()]
         example = next(filter(names.says_goal, reversed(counts)), list(counts)[-1])
@@ -112,11 +122,19 @@ def _find_column(
             return name
     for name in named:
         # An item's own type may be `show` or `display`.
-        if "item" in singles and follows_from(log.frame[singles["item"].name], log.frame[name]):
+        if "item" in singles and is_fixed_by(log.frame[singles["item"].name], log.frame[name]):
             continue
         if len(kind_counts(log.frame[name])) > 1 and not (wanted and "label" in singles):
             return name
     return None
+
+
+def _visitor(log: Chunk, stated: dict[str, Role], singles: dict[Role, Column]) -> str | None:
+    if "user" not in singles:
+        return None
+    taken = {*stated, *(each.name for each in singles.values())}
+    free = [name for name in log.frame.columns if name not in taken]
+    return roles.fuller_user(log.frame, singles["user"].name, free, or_session=True)
 
 
 def _parts(wanted: str | None, counts: dict[str, int]) -> tuple[str, ...]:
@@ -147,9 +165,13 @@ def _showings(counts: dict[str, int], name: str) -> tuple[str, ...]:
     )
     if not shown and len(counts) == 2 and clicks:
         shown = tuple(filter(names.says_view, counts))
-    # A bare `type` may be that of a page or a placement.
-    is_telling = clicks or names.plain(name) not in ("type", "kind")
+    is_telling = clicks or not _is_bare(name)
     return shown if is_telling and len(shown) < len(counts) else ()
+
+
+def _is_bare(name: str) -> bool:
+    """A `type` may be that of a page or a placement."""
+    return names.plain(name) in ("type", "kind")
 
 
 def _guess(

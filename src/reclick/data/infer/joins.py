@@ -106,3 +106,12 @@ def follows_from(keys: pl.Series, values: pl.Series, tolerance: float = 0.02) ->
     changes = (np.diff(value_codes[order]) != 0)[repeats].mean()
     changes_by_chance = 1 - ((np.bincount(value_codes) / len(value_codes)) ** 2).sum()
     return bool(changes <= tolerance * changes_by_chance)
+
+
+def is_fixed_by(keys: pl.Series, values: pl.Series) -> bool:
+    """Whether keys repeat, and nearly each has one value. The order of the rows plays no part."""
+    if keys.dtype.is_nested() or values.dtype.is_nested():
+        return False
+    pairs = pl.DataFrame({"key": keys, "value": values}).drop_nulls()
+    count = pairs["key"].n_unique()
+    return pairs.height - count >= _LEAST_REPEATS and pairs.n_unique() <= 1.02 * count

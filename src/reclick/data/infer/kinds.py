@@ -6,7 +6,7 @@ import polars as pl
 from reclick.data.parse import clocks, lists, times
 from reclick.data.parse.cells import MISSING_NUMBER, BadValueError, as_text, reject
 from reclick.data.parse.numbers import comma_use, parse_numbers
-from reclick.data.parse.values import as_ids, words_for_missing
+from reclick.data.parse.values import as_ids, words_for_guests, words_for_missing
 from reclick.data.schema import names
 from reclick.data.schema.roles import KINDS, Column, Comma, Role
 
@@ -86,7 +86,8 @@ def with_spelling(column: Column, values: pl.Series, usual: Comma | None) -> Col
     if column.role in ("number", "weight"):
         return column.model_copy(update={"comma": comma_use(values, usual)})
     if column.role in ("user", "item", "group", "position", "category"):
-        return column.model_copy(update={"missing": words_for_missing(values)})
+        guests = words_for_guests(values) if column.role == "user" else ()
+        return column.model_copy(update={"missing": (*words_for_missing(values), *guests)})
     return column
 
 

@@ -23,6 +23,8 @@ _THRESHOLDS = {5: 4, 10: 7, 100: 70}
 def find_rating(log: Chunk, free: Sequence[str], keys: Mapping[Entity, str]) -> Column | None:
     """Find a rating to learn. One that the user or item determines is an average, and is not it."""
     likely = [n for n in free if names.may_say_rating(n) and _fill_a_scale(log.frame[n])]
+    if likely and any(has_two_classes(log.frame[name]) for name in free):
+        likely = []
     for name in dict.fromkeys((*filter(names.says_rating, free), *likely)):
         values = log.frame[name]
         if not any(follows_from(log.frame[key], values) for key in keys.values()):

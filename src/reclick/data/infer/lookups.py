@@ -119,12 +119,21 @@ def _shared_key(
     host: Chunk, table: Chunk, entities: dict[Role, str], is_log: bool
 ) -> tuple[str, ...]:
     """The column that has one row of `table` for each value, or else several IDs together."""
-    shared = [name for name in host.frame.columns if table.find(name)]
+    shared = [each.name for each in host.frame if table.find(each.name) and _may_be_key(each)]
     ids = [name for name in shared if names.says_id(name) or names.is_role_name(name)]
     for name in dict.fromkeys((*filter(names.says_key, ids), *ids, *shared)):
         if name not in entities.values() and _is_key(table, [name]):
             return (name,)
     return tuple(ids) if is_log and ids[1:] and _is_key(table, ids) else ()
+
+
+def _may_be_key(values: pl.Series) -> bool:
+    """Each table of a database has an `id` of its own, and equal prices tie no rows together."""
+    if names.plain(values.name) in ("id", "index", "idx", "row", "rowid"):
+        return False
+    return not (names.says_index(values.name) or names.says_number(values.name)) or names.says_key(
+        values.name
+    )
 
 
 def _is_key(table: Chunk, keys: Sequence[str]) -> bool:
@@ -162,7 +171,7 @@ def _check_match(lookup: Lookup, host: Chunk) -> None:
     if not lookup.columns.width:
         raise InputError(f"{lookup.name} has no column that {host.name} lacks. Drop it.")
     lacking = lookup.places(host).is_null()
-    if not lacking.any():
+    if not lacking.any() or (lookup.lists_positives and not lacking.all()):
         return
     row = int(lacking.arg_true()[0])
     example = ", ".join(map(str, key_ids(host.take(slice(row, row + 1)), lookup.keys).row(0)))

@@ -8,10 +8,10 @@ import polars as pl
 from reclick.data.infer.joins import follows_from
 from reclick.data.infer.labels import has_two_classes
 from reclick.data.parse import clocks, times
-from reclick.data.parse.cells import as_text
+from reclick.data.parse.cells import MISSING, as_text
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.numbers import parse_numbers
-from reclick.data.parse.values import codes
+from reclick.data.parse.values import codes, words_for_guests
 from reclick.data.schema import names
 from reclick.data.schema.names import words
 from reclick.data.schema.roles import (
@@ -142,17 +142,22 @@ def _with_best_user(
     return kept | {name: Column(name=name, role="user", reason=reason)}
 
 
-def fuller_user(frame: pl.DataFrame, user: str, others: list[str]) -> str | None:
+def fuller_user(
+    frame: pl.DataFrame, user: str, others: list[str], or_session: bool = False
+) -> str | None:
     """A visitor's ID that most of the rows without `user` have, as they do without a login."""
     if not (lacking := frame.height - _filled(frame[user])):
         return None
     visitors = [name for name in others if name != user and names.says_visitor(name)]
+    visitors += filter(names.says_session, others if or_session else ())
     fullest = max(visitors, key=lambda name: _filled(frame[name]), default=None)
     return fullest if fullest and 2 * (frame.height - _filled(frame[fullest])) < lacking else None
 
 
 def _filled(values: pl.Series) -> int:
-    return 0 if values.dtype.is_nested() or values.dtype == pl.Object else as_text(values).count()
+    if values.dtype.is_nested() or values.dtype == pl.Object:
+        return 0
+    return as_text(values, [*MISSING, *words_for_guests(values)]).count()
 
 
 def _infer(

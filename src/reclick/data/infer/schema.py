@@ -23,7 +23,7 @@ def infer_schema(
     if not real_labels:
         log, settings = event_kinds.with_kinds(log, settings, notices)
         if not any(hint.kinds for hint in log.hints):
-            log, settings = counts.with_counts(log, settings)
+            log, settings = counts.with_counts(log, settings, notices)
     elif settings.event or settings.shown or settings.impressions:
         raise InputError(
             "Kinds of event and counts of impressions are for clicks, and this loss learns a "

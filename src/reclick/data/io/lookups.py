@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.typed import locating, typed_column
+from reclick.data.parse.values import label_numbers
+from reclick.data.schema import names
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import Column
 from reclick.errors import InputError
@@ -48,6 +51,14 @@ class Lookup:
     def key(self) -> str:
         return " and ".join(self.keys)
 
+    @cached_property
+    def lists_positives(self) -> bool:
+        """Whether it has a label that is always 1, so that a row which it lacks is a negative."""
+        return any(
+            label_numbers(self.columns[name]).eq(1).all(ignore_nulls=False)
+            for name in names.named_for("label", self.columns.columns)[:1]
+        )
+
     def places(self, chunk: Chunk) -> pl.Series:
         """Each row's place in the table, or null."""
         wanted = key_ids(chunk, self.keys).hash_rows().to_numpy()
@@ -62,7 +73,11 @@ class Lookup:
             return chunk, 0
         places = self.places(chunk)
         frame = chunk.frame.with_columns(values.gather(places) for values in new)
-        return replace(chunk, frame=frame), places.null_count()
+        if not self.lists_positives:
+            return replace(chunk, frame=frame), places.null_count()
+        label = names.named_for("label", self.columns.columns)[0]
+        labels = [places.is_not_null().cast(pl.Int8).alias(label)] * (not chunk.find(label))
+        return replace(chunk, frame=frame.with_columns(labels)), 0
 
 
 def joined(chunks: Iterable[Chunk], lookups: Sequence[Lookup], notices: Notices) -> Iterator[Chunk]:

@@ -46,11 +46,17 @@ def warn_of_new_kinds(values: pl.Series, rows: TypedChunk, name: str, notices: N
 
 def _report(found: Matched, kinds: EventKinds, name: str, notices: Notices, lag: float) -> None:
     shown, action = " or ".join(kinds.shown), kinds.name
-    again = found.actions - found.orphans - found.labelled
+    again = found.actions - found.orphans - found.guests_actions - found.labelled
     notices.note(
         f"{name}: {found.labelled:,} {shown} rows have their {action}, and so are positives."
         + f" {again:,} more {action} rows repeat one of those." * (again > 0)
     )
+    if found.guests_actions:
+        notices.warn(
+            f"{name}: {found.guests_showings:,} {shown} and {found.guests_actions:,} {action} rows "
+            "have no user and no request to tie them together, so they are left out. Add a "
+            "request_id or a session_id."
+        )
     if found.orphans:
         within = "" if kinds.window is None else " within columns.window"
         text = (

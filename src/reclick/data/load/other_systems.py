@@ -1,6 +1,7 @@
 """Another system's scores or lists, to compare a model with."""
 
 import os
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from reclick.arrays import Array
 from reclick.data.io import sources
 from reclick.data.io.sources import Source
 from reclick.data.parse.chunk import Chunk
+from reclick.data.parse.counts import as_weighted_rows
 from reclick.data.parse.numbers import parse_numbers
 from reclick.data.parse.typed import typed_column
 from reclick.data.pipeline.pipeline import Pipeline
@@ -18,6 +20,7 @@ from reclick.data.pipeline.rules import Picks
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import ENTITIES
 from reclick.data.store.index import KeyIndex
+from reclick.data.store.rows import Rows
 from reclick.errors import InputError
 
 Scores: TypeAlias = Source | ArrayLike
@@ -36,6 +39,17 @@ def read_other_system(pipeline: Pipeline, given: Scores, notices: Notices) -> Ch
             "an array with one number for each row."
         ) from None
     return Chunk.of(pl.DataFrame({"score": values}), "the array")
+
+
+def of_measured_rows(table: Chunk, rows: Rows, pipeline: Pipeline, data: Source) -> Chunk:
+    """From a score for each row of `data`, as `predict` gives them, to one for each of `rows`."""
+    schema = pipeline.schema
+    if schema.impressions and len(table) != len(rows):
+        given = sources.read(data, pipeline.settings.read, schema=schema, to_score=True)
+        if len(given) == len(table):
+            numbered = replace(given, lines=np.arange(len(given)))
+            return table.take(as_weighted_rows(numbered, schema[schema.labels[0]]).lines)
+    return table.take(rows.places) if len(table) == len(rows.store) else table
 
 
 def as_scores(table: Chunk, count: int) -> Array:

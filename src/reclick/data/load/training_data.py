@@ -25,6 +25,7 @@ from reclick.data.state.settings import DataSettings
 from reclick.data.state.tables import with_newer
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
+from reclick.data.store.showings import with_owners_by_pair
 from reclick.data.store.split import TEST, TRAIN, VALID, split, training_share
 from reclick.errors import InputError
 
@@ -108,6 +109,8 @@ def _hold_out(
         return rows, None, "as given"
     wanted = settings.split.model_copy(update={"test": 0}) if TEST in rows else settings.split
     parts, how = split(rows[TRAIN], wanted, notices)
+    if rows[TRAIN].schema.kinds and how not in ("by time", "none"):
+        rows = rows | {TRAIN: Rows(with_owners_by_pair(rows[TRAIN].store), rows[TRAIN].places)}
     cut = {part: rows[TRAIN].filter(parts == part) for part in (TRAIN, VALID, TEST)}
     cut = {part: each for part, each in cut.items() if len(each)}
     return rows | cut, rows[TRAIN].filter(parts != TRAIN) if parts.any() else None, how

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from reclick.arrays.groups import changes
 from reclick.data.parse import clocks, lists, numbers, spellings, times, values
 from reclick.data.parse.cells import BadValueError, reject
 from reclick.data.parse.chunk import Chunk
@@ -188,7 +189,11 @@ def with_order(
     if rows.schema.name_of("time"):
         require_filled(chunk, rows.times, "every training row needs its time")
     elif history.ordered:
-        return replace(rows, times=pl.int_range(first, first + len(rows), eager=True))
+        places = np.arange(len(rows))
+        if rows.schema.impressions:
+            # The two halves of a row of counts must not see each other.
+            places = np.maximum.accumulate(places * changes(chunk.files, chunk.lines))
+        return replace(rows, times=pl.Series(first + places))
     return rows
 
 

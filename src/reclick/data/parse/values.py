@@ -1,5 +1,6 @@
 """Reading one column as IDs, numbers, labels or weights, however it was stored."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,11 +19,24 @@ _LABEL_WORDS = {
     **dict.fromkeys(("true", "yes", "t", "y", "wahr", "vrai", "verdadero"), "1"),
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), "0"),
 }
+_GUEST = r"(?i)^(0|-1|-?999+|[0-]{8,}|\(?(anon|anonymous|guest|unknown|undefined|not.set)\)?)$"
+_FEWEST_GUESTS, _TIMES_A_REAL_USER, _MOST_WORDS = 20, 5, 5
 _GROUPED_ID = r"^[1-9]\d{0,2}((,\d{3})+|([\s'\u2019]\d{3})+|(\.\d{3}){2,})(\.0+)?$"
 
 
 def as_ids(values: pl.Series, missing: Sequence[str] = ()) -> pl.Series:
     """64-bit integers if all are, else text. 7, "7" and 7.0 are one ID; "007" is another."""
+    ids = _as_ids(values, missing)
+    if missing and ids.dtype != pl.String and (codes := whole_numbers_in(missing)):
+        return ids.set(ids.is_in(codes).fill_null(False), None)
+    return ids
+
+
+def whole_numbers_in(words: Sequence[str]) -> list[int]:
+    return [int(word) for word in words if re.fullmatch(r"0|-?[1-9]\d{0,17}", word)]
+
+
+def _as_ids(values: pl.Series, missing: Sequence[str]) -> pl.Series:
     if values.dtype.is_float():
         values = values.fill_nan(None)
         exact_up_to = 2.0**24 if values.dtype == pl.Float32 else 2.0**53
@@ -75,6 +89,17 @@ def words_for_missing(values: pl.Series) -> tuple[str, ...]:
         are_codes = others.str.contains(r"^[A-Z]{2}$").any()
         found = found.clear() if are_codes else found.filter(found == "NA")
     return tuple(found.unique().sort())
+
+
+def words_for_guests(users: pl.Series) -> tuple[str, ...]:
+    """A placeholder such as 0 or `anonymous`, if it has far more rows than any real user."""
+    if users.dtype.is_float() or len(users) < _FEWEST_GUESTS:
+        return ()
+    counts = as_text(users).drop_nulls().alias("id").value_counts(sort=True).head(_MOST_WORDS + 1)
+    are_words = counts["id"].str.contains(_GUEST)
+    real = counts["count"].filter(~are_words)
+    least = max(_TIMES_A_REAL_USER * (real[0] if len(real) else len(users)), _FEWEST_GUESTS)
+    return tuple(counts["id"].filter(are_words & (counts["count"] >= least)).sort())
 
 
 def distinct(*parts: pl.Series) -> pl.Series:

@@ -12,7 +12,7 @@ from reclick.data.parse import clocks
 from reclick.data.parse.cells import BadValueError
 from reclick.data.requests.values import read_clocks, read_column, read_single
 from reclick.data.schema.names import plain
-from reclick.data.schema.roles import Column, Schema
+from reclick.data.schema.roles import SINGLE_ROLES, Column, Schema
 from reclick.data.store.builders import stored
 from reclick.data.store.columns import TypedColumn
 from reclick.errors import InputError, suggest
@@ -60,7 +60,10 @@ class Records:
         """With the schema's names for keys that differ from them in spelling alone."""
         names = [column.name for column in schema.columns]
         others = [key for key in self.keys.difference(names) if len(key) <= _LONGEST_NAME]
-        by_plain = {plain(name): name for name in names} if others else {}
+        # A record of a nested log has `ts` for the column `events.ts`.
+        fields = (c.name for c in schema.columns if c.role in SINGLE_ROLES and "." in c.name)
+        by_plain = {plain(name.partition(".")[2]): name for name in fields} if others else {}
+        by_plain |= {plain(name): name for name in names} if others else {}
         renamed = {key: by_plain[plain(key)] for key in others if plain(key) in by_plain}
         if not renamed:
             return self

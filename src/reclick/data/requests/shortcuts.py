@@ -35,7 +35,7 @@ def read_usual(
             return None if time_format else NumberColumn(np.array([*map(_time, values)], np.int64))
         if column.role == "number":
             return NumberColumn(np.array(values, np.float64)) if kinds <= _NUMBERS else None
-        if kinds == {int}:
+        if kinds == {int} and not column.missing:
             keys, codes = np.unique(np.array(values, np.int64), return_inverse=True)
             return IdColumn(codes.astype(np.int32), pl.Series("id", keys))
         return _text_ids(values, column) if kinds <= {str, NoneType} else None

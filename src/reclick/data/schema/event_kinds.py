@@ -14,6 +14,8 @@ class EventKinds(Config):
     """The rows that are labelled. Without any, the predicted ones get sampled negatives."""
     others: tuple[str, ...] = ()
     """Commonest first. They enter histories and signals, and are not trained on."""
+    visitor: str | None = None
+    """The column that ties a guest's action to its showing, such as a session's ID."""
     window: float | None = None
     """How many seconds an action may come after its showing."""
 

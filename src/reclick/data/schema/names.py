@@ -159,15 +159,25 @@ def may_say_rating(name: str) -> bool:
     """Also `Book-Rating`, but not `avg_rating` or `num_ratings`, which sum up other rows."""
     *before, last = words(name) or ("",)
     summaries = _HISTORY_WORDS | _NUMBER_WORDS | {"avg", "average", "mean", "median", "min", "max"}
-    is_own = (summaries | {"last", "prev", "prior", "predicted"}).isdisjoint(before)
+    others = {
+        "host",
+        "seller",
+        "shop",
+        "store",
+        "merchant",
+        "vendor",
+        "driver",
+        "credit",
+        "content",
+    }
+    is_own = (summaries | others | {"last", "prev", "prior", "predicted"}).isdisjoint(before)
     return says_rating(name) or (last in ("rating", "stars") and is_own)
 
 
 def says_showing(name: str) -> bool:
     """Whether a column counts how often an item was shown."""
-    parts = set(words(name))
-    is_own = _EARLIER_WORDS.isdisjoint(parts) and not says_clicks(name) and not says_id(name)
-    return is_own and any(re.fullmatch(_SHOWINGS, word) for word in parts)
+    pattern = rf"(total|num|numberof|n|ad|all|times|metrics)*({_SHOWINGS})(count|cnt|num|total)?"
+    return bool(re.fullmatch(pattern, plain(name)))
 
 
 def says_showing_kind(kind: str) -> bool:
@@ -185,10 +195,6 @@ def says_view(name: str) -> bool:
 
 def says_goal(kind: str) -> bool:
     return bool(re.search("buy|purchase|order|transaction|conver|^like|^click", plain(kind)))
-
-
-def says_clicks(name: str) -> bool:
-    return not {"click", "clicks", "clicked", "clk"}.isdisjoint(words(name))
 
 
 def says_behavior(name: str) -> bool:
@@ -212,6 +218,18 @@ def says_no_click(name: str) -> bool:
 def says_after_click(name: str) -> bool:
     parts = set(words(name))
     return not parts.isdisjoint(_AFTER_CLICK_WORDS) and parts.isdisjoint(_EARLIER_WORDS)
+
+
+def says_result(name: str) -> bool:
+    """What a report of clicks gives beside them. An `avg_cpc` is of the row's own clicks."""
+    results = {"ctr", "cvr", "cpc", "cpa", "cpm", "roas", "cost", "spend", "spent", "revenue"}
+    results |= {"conversions", "conv", "installs", "orders", "purchases", "clicks", "interactions"}
+    parts = set(words(name))
+    earlier = _EARLIER_WORDS - {"avg", "mean", "rate"} | {"max", "target", "predicted", "expected"}
+    is_of_the_past = not earlier.isdisjoint(parts) or any(
+        re.fullmatch(r"\d+[dhw]", p) for p in parts
+    )
+    return not results.isdisjoint(parts) and not is_of_the_past
 
 
 def says_list(name: str) -> bool:

@@ -38,6 +38,7 @@ class Store:
     """Microseconds, or a stated order; NO_TIME where there is neither."""
     files: Indices
     file_names: tuple[str, ...]
+    stated_owners: Indices | None = None
 
     @classmethod
     def of(cls, pieces: Iterable[TypedChunk]) -> "Store":
@@ -116,6 +117,8 @@ class Store:
 
         A row that is trained on owns itself, and the rows of other kinds that come just before it.
         """
+        if self.stated_owners is not None:
+            return self.stated_owners
         labels, size = np.asarray(self.labels), len(self)
         owners = arrays.computed(
             size, lambda at: np.where(labels[at] == MERGED, -1, np.r_[at]).astype(np.int32)

@@ -8,9 +8,9 @@ import numpy as np
 from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.groups import by_group, by_pair, group_of_each
-from reclick.data.schema.event_kinds import MERGED, PREDICTED, SHOWN, EventKinds
+from reclick.data.schema.event_kinds import FIRST_OTHER, MERGED, PREDICTED, SHOWN, EventKinds
 from reclick.data.store.backing import Store
-from reclick.data.store.columns import NO_TIME
+from reclick.data.store.columns import NO_TIME, ids_of
 from reclick.jit import kernel
 
 _DELAYS_SAMPLED = 100_000
@@ -23,6 +23,9 @@ class Matched(NamedTuple):
     """The showings that an action followed. Some have had several."""
     orphans: int
     """The actions that have no showing."""
+    guests_showings: int
+    guests_actions: int
+    """These two have no request, user or visitor, so nothing can match them."""
     usual_delay: float
     """The median, in seconds."""
 
@@ -31,51 +34,80 @@ def matched(store: Store, kinds: EventKinds, keeps_orphans: bool) -> Matched:
     """An action belongs to its request's showing, or else to its user's last one of its item."""
     given, size = np.asarray(store.labels), len(store)
     nothing = arrays.constant(size, -1, np.int32)
-    found = (store.ids("group"), store.ids("user"), store.ids("item"))
-    request, user, item = (nothing if each is None else each.codes for each in found)
+    guests = ids_of(store.columns[kinds.visitor]) if kinds.visitor in store.columns else None
+    found = (store.ids("group"), store.ids("user"), guests, store.ids("item"))
+    request, user, visitor, item = (nothing if each is None else each.codes for each in found)
+    is_shown = arrays.computed(size, lambda at: given[at] == SHOWN)
     actions = arrays.where(arrays.computed(size, lambda at: given[at] == PREDICTED))
+    showings, window = np.full(len(actions), -1, np.int32), kinds.window
     has_request, has_item = (arrays.gather(each, actions) >= 0 for each in (request, item))
-    showings = arrays.zeros(size, np.int32)
-    showings[:] = -1
-    times = store.times if store.times.max(initial=0) != NO_TIME else arrays.counting(size)
-    window = NO_TIME if kinds.window is None else round(kinds.window * 1e6)
     for first, second, chosen in (
         (request, item, has_request & has_item),
         (request, arrays.constant(size, 0, np.int32), has_request & ~has_item),
         (user, item, ~has_request),
+        (visitor, item, ~has_request),
     ):
-        if chosen.any() and first is not nothing:
-            rows = _candidates(given, first, second, actions[chosen])
-            order, offsets = _runs(*(arrays.gather(each, rows) for each in (first, second, times)))
-            sorted_rows = arrays.plain(arrays.gather(rows, order))
-            own = (arrays.gather(each, sorted_rows) for each in (given, times))
-            shown, moments = (arrays.plain(each.astype(np.int64)) for each in own)
-            _match(
-                sorted_rows, offsets, shown == SHOWN, moments, window, first is request, showings
+        if first is not nothing and (chosen := chosen & (showings < 0)).any():
+            keys = first, second
+            showings[chosen] = _last(
+                store, is_shown, actions[chosen], keys, window, first is request
             )
-    is_matched = showings[actions] >= 0
-    labelled = showings[actions][is_matched]
+    labelled = showings[showings >= 0]
     labels = arrays.computed(size, lambda at: given[at].astype(np.int8))
-    labels[actions[is_matched] if keeps_orphans else actions] = MERGED
+    labels[actions[showings >= 0] if keeps_orphans else actions] = MERGED
     labels[labelled] = PREDICTED
+    is_nobodys = arrays.computed(size, lambda at: (request[at] & user[at] & visitor[at]) < 0)
+    # They would all be negatives, and teach the model that guests never act.
+    unlabelled = arrays.where(is_nobodys & is_shown if is_nobodys[actions].any() else is_shown[:0])
+    labels[unlabelled] = MERGED
     some = slice(None, None, len(labelled) // _DELAYS_SAMPLED + 1)
-    delays = store.times[actions[is_matched][some]] - store.times[labelled[some]]
+    delays = store.times[actions[showings >= 0][some]] - store.times[labelled[some]]
     return Matched(
         replace(store, labels=labels),
         len(actions),
         len(np.unique(labelled)),
-        len(actions) - len(labelled),
+        int(np.count_nonzero((showings < 0) & ~is_nobodys[actions])),
+        len(unlabelled),
+        int(np.count_nonzero(is_nobodys[actions])),
         float(np.median(delays)) / 1e6 if len(delays) else 0.0,
     )
 
 
-def _candidates(labels: Array, first: Indices, second: Indices, actions: Indices) -> Indices:
-    """The showings and `actions` that have both keys."""
-    wanted = arrays.computed(len(labels), lambda at: labels[at] == SHOWN)
+def with_owners_by_pair(store: Store) -> Store:
+    """For a split that is not by time: other kinds go with their user's last row of their item.
+
+    The cart after a test row's click would otherwise be trained on, and tell of that click.
+    """
+    user, item, labels = store.ids("user"), store.ids("item"), np.asarray(store.labels)
+    if user is None or item is None or not len(others := arrays.where(labels >= FIRST_OTHER)):
+        return store
+    is_row = (labels > MERGED) & (labels < FIRST_OTHER)
+    found = _last(store, is_row, others, (user.codes, item.codes), None, False)
+    owners = arrays.computed(len(store), lambda at: np.array(store.owners[at]))
+    owners[others[found >= 0]] = found[found >= 0]
+    return replace(store, stated_owners=owners)
+
+
+def _last(
+    store: Store, is_shown: Array, actions: Indices, keys: tuple[Indices, Indices],
+    window: float | None, is_by_request: bool,
+) -> Indices:  # fmt: skip
+    """For each of `actions`, the last showing with its two keys, or -1."""
+    (first, second), size = keys, len(store)
+    wanted = arrays.computed(size, lambda at: np.array(is_shown[at]))
     wanted[actions] = True
-    return arrays.where(
-        arrays.computed(len(labels), lambda at: wanted[at] & (first[at] >= 0) & (second[at] >= 0))
+    rows = arrays.where(
+        arrays.computed(size, lambda at: wanted[at] & ((first[at] | second[at]) >= 0))
     )
+    times = store.times if store.times.max(initial=0) != NO_TIME else arrays.counting(size)
+    order, offsets = _runs(*(arrays.gather(each, rows) for each in (first, second, times)))
+    rows = arrays.plain(arrays.gather(rows, order))
+    moments = arrays.computed(len(rows), lambda at: times[rows[at]].astype(np.int64))
+    showings = arrays.computed(size, lambda at: np.full(at.stop - at.start, -1, np.int32))
+    wait = NO_TIME if window is None else round(window * 1e6)
+    own = arrays.plain(arrays.gather(is_shown, rows)), arrays.plain(moments)
+    _match(rows, offsets, *own, wait, is_by_request, arrays.plain(showings))
+    return showings[actions]
 
 
 def _runs(first: Indices, second: Indices, times: Array) -> tuple[Indices, Indices]:
