@@ -118,10 +118,7 @@ class Bank(ABC):
     ) -> None:
         """Update the batch's rows, given the loss's gradient for each answer of `lookup`."""
         self.steps += 1
-        rate = self.settings.rate * self.rate_factor
-        if self.settings.optimizer == "adam":
-            rate *= math.sqrt(1 - BETA2**self.steps) / (1 - BETA1**self.steps)
-        updates = []
+        rate, updates = self.rate_at(self.steps), []
         for name, parts in self._by_table(lookups, batch, gradients).items():
             table = self.tables[name]
             columns = {part.read.column: part.read.ids for part in parts}
@@ -130,6 +127,25 @@ class Bank(ABC):
             updates.append(Update(table, parts, penalty))
         self._update(updates, rate)
         self.rows_trained += batch.size
+
+    def rate_at(self, step: int) -> float:
+        rate = self.settings.rate * self.rate_factor
+        if self.settings.optimizer == "adam":
+            rate *= math.sqrt(1 - BETA2**step) / (1 - BETA1**step)
+        return rate
+
+    def decays_of(self, table: Table) -> tuple[float, float]:
+        """Its `staleness` and `l2`, as `Decay` takes them. With either, it gets its `touched`."""
+        strength = self._strength(table)
+        l2 = self.settings.lazy_l2 * strength * self.settings.rate * self.rate_factor
+        if (staleness := self.settings.staleness * strength) or l2:
+            self._track(table)
+        return staleness, l2 / self.batch_rows
+
+    def clocks(self, more_rows: NDArray[np.int64]) -> NDArray[np.float64]:
+        """What the clock will read after each of so many rows."""
+        passes = (self.rows_trained + more_rows) / max(self.pass_rows, 1)
+        return passes.astype(np.float32).astype(np.float64)
 
     def place_of(self, table: Table) -> tuple[int, Table]:
         """The index of the first row that this rank holds of a table, and the whole table."""
@@ -241,18 +257,15 @@ class Bank(ABC):
     def _decay_stale(
         self, table: Table, columns: Iterable[NDArray[np.int32]], batch_rows: int
     ) -> None:
-        if staleness := self.settings.staleness * self._strength(table):
+        if staleness := self.decays_of(table)[0]:
             decay = Decay(self._clock(), self._clock(batch_rows), staleness=staleness)
-            self._track(table)
             for rows in columns:
                 self._decay(table, rows, decay)
 
     def _shrink(self, table: Table, rows: NDArray[np.int32], rows_trained: int) -> None:
-        if l2 := self.settings.lazy_l2 * self._strength(table):
-            self._track(table)
+        if l2 := self.decays_of(table)[1]:
             now = self._clock(rows_trained - self.rows_trained)
-            pull = l2 * self.settings.rate * self.rate_factor / self.batch_rows
-            self._decay(table, rows, Decay(now, now, l2=pull))
+            self._decay(table, rows, Decay(now, now, l2=l2))
 
     def _clock(self, more_rows: int = 0) -> float:
         """In passes, rounded as `touched` stores it."""

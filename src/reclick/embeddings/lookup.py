@@ -45,9 +45,9 @@ class Lookup:
         return f"{self.space}/{field.vocabulary}"
 
     def reads(self, batch: Batch) -> list["Read"]:
-        return [self._read(field, batch.ids[field.name]) for field in self.fields]
+        return [self.read(field, batch.ids[field.name]) for field in self.fields]
 
-    def _read(self, field: Field, ids: Ids) -> "Read":
+    def read(self, field: Field, ids: Ids) -> "Read":
         if ids.offsets is None or self.pooling is None:
             return Read(self.table(field), field.name, ids.values)
         starts, stops = ids.offsets[:-1], ids.offsets[1:]

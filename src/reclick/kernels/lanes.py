@@ -51,6 +51,7 @@ def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
             lambda _, a: typed,
             lambda _, a, b: typed,
             lambda _, a, b, c: typed,
+            lambda _, a, b, c, d: typed,
         )
         return intrinsic(by_count[len(signature.args)])
 
@@ -193,3 +194,63 @@ def _define_arithmetic(symbol: Any, instruction: str) -> None:
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     _define_arithmetic(getattr(operator, _name), _instruction)
     _define_arithmetic(getattr(operator, f"i{_name}"), _instruction)
+
+
+@_operation(types.void(_I, _I, _I, _I))
+def transpose_tile(builder: Any, target: Any, step: Any, source: Any, source_step: Any) -> None:
+    """`LANES` rows of `LANES` numbers. The steps are the bytes from one row to the next."""
+
+    def row(first: Any, stride: Any, at: int) -> Any:
+        return _at(builder, builder.add(first, builder.mul(stride, stride.type(at))))
+
+    rows = [
+        builder.load(row(source, source_step, at), typ=_FORM, align=FLOAT) for at in range(LANES)
+    ]
+    half = LANES // 2
+    zips = [
+        _INTS([_INT(start + lane // 2 + lane % 2 * LANES) for lane in range(LANES)])
+        for start in (0, half)
+    ]
+    for _ in range(LANES.bit_length() - 1):
+        rows = [
+            builder.shuffle_vector(rows[at], rows[at + half], z) for at in range(half) for z in zips
+        ]
+    for at, each in enumerate(rows):
+        builder.store(each, row(target, step, at), align=FLOAT)
+
+
+@_operation(types.boolean(_I, _I, _I))
+def swap_if(builder: Any, address: Any, expected: Any, new: Any) -> Any:
+    """Atomically, on an int64."""
+    found = builder.cmpxchg(_at(builder, address, new.type), expected, new, "seq_cst", "seq_cst")
+    return builder.extract_value(found, 1)
+
+
+@_operation(types.void(_I))
+def count_up(builder: Any, address: Any) -> None:
+    builder.atomic_rmw("add", _at(builder, address, address.type), address.type(1), "seq_cst")
+
+
+@_operation(_I(_I))
+def watch(builder: Any, address: Any) -> Any:
+    """An int64 that another thread writes. For x86, where it also rests the core for a moment."""
+    _call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    return builder.load_atomic(_at(builder, address, address.type), "acquire", 8, typ=address.type)
+
+
+@_operation(types.int32(types.int32, types.int32))
+def swap_float_mode(builder: Any, kept: Any, added: Any) -> Any:
+    """For x86: set its control register to (now & `kept`) | `added`, and give what it was."""
+    place = cgutils.alloca_once(builder, _INT)
+    _call(builder, "llvm.x86.sse.stmxcsr", ir.VoidType(), place)
+    before = builder.load(place)
+    builder.store(builder.or_(builder.and_(before, kept), added), place)
+    _call(builder, "llvm.x86.sse.ldmxcsr", ir.VoidType(), place)
+    return before
+
+
+@intrinsic
+def floats_at(_: Any, address: Any) -> Any:
+    """A pointer for `numba.carray`."""
+    signature = types.CPointer(_F)(_I)
+    return signature, lambda _, builder, __, values: _at(builder, values[0], _FLOAT)

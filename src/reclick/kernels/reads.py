@@ -32,10 +32,15 @@ def answer(reads: Reads, share: int, shares: int) -> None:
     """Write one of `shares` runs of rows of every answer."""
     for at in range(len(reads)):
         first, end = reads[at, ROWS] * share // shares, reads[at, ROWS] * (share + 1) // shares
-        if reads[at, WIDTH] == USUAL_WIDTH:
-            _answer(reads[at], first, end, USUAL_WIDTH)
-        else:
-            _answer(reads[at], first, end, reads[at, WIDTH])
+        answer_rows(reads[at], first, end)
+
+
+@helper
+def answer_rows(read: Array, first: int, end: int) -> None:
+    if read[WIDTH] == USUAL_WIDTH:
+        _answer(read, first, end, USUAL_WIDTH)
+    else:
+        _answer(read, first, end, read[WIDTH])
 
 
 @inlined
@@ -125,7 +130,7 @@ def _collect(
         for token in range(rows):
             row = peek_id(given, token)
             ids[free], sources[free] = row, answer + token * stride
-            free += _is_in(row, shard, shards)
+            free += is_in(row, shard, shards)
         return np.int64(free)  # type: ignore[return-value]
     start = stop = -1
     for sample in range(rows):
@@ -139,13 +144,13 @@ def _collect(
         for token in range(start, stop):
             row = peek_id(given, token)
             ids[free], sources[free] = row, room
-            free += _is_in(row, shard, shards)
+            free += is_in(row, shard, shards)
         room += width * FLOAT
     return np.int64(free)  # type: ignore[return-value]
 
 
 @inlined
-def _is_in(row: int, shard: int, shards: int) -> np.uint64:
+def is_in(row: int, shard: int, shards: int) -> np.uint64:
     """By runs of rows, so that no two threads write to one cache line."""
     return np.uint64((row >> 6) & (shards - 1) == shard)
 

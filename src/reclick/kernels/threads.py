@@ -6,16 +6,17 @@ for the cores. Where the platform allows it, the tasks therefore run on those ve
 
 import ctypes
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeVar
 
 import torch
 
 Task = Callable[[], object]
 
+_Result = TypeVar("_Result")
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _LEAST_SECONDS_A_TASK = 1e-4
 _PIECE = 2e-3
@@ -60,6 +61,17 @@ def run_all(tasks: Iterable[Task], threads: int) -> None:
     if len(finished) < count:
         # Ctrl-C came between the callback's start and its `try`, where ctypes drops it.
         raise KeyboardInterrupt
+
+
+def results_of(tasks: Sequence[Callable[[], _Result]], threads: int) -> list[_Result]:
+    """As `run_all`, with what each task gives."""
+    found: dict[int, _Result] = {}
+
+    def run(at: int) -> None:
+        found[at] = tasks[at]()
+
+    run_all([partial(run, at) for at in range(len(tasks))], threads)
+    return [found[at] for at in range(len(tasks))]
 
 
 def _next(waiting: deque[Task]) -> Task | None:

@@ -40,14 +40,15 @@ class FlatFeatures:
 
     def __init__(self, layout: Layout, settings: HeadSettings) -> None:
         self._products = settings.products
-        self._views: list[tuple[str, str]] = []
+        self.views: list[tuple[str, str]] = []
+        """The lookup of each pooled view, and that of its candidate."""
         self.lookups = {"fields": Lookup(layout.fields, layout.dim)}
         self.width = layout.width(layout.fields) + layout.dense
         for at, history in enumerate(layout.histories):
             whole = Lookup(history.fields, layout.dim, settings.pooling)
             for newest in (None, *settings.newest):
                 name = f"pooled{at}" if newest is None else f"newest{newest}of{at}"
-                self._views.append((name, f"candidate{at}"))
+                self.views.append((name, f"candidate{at}"))
                 self.lookups[name] = replace(whole, newest=newest)
                 self.width += layout.width(history.fields) * (1 + settings.products)
             if settings.products:
@@ -56,7 +57,7 @@ class FlatFeatures:
     def __call__(self, inputs: Inputs) -> list[Tensor]:
         """Blocks of shape (rows, some width), which add up to `width`."""
         blocks = [inputs["fields"].flatten(1), inputs.dense]
-        for view, candidate in self._views:
+        for view, candidate in self.views:
             blocks.append(inputs[view].flatten(1))
             if self._products:
                 blocks.append(blocks[-1] * inputs[candidate].flatten(1))

@@ -215,10 +215,10 @@ class Run:
             watcher.stage_started(state, stage.samples)
             watcher.pass_started(number, self.planned, feed.rows - at.rows)
         step, rows, tally = at.step, at.rows, trainer.tally(plan, at.loss)
-        for size in trainer.steps(plan, feed, at.step, tally):
-            step, rows = step + 1, rows + size
+        for taken in trainer.steps(plan, feed, at.step, tally):
+            step, rows = step + taken.steps, rows + taken.rows
             for watcher in self._watchers:
-                watcher.rows_trained(size)
+                watcher.rows_trained(taken.rows)
             if self._checkpoints and self._checkpoints.is_due():
                 now = time.perf_counter()
                 record.position = Position(

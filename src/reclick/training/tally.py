@@ -22,12 +22,15 @@ class Tally:
         if loss.is_cpu or len(self._unread) >= STEPS_BETWEEN_READS:
             self.read()
 
+    def add_read(self, step: int, rows: int, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise self._error(loss, step)
+        self._total += rows * loss
+
     def read(self) -> float:
         """The sum over all rows so far. Call it before keeping weights: it raises if they broke."""
         unread, self._unread = self._unread, []
         losses = torch.stack([loss for *_, loss in unread]).tolist() if unread else []
         for (step, rows, _), loss in zip(unread, losses, strict=True):
-            if not math.isfinite(loss):
-                raise self._error(loss, step)
-            self._total += rows * loss
+            self.add_read(step, rows, loss)
         return self._total

@@ -3,20 +3,31 @@
 from collections.abc import Iterator
 from enum import IntEnum
 from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
+from numpy.typing import NDArray
 
+from reclick import arrays
 from reclick.data import Feed, IdDropout, Samples
 from reclick.embeddings import Bank
 from reclick.embeddings.transfer import sent_whole
 from reclick.errors import TrainingError
+from reclick.kernels.threads import results_of
 from reclick.model.state import TrainingState
+from reclick.networks import Network
 from reclick.ranks.shares import Share, SharedFeed
+from reclick.training.fused.stepper import FusedStepper
 from reclick.training.optimizer import Adam, ReplicatedAdam
 from reclick.training.schedules.passes import Pass
 from reclick.training.settings import TrainingSettings
 from reclick.training.step import seed_pytorch, take_step
 from reclick.training.tally import Tally
+
+_ROWS_A_RUN = 8192
+"""What a thread makes batches of at a time. A run cannot stop for a checkpoint."""
 
 
 class _Stream(IntEnum):
@@ -26,6 +37,22 @@ class _Stream(IntEnum):
     NEGATIVES = 2
     BATCHES = 3
     STEP = 4
+
+
+class Taken(NamedTuple):
+    steps: int
+    rows: int
+
+
+class _Walk(NamedTuple):
+    """A pass, from its `first` step on. Each step has one of the `seeds`."""
+
+    plan: Pass
+    feed: Feed
+    first: int
+    tally: Tally
+    id_dropout: IdDropout
+    seeds: NDArray[np.uint64]
 
 
 class Trainer:
@@ -73,33 +100,67 @@ class Trainer:
 
     def steps(
         self, plan: Pass, feed: Feed, first: int = 0, tally: Tally | None = None
-    ) -> Iterator[int]:
-        """Train a started pass from step `first` on, giving each step's rows."""
-        state, settings, ranks = self.state, self.settings, self.state.ranks
-        bank, tally = self._bank(plan), tally or self.tally(plan)
+    ) -> Iterator[Taken]:
+        """Train a started pass from step `first` on. The state is whole at each yield."""
+        state, bank, tally = self.state, self._bank(plan), tally or self.tally(plan)
         bank.rate_factor, bank.batch_rows = plan.rate, feed.rows / feed.steps
+        network = state.networks[state.pairs[0][0]]
         id_dropout = IdDropout.of(state.pipeline, state.settings.embeddings.unknown_rate)
-        network, moments = state.networks[state.pairs[0][0]], state.moments[state.pairs[0][0]]
-        replica = ReplicatedAdam(network, moments, ranks) if ranks.is_job else None
-        optimizer = replica or Adam(network, moments)
-        for step, batch in enumerate(feed.batches(first), start=first):
-            seed = [settings.seed, _Stream.STEP, plan.epoch, step, *ranks.seed]
-            random = np.random.default_rng(seed)
-            seed_pytorch(int(random.integers(2**62)), state.device)
-            rate = settings.learning_rate * plan.rate * settings.rate_factor(step / feed.steps)
-            optimizer.rate, rows = rate, batch.size
-            if replica and isinstance(batch, Share):
-                replica.share, rows = batch.share, batch.whole
-            batch = id_dropout.hide(batch, random)
-            with sent_whole(batch, state.device):
-                loss = take_step(state, plan, batch, network, optimizer)
-            tally.add(step, rows, ranks.add_up(loss * replica.share) if replica else loss)
-            yield rows
+        seed = [self.settings.seed, _Stream.STEP, plan.epoch, *state.ranks.seed]
+        start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
+        seeds = arrays.mix(start + np.arange(feed.steps, dtype=np.uint64))
+        walk = _Walk(plan, feed, first, tally, id_dropout, seeds)
+        if stepper := FusedStepper.of(state, plan, network, round(bank.batch_rows)):
+            yield from self._fused_steps(walk, stepper)
+        else:
+            yield from self._autograd_steps(walk, network)
         tally.read()
         # Machines of different makes may round a step differently.
-        ranks.copy_from_first(state.dense_tensors().values())
+        state.ranks.copy_from_first(state.dense_tensors().values())
         if plan.frozen != "bank":
             state.bank(plan.bank, to_change=True).settle()
+
+    def _autograd_steps(self, walk: _Walk, network: Network[Any]) -> Iterator[Taken]:
+        state, ranks, moments = (
+            self.state,
+            self.state.ranks,
+            self.state.moments[self.state.pairs[0][0]],
+        )
+        replica = ReplicatedAdam(network, moments, ranks) if ranks.is_job else None
+        optimizer = replica or Adam(network, moments)
+        for step, batch in enumerate(walk.feed.batches(walk.first), start=walk.first):
+            seed_pytorch(int(walk.seeds[step]) >> 2, state.device)
+            optimizer.rate, rows = self._rate(walk, step), batch.size
+            if replica and isinstance(batch, Share):
+                replica.share, rows = batch.share, batch.whole
+            batch = walk.id_dropout.hide(batch, walk.seeds[step:][:1], np.array([0, batch.size]))
+            with sent_whole(batch, state.device):
+                loss = take_step(state, walk.plan, batch, network, optimizer)
+            walk.tally.add(step, rows, ranks.add_up(loss * replica.share) if replica else loss)
+            yield Taken(1, rows)
+
+    def _fused_steps(self, walk: _Walk, stepper: FusedStepper) -> Iterator[Taken]:
+        """All threads make batches, and then all train on them, so that none is in the way."""
+        feed, step, threads = walk.feed, walk.first, torch.get_num_threads()
+        length = (
+            max(_ROWS_A_RUN * feed.steps // feed.rows, 1) if self.settings.checkpoint_seconds else 1
+        )
+        runs = feed.runs(step, length)
+        while coming := list(islice(runs, threads)):
+            for batch, bounds in results_of(coming, threads):
+                steps, sizes = range(step, step + len(bounds) - 1), np.diff(bounds).tolist()
+                batch = walk.id_dropout.hide(batch, walk.seeds[step : steps.stop], bounds)
+                losses = stepper.take(batch, bounds, [self._rate(walk, each) for each in steps])
+                for each in zip(steps, sizes, losses.tolist(), strict=True):
+                    walk.tally.add_read(*each)
+                step = steps.stop
+                yield Taken(len(steps), batch.size)
+
+    def _rate(self, walk: _Walk, step: int) -> float:
+        settings = self.settings
+        return (
+            settings.learning_rate * walk.plan.rate * settings.rate_factor(step / walk.feed.steps)
+        )
 
     def _bank(self, plan: Pass) -> Bank:
         state = self.state

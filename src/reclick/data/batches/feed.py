@@ -1,14 +1,21 @@
 """The batches of one pass."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
+from reclick.arrays import Indices
 from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers
 from reclick.data.batches.samples import Batch, Samples
 
 FEWEST_ROWS_TO_WORK_AHEAD = 1 << 20
+
+Bounds = NDArray[np.int64]
+"""Where each batch of a run begins among its rows, and where the last ends."""
 
 
 class Feed:
@@ -52,6 +59,19 @@ class Feed:
     def batches(self, first: int = 0) -> Iterator[Batch]:
         made = map(self._batch, self._cuts.starting_at(first))
         return made if self.rows < FEWEST_ROWS_TO_WORK_AHEAD else _one_ahead(made)
+
+    def runs(self, first: int, steps: int) -> Iterator[Callable[[], tuple[Batch, Bounds]]]:
+        """So many batches at a time, end to end. Each call makes a run, on whichever thread."""
+        cuts = self._cuts.starting_at(first)
+        while some := [cut.positions for cut in islice(cuts, steps)]:
+            yield partial(self._run, some)
+
+    def _run(self, cuts: list[Indices]) -> tuple[Batch, Bounds]:
+        positions, bounds = np.concatenate(cuts), np.cumsum([0, *map(len, cuts)])
+        if (sampler := self._samples.sampler) is not None:
+            sizes = 1 + self._negatives * sampler.drawable[positions].astype(np.int64)
+            bounds = np.append(0, np.cumsum(sizes))[bounds]
+        return self._batch(BatchRows(positions)), bounds
 
     def _batch(self, cut: BatchRows) -> Batch:
         samples, (positions, users) = self._samples, cut

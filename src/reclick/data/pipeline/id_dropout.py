@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from reclick import arrays
 from reclick.arrays.kernels import Array, mix
 from reclick.data.batches.samples import Batch
 from reclick.data.pipeline.pipeline import Pipeline
@@ -38,25 +39,29 @@ class IdDropout:
         chances = {name: chances[name] for name in in_name_order(chances)}
         return cls(chances, max((float(each.max()) for each in chances.values()), default=0.0))
 
-    def hide(self, batch: Batch, random: np.random.Generator) -> Batch:
-        ids, seeds = (
-            dict(batch.ids),
-            random.integers(2**63, size=len(self.chances), dtype=np.uint64),
-        )
-        for (name, chance), seed in zip(self.chances.items(), seeds, strict=True):
-            ids[name] = ids[name]._replace(
-                values=_dropped(ids[name].values, chance, self.most, seed)
-            )
+    def hide(self, batch: Batch, seeds: NDArray[np.uint64], bounds: NDArray[np.int64]) -> Batch:
+        """`batch` has the rows of several steps, each with its seed and between two `bounds`."""
+        ids = dict(batch.ids)
+        for at, (name, chance) in enumerate(self.chances.items()):
+            values, offsets, owners = ids[name]
+            ends = bounds
+            if offsets is not None:
+                lists = bounds[:-1] if owners is None else owners[bounds[:-1]]
+                ends = np.append(offsets[lists], len(values))
+            own = arrays.mix(seeds + np.uint64(at))
+            ids[name] = ids[name]._replace(values=_dropped(values, chance, self.most, own, ends))
         return replace(batch, ids=ids)
 
 
 @kernel
-def _dropped(values: Array, chance: Array, most: float, seed: np.uint64) -> Array:
+def _dropped(values: Array, chance: Array, most: float, seeds: Array, ends: Array) -> Array:
     """Reading an ID's chance is a cache miss, so only draws below the highest chance read one."""
-    draws, places, count = np.empty(len(values)), np.empty(len(values), np.uint32), 0
-    for at in range(len(values)):
-        draws[count], places[count] = (mix(seed + np.uint64(at)) >> np.uint64(11)) * 2.0**-53, at
-        count += draws[count] < most
+    draws, places, count = np.empty(len(values) + 1), np.empty(len(values) + 1, np.uint32), 0
+    for step in range(len(seeds)):
+        for at in range(ends[step], ends[step + 1]):
+            bits = mix(seeds[step] + np.uint64(at - ends[step]))
+            draws[count], places[count] = (bits >> np.uint64(11)) * 2.0**-53, at
+            count += draws[count] < most
     result = values.copy()
     for at in range(count):
         if draws[at] < chance[values[places[at]]]:

@@ -1,0 +1,1 @@
+"""Training `dnn` and `deepfm` on a CPU with no Python or autograd between steps."""
