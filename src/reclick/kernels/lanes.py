@@ -25,7 +25,7 @@ FLOAT = 4
 VECTOR = LANES * FLOAT
 
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_FORM, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+FORM, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
 _FUSED = ("contract", "reassoc")
 
 
@@ -34,7 +34,7 @@ class _VectorType(types.Type):
 
 
 _V, _F, _I = _VectorType(f"Vector{LANES}"), types.float32, types.intp
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FORM))
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FORM))
 
 
 def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -58,12 +58,12 @@ def _operation(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return define
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def spread(builder: Any, value: Any) -> Any:
     one = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
     return builder.shuffle_vector(one, one, _INTS(None))
 
 
-def _at(builder: Any, address: Any, form: Any = _FORM) -> Any:
+def _at(builder: Any, address: Any, form: Any = FORM) -> Any:
     return builder.inttoptr(address, form.as_pointer())
 
 
@@ -72,9 +72,25 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, form, name), values)
 
 
+def vector_at(builder: Any, address: Any) -> Any:
+    return builder.load(_at(builder, address), typ=FORM, align=FLOAT)
+
+
+def number_at(builder: Any, address: Any) -> Any:
+    return builder.load(_at(builder, address, _FLOAT), typ=_FLOAT, align=FLOAT)
+
+
+def put_vector(builder: Any, vector: Any, address: Any) -> None:
+    builder.store(vector, _at(builder, address), align=FLOAT)
+
+
+def multiply_add(builder: Any, left: Any, right: Any, added: Any) -> Any:
+    return _call(builder, f"llvm.fmuladd.v{LANES}f32", FORM, left, right, added)
+
+
 def _first(builder: Any, count: Any) -> Any:
     places = _INTS([_INT(lane) for lane in range(LANES)])
-    return builder.icmp_signed("<", places, _spread(builder, builder.trunc(count, _INT)))
+    return builder.icmp_signed("<", places, spread(builder, builder.trunc(count, _INT)))
 
 
 def _is_whole(builder: Any, count: Any) -> Any:
@@ -83,12 +99,12 @@ def _is_whole(builder: Any, count: Any) -> Any:
 
 @_operation(_V(_F))
 def splat(builder: Any, value: Any) -> Any:
-    return _spread(builder, value)
+    return spread(builder, value)
 
 
 @_operation(_F(_I))
 def peek(builder: Any, address: Any) -> Any:
-    return builder.load(_at(builder, address, _FLOAT), typ=_FLOAT, align=FLOAT)
+    return number_at(builder, address)
 
 
 @_operation(types.int32(_I, _I))
@@ -104,14 +120,14 @@ def peek_index(builder: Any, address: Any, at: Any) -> Any:
 @_operation(_V(_I, _I))
 def load(builder: Any, address: Any, count: Any) -> Any:
     """The first `count` numbers, or all that fit, and zeros after them."""
-    pointer, result = _at(builder, address), cgutils.alloca_once(builder, _FORM)
+    pointer, result = _at(builder, address), cgutils.alloca_once(builder, FORM)
     with builder.if_else(_is_whole(builder, count), likely=True) as (whole, part):
         with whole:
-            builder.store(builder.load(pointer, typ=_FORM, align=FLOAT), result)
+            builder.store(builder.load(pointer, typ=FORM, align=FLOAT), result)
         with part:
-            masked = pointer, _INT(FLOAT), _first(builder, count), _FORM(None)
+            masked = pointer, _INT(FLOAT), _first(builder, count), FORM(None)
             builder.store(
-                _call(builder, f"llvm.masked.load.v{LANES}f32.p0", _FORM, *masked), result
+                _call(builder, f"llvm.masked.load.v{LANES}f32.p0", FORM, *masked), result
             )
     return builder.load(result)
 
@@ -149,24 +165,24 @@ def at_least(builder: Any, vector: Any, floor: Any) -> Any:
 
 @_operation(_V(_V, _V))
 def where_positive(builder: Any, test: Any, vector: Any) -> Any:
-    return builder.select(builder.fcmp_ordered(">", test, _FORM(None)), vector, _FORM(None))
+    return builder.select(builder.fcmp_ordered(">", test, FORM(None)), vector, FORM(None))
 
 
 @_operation(_V(_V))
 def root(builder: Any, vector: Any) -> Any:
-    return _call(builder, f"llvm.sqrt.v{LANES}f32", _FORM, vector)
+    return _call(builder, f"llvm.sqrt.v{LANES}f32", FORM, vector)
 
 
 @_operation(_V(_V))
 def rounded(builder: Any, vector: Any) -> Any:
-    return _call(builder, f"llvm.rint.v{LANES}f32", _FORM, vector)
+    return _call(builder, f"llvm.rint.v{LANES}f32", FORM, vector)
 
 
 @_operation(_V(_V))
 def power_of_two(builder: Any, exponents: Any) -> Any:
     """For whole numbers from -126 to 127."""
-    biased = builder.add(builder.fptosi(exponents, _INTS), _spread(builder, _INT(127)))
-    return builder.bitcast(builder.shl(biased, _spread(builder, _INT(23))), _FORM)
+    biased = builder.add(builder.fptosi(exponents, _INTS), spread(builder, _INT(127)))
+    return builder.bitcast(builder.shl(biased, spread(builder, _INT(23))), FORM)
 
 
 @_operation(types.void(_I))
@@ -180,7 +196,7 @@ def stack_space(numbers: int) -> Any:
     """An intrinsic that gives the address of so many numbers in its caller's frame."""
 
     def emit(builder: Any) -> Any:
-        space = cgutils.alloca_once(builder, _FORM, size=numbers // LANES)
+        space = cgutils.alloca_once(builder, FORM, size=numbers // LANES)
         return builder.ptrtoint(space, cgutils.intp_t)
 
     return _operation(_I())(emit)
@@ -204,7 +220,7 @@ def transpose_tile(builder: Any, target: Any, step: Any, source: Any, source_ste
         return _at(builder, builder.add(first, builder.mul(stride, stride.type(at))))
 
     rows = [
-        builder.load(row(source, source_step, at), typ=_FORM, align=FLOAT) for at in range(LANES)
+        builder.load(row(source, source_step, at), typ=FORM, align=FLOAT) for at in range(LANES)
     ]
     half = LANES // 2
     zips = [

@@ -19,6 +19,7 @@ from reclick.kernels.lanes import (
     store,
 )
 from reclick.kernels.rows import set_row
+from reclick.kernels.tiles import tile
 
 Matrix: TypeAlias = tuple[int, int]
 """An address, and the bytes from one row to the next."""
@@ -29,6 +30,9 @@ NO_FLOOR = float("-inf")
 
 _ROWS = 6
 """Six rows of two vectors fill twelve of AVX2's sixteen registers."""
+_TALL, _SHORT, _HAS_MANY_REGISTERS = 12, 8, LANES == 16
+"""AVX-512 has 32, and more rows at a time spare the second-level cache."""
+_tall, _short, _tall_and_narrow = tile(_TALL, 2), tile(_SHORT, 2), tile(_TALL, 1)
 _PAIR = 2 * LANES
 _FIRST_LEVEL_CACHE = 32_768
 _DEPTH, _PACKED = 256, 49_152
@@ -50,15 +54,23 @@ def multiply(
         _in_packed_pieces(out, start, a, b, (rows, depth, paired), floor)
     else:
         for at in range(0, paired, _PAIR):
-            for row in range(0, rows, _ROWS):
+            row = 0
+            while row < rows:
                 strip = a[0] + row * a[1], a[1], a[2]
                 places = _moved(out, row, at), _moved(start, row, at)
                 _two_vectors(*places, strip, _moved(b, 0, at), rows - row, depth, floor)
+                row += _height(rows - row)
     for at in range(paired, columns, LANES):
-        for row in range(0, rows, _ROWS):
-            strip = a[0] + row * a[1], a[1], a[2]
+        row = 0
+        while row < rows:
+            strip, right = (a[0] + row * a[1], a[1], a[2]), _moved(b, 0, at)
             places = _moved(out, row, at), _moved(start, row, at)
-            _one_vector(*places, strip, _moved(b, 0, at), rows - row, depth, floor, columns - at)
+            if rows - row >= _TALL and columns - at >= LANES:
+                _tall_and_narrow(places[0], places[1], strip, right, depth, floor)
+                row += _TALL
+            else:
+                _one_vector(*places, strip, right, rows - row, depth, floor, columns - at)
+                row += _ROWS
 
 
 @helper
@@ -80,7 +92,8 @@ def _in_packed_pieces(
                 for at in range(begin, end, _PAIR):
                     target = packed + ((at - begin) * deep + k * _PAIR) * FLOAT
                     set_row(target, _moved(b, first + k, at)[0], _PAIR, 1)
-            for row in range(0, rows, _ROWS):
+            row = 0
+            while row < rows:
                 strip = a[0] + row * a[1] + first * a[2], a[1], a[2]
                 if a[1] == FLOAT and row + LANES <= rows:
                     for k in range(deep):
@@ -90,6 +103,7 @@ def _in_packed_pieces(
                     panel = packed + (at - begin) * deep * FLOAT, 2 * VECTOR
                     places = _moved(out, row, at), _moved(source, row, at)
                     _two_vectors(*places, strip, panel, rows - row, deep, lowest)
+                row += _height(rows - row)
 
 
 @inlined
@@ -98,9 +112,23 @@ def _moved(matrix: Matrix, row: int, column: int) -> Matrix:
 
 
 @inlined
+def _height(rows: int) -> int:
+    """How many of the `rows` that are left `_two_vectors` takes. 16 are two short tiles."""
+    if _HAS_MANY_REGISTERS and rows >= _SHORT:
+        return _TALL if rows >= _TALL and rows != 2 * _SHORT else _SHORT
+    return _ROWS
+
+
+@inlined
 def _two_vectors(
     out: Matrix, start: Matrix, a: Strided, b: Matrix, rows: int, depth: int, floor: float
 ) -> None:
+    if _height(rows) == _TALL:
+        _tall(out, start, a, b, depth, floor)
+        return
+    if _height(rows) == _SHORT:
+        _short(out, start, a, b, depth, floor)
+        return
     p0, p1, p2, p3, p4, p5 = _row_addresses(a, rows)
     l0 = l1 = l2 = l3 = l4 = l5 = r0 = r1 = r2 = r3 = r4 = r5 = splat(0)
     for k in range(depth):

@@ -41,7 +41,7 @@ from reclick.kernels.steps.plan import (
 BETAS, EPSILON = (0.9, 0.999), 1e-8
 """Adam's, as PyTorch has them."""
 
-_STRIP = 6
+_STRIP = 12
 _FEW_ROWS, _UNITS_IN_THE_CACHE = 128, 12
 
 
