@@ -34,6 +34,7 @@ class _VectorType(types.Type):
 
 
 _V, _F, _I = _VectorType(f"Vector{LANES}"), types.float32, types.intp
+_POINTER = types.misc.CPointer(_F)
 register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, FORM))
 
 
@@ -126,9 +127,7 @@ def load(builder: Any, address: Any, count: Any) -> Any:
             builder.store(builder.load(pointer, typ=FORM, align=FLOAT), result)
         with part:
             masked = pointer, _INT(FLOAT), _first(builder, count), FORM(None)
-            builder.store(
-                _call(builder, f"llvm.masked.load.v{LANES}f32.p0", FORM, *masked), result
-            )
+            builder.store(_call(builder, f"llvm.masked.load.v{LANES}f32.p0", FORM, *masked), result)
     return builder.load(result)
 
 
@@ -265,8 +264,7 @@ def swap_float_mode(builder: Any, kept: Any, added: Any) -> Any:
     return before
 
 
-@intrinsic
-def floats_at(_: Any, address: Any) -> Any:
-    """A pointer for `numba.carray`."""
-    signature = types.CPointer(_F)(_I)
-    return signature, lambda _, builder, __, values: _at(builder, values[0], _FLOAT)
+@_operation(_POINTER(_I))
+def floats_at(builder: Any, address: Any) -> Any:
+    """A pointer, to index or for `numba.carray`."""
+    return _at(builder, address, _FLOAT)

@@ -28,7 +28,7 @@ def tile(rows: int, vectors: int) -> Any:
 
         places = [(row, vector) for row in range(rows) for vector in range(vectors)]
         sums = {at: cgutils.alloca_once_value(builder, lanes.FORM(None)) for at in places}
-        firsts = [moved(*a[:2], row) for row in range(0, rows, _ROWS_A_POINTER)]
+        firsts = [moved(a[0], a[1], row) for row in range(0, rows, _ROWS_A_POINTER)]
         *lefts, right = (cgutils.alloca_once_value(builder, each) for each in (*firsts, b[0]))
         with cgutils.for_range(builder, depth):
             line = builder.load(right)
@@ -43,15 +43,18 @@ def tile(rows: int, vectors: int) -> Any:
                         terms = lanes.spread(builder, number), each, builder.load(sums[row, at])
                         builder.store(lanes.multiply_add(builder, *terms), sums[row, at])
         with builder.if_then(cgutils.is_true(builder, start[0])):
-            for at in places:
-                added = lanes.vector_at(builder, moved(*start, *at))
-                builder.store(builder.fadd(builder.load(sums[at]), added), sums[at])
-        for at in places:
-            value = builder.load(sums[at])
+            for (row, at), total in sums.items():
+                added = lanes.vector_at(builder, moved(start[0], start[1], row, at))
+                builder.store(builder.fadd(builder.load(total), added), total)
+        for (row, at), total in sums.items():
+            value = builder.load(total)
             value = builder.select(builder.fcmp_ordered(">", floor, value), floor, value)
-            lanes.put_vector(builder, value, moved(*out, *at))
+            lanes.put_vector(builder, value, moved(out[0], out[1], row, at))
         return context.get_dummy_value()
 
-    pair, triple = types.UniTuple(types.intp, 2), types.UniTuple(types.intp, 3)
+    pair, triple = (
+        types.containers.UniTuple(types.intp, 2),
+        types.containers.UniTuple(types.intp, 3),
+    )
     signature = types.void(pair, pair, triple, pair, types.intp, types.float32)
     return intrinsic(lambda _, out, start, a, b, depth, floor: (signature, generate))

@@ -33,6 +33,8 @@ class PassResult(Config):
     """The seconds from the start of the first pass to the end of this one's validation."""
     train_loss: float
     valid: Metrics | None
+    noise: float = 0.0
+    """In an open search: the standard error of its metric's difference from the kept pass's."""
 
 
 @dataclass

@@ -246,6 +246,7 @@ class Run:
             rows_per_second=rows / seconds,
             train_loss=tally.read() / rows,
             valid=valid.metrics if valid else None,
+            noise=record.selection.noise_of(valid, plan, self.settings),
             elapsed=time.perf_counter() - self._began,
         )
         # Schedules read the times too, and all ranks must be given the same passes.

@@ -49,19 +49,22 @@ class Selection:
             return [*self.members, number][-1 if keep == "banks" else -size :]
         if size > 1:
             return self.best_together(size, lambda raw: valid.objective_of(raw, results.metric))
-        return [number] if self._is_beaten(results, valid, settings) else self.members
+        return [number] if self._is_beaten(results) else self.members
 
-    def _is_beaten(self, results: Results, valid: Measured, settings: TrainingSettings) -> bool:
+    def _is_beaten(self, results: Results) -> bool:
         """Whether the last pass is better than the one that is kept."""
         kept = results.passes[self.members[0] - 1] if self.members else None
         if kept is None or results.objective(kept) == -inf:
             return True
         gain = results.objective(results.last) - results.objective(kept)
-        is_open_search = results.last.trial is not None and settings.epochs is None
-        if gain <= 0 or not is_open_search or kept.number > 1:
-            return gain > 0
         # A search runs so many passes that some beat the first by chance.
-        return gain > valid.noise_against(self.scores[kept.number], results.metric)
+        return gain > (results.last.noise if kept.number == 1 else 0)
+
+    def noise_of(self, valid: Measured | None, plan: Pass, settings: TrainingSettings) -> float:
+        """That of a new pass against the kept one, or 0 unless a search is to stop by itself."""
+        if valid is None or plan.trial is None or settings.epochs is not None or not self.scores:
+            return 0.0
+        return valid.noise_against(self.scores[min(self.scores)], settings.metric)
 
     def best_together(self, size: int, objective: Callable[[Scores], float]) -> list[int]:
         """Of `size` + 1 passes, drop the one without which the average is best.

@@ -108,7 +108,7 @@ class Trainer:
         id_dropout = IdDropout.of(state.pipeline, state.settings.embeddings.unknown_rate)
         seed = [self.settings.seed, _Stream.STEP, plan.epoch, *state.ranks.seed]
         start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
-        seeds = arrays.mix(start + np.arange(feed.steps, dtype=np.uint64))
+        seeds = arrays.mix(np.add(start, np.arange(feed.steps, dtype=np.uint64)))
         walk = _Walk(plan, feed, first, tally, id_dropout, seeds)
         if stepper := FusedStepper.of(state, plan, network, round(bank.batch_rows)):
             yield from self._fused_steps(walk, stepper)

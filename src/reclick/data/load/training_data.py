@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from reclick import arrays
+from reclick.data.batches.remembered import remembering
 from reclick.data.batches.samples import Samples
 from reclick.data.infer.histories import with_built
 from reclick.data.infer.joins import Join
@@ -87,6 +88,7 @@ def prepare(
     pipeline = Pipeline.fit(schema, settings, tables, rows)
     samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], name)
+    samples = {part: remembering(each, pipeline.own_widths) for part, each in samples.items()}
     return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
 
 

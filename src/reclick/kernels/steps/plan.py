@@ -6,10 +6,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-INPUTS, OUTPUTS, STRIDE, WEIGHTS, MEANS, SQUARES, SLOPES, VALUES, GRADIENT, GRADIENT_STRIDE = range(
-    10
-)
-"""The columns of `Net.layers`. `INPUTS` counts a last one that is always 1, whose weight is the bias.
+INPUTS, OUTPUTS, STRIDE, WEIGHTS, MEANS, SQUARES, SLOPES = range(7)
+VALUES, GRADIENT, GRADIENT_STRIDE = range(7, 10)
+"""The columns of `Net.layers`. `INPUTS` counts a last one that is 1, whose weight is the bias.
 
 The weights, Adam's two moments, their `SLOPES` and the batch's input `VALUES` all have rows of
 `STRIDE` bytes. `GRADIENT` is the batch's, for the layer's outputs.
@@ -68,7 +67,7 @@ class Steps(NamedTuple):
     weights: Array
     corrections: Array
     rates: Array
-    """(steps, 3): Adam's step size, the root of its second bias correction, and the tables' rate."""
+    """(steps, 3): Adam's step size, the root of its second bias correction, the tables' rate."""
     clocks: Array
     """The bank's clock at each of `bounds`."""
     losses: Array

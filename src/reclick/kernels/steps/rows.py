@@ -1,4 +1,4 @@
-"""A step's first half: some of its rows, from their IDs to the gradients of every layer's values."""
+"""A step's first half: some of its rows, from their IDs to the gradient at every layer."""
 
 import math
 

@@ -153,4 +153,6 @@ def _decay(
         for token in range(given[at, reads.TOKENS]):
             rows[count] = row = peek_id(given[at, reads.IDS], token)
             count += reads.is_in(row, shard[0], shard[1])
-        updates.decay(*arrays, rows[:count], times[0], times[1], staleness, l2)
+        updates.decay(
+            arrays[0], arrays[1], arrays[2], rows[:count], times[0], times[1], staleness, l2
+        )

@@ -79,15 +79,16 @@ class FusedStepper:
     def take(
         self, batch: Batch, bounds: NDArray[np.int64], rates: Sequence[float]
     ) -> NDArray[np.float64]:
-        """Train on the rows between each two `bounds`, at the network's `rates`. Gives the losses."""
+        """A step for the rows between each two `bounds`, at the given rate. Gives the losses."""
         bank, sizes = self._bank, np.diff(bounds)
         net = self._layers.net(int(sizes.max()))
         found, alive = self._inputs.reads(bank, batch, bounds)
         corrections = np.zeros(batch.size) if batch.corrections is None else batch.corrections
         given = batch.dense, batch.labels[:, 0], batch.weights, corrections
         dense, labels, weights, corrections = (np.require(e, np.float32, ["C", "W"]) for e in given)
+        answers, writes = self._placed(found, net)
         steps = Steps(
-            bounds, *self._placed(found, net), dense, labels, weights, corrections,
+            bounds, answers, writes, dense, labels, weights, corrections,
             self._rates(np.array(rates)), bank.clocks(bounds), np.zeros((len(sizes), self._shares)),
         )  # fmt: skip
         run = partial(take_steps, net, self._tables(found), steps, new_board(self._shares))

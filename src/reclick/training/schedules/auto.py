@@ -1,7 +1,8 @@
 """`--schedule auto`: a race between regularisers and sets of inputs, judged on the validation rows.
 
 Each trial is one method at one strength, trained from the start. The next pass always goes to the
-trial that could end highest, and one that cannot catch up gets no more.
+trial that could end highest, and one that cannot catch up gets no more. A difference within the
+noise of the validation rows is not followed up.
 """
 
 from collections.abc import Iterator
@@ -57,6 +58,7 @@ class Trial:
     """How much its last pass improved on its best before."""
     failures: int = 0
     waits: bool = False
+    fewest_passes: int = _FEWEST_PASSES
     is_owed_a_cut: bool = False
     """Whether it gets its rate cut even when it lags, as a method that starts worst may need."""
 
@@ -140,13 +142,20 @@ class Search:
         leader = self._leader()
         if self.thin and not (self.stated.muted or self.stated.strengths or leader.without):
             for columns in dict.fromkeys([self.thin[:1], self.thin]):
-                yield from self._race(Trial(leader.method, leader.strength, columns))
+                yield from self._race(self._varied(leader, columns))
 
     def _try_without_signals(self) -> Iterator[Pass]:
         """The members of an ensemble share their inputs, so none can do without them alone."""
         leader = self._leader()
         if self.has_signals and not leader.without and self.settings.ensemble == 1:
-            yield from self._race(Trial(leader.method, leader.strength, leader.thin, "signals"))
+            yield from self._race(self._varied(leader, leader.thin, "signals"))
+
+    def _varied(
+        self, trial: Trial, thin: tuple[str, ...], without: Literal["signals"] | None = None
+    ) -> Trial:
+        """Where further passes do not help, other inputs must show their worth in one."""
+        fewest = _FEWEST_PASSES if self._has_a_lead() else 1
+        return Trial(trial.method, trial.strength, thin, without, fewest_passes=fewest)
 
     def _rivals(self) -> list[Trial]:
         """The one that starts fastest comes last."""
@@ -167,14 +176,14 @@ class Search:
         self.trials += entering
         while not self.results.passes or self._passes_left() > 0:
             trial = max(self.trials, key=self._upper_bound)
-            if self._upper_bound(trial) <= self._level_to_beat():
+            if self._upper_bound(trial) <= self._level_to_beat(trial):
                 return
             yield from self._advance(trial)
 
     def _tune_strength(self) -> Iterator[Pass]:
         """Walk the best decay's strength up or down for as long as that helps."""
         decays = [each for each in self.trials if each.strength and each.passes]
-        if not decays or self._leader().without:
+        if not decays or self._leader().without or not self._has_a_lead():
             return
         start = best = max(decays, key=self._best_of)
         # A trial that fell soon after its peak needs a stronger decay.
@@ -183,7 +192,10 @@ class Search:
             for _ in range(_MOST_STEPS):
                 rival = Trial(best.method, best.strength * factor, best.thin)
                 yield from self._race(rival)
-                if self._best_of(rival) <= self._best_of(best):
+                gain = self._best_of(rival) - self._best_of(best)
+                if abs(gain) < self._noise_of(rival):
+                    return
+                if gain <= 0:
                     break
                 best = rival
             if best is not start:
@@ -223,10 +235,12 @@ class Search:
     def _upper_bound(self, trial: Trial) -> float:
         if trial.failures >= 2 or trial.waits:
             return -inf
-        if len(trial.passes) < _FEWEST_PASSES:
+        if len(trial.passes) < trial.fewest_passes:
             return inf
         if trial.is_owed_a_cut and trial.failures and trial.passes[-1].rate == 1:
             return inf
+        if len(trial.passes) == 1:
+            return self._best_of(trial)
         return self._best_of(trial) + _GAINS_TO_COME * max(trial.gain, 0)
 
     def _best_of(self, trial: Trial) -> float:
@@ -235,9 +249,22 @@ class Search:
     def _leader(self) -> Trial:
         return max(self.trials, key=self._best_of)
 
-    def _level_to_beat(self) -> float:
+    def _level_to_beat(self, trial: Trial) -> float:
+        """A pass that beats the first by less than noise would not be kept."""
         best = self._best_of(self._leader())
-        return best - _NOISE * abs(best)
+        level = best - _NOISE * abs(best)
+        if noise := self._noise_of(trial):
+            return max(level, self.results.objective(self.results.passes[0]) + noise)
+        return level
+
+    def _noise_of(self, trial: Trial) -> float:
+        return trial.passes[-1].noise if trial.passes else 0.0
+
+    def _has_a_lead(self) -> bool:
+        """Whether any pass has beaten the first by more than noise, or noise is not known."""
+        (first, *later), value = self.results.passes, self.results.objective
+        gains = [(value(each) - value(first), each.noise) for each in later]
+        return all(not noise for _, noise in gains) or any(gain > noise for gain, noise in gains)
 
     def _passes_left(self) -> int:
         if self.settings.epochs is not None:
