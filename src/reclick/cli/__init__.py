@@ -1,6 +1,7 @@
 """The command line. Each command imports what is heavy only when it runs."""
 
 import errno
+import gc
 import io
 import logging
 import os
@@ -20,6 +21,8 @@ _USER_MISTAKE = 2
 _BY_SIGNAL = 128
 _PIPE_CLOSED = 141
 _SECONDS_FOR_RANK_0 = 3
+_SELDOM = 20_000, 20, 100
+"""When to look for garbage. Imports make a million objects, and each full sweep visits them all."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _COMPILING = "Compiling kernels for this processor. A first run is slower while it does."
 
@@ -30,7 +33,10 @@ def main() -> NoReturn:
             # Windows would write to a file or a pipe in a code page that lacks most scripts.
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     _CompilingNotice().listen()
+    gc.set_threshold(*_SELDOM)
     status = run(sys.argv[1:])
+    # Or the exit would sweep all of PyTorch's objects once more.
+    gc.freeze()
     if status and is_quiet():
         # torchrun ends all ranks when one exits, and rank 0 may not have said why yet.
         time.sleep(_SECONDS_FOR_RANK_0)

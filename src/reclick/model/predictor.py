@@ -1,7 +1,9 @@
 """The model as it scores rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick import arrays
-from reclick.data import Pipeline, Samples
+from reclick.data import Batch, Pipeline, Samples
 from reclick.embeddings import Bank
+from reclick.kernels.threads import results_of
 from reclick.losses import Loss
 from reclick.model.calibration import Calibration
 from reclick.model.settings import ModelSettings
@@ -53,7 +56,7 @@ class Predictor:
         total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
         done = 0
         # The members of an ensemble share each batch, whose signals can cost more than they do.
-        for batch in samples.in_order(_SCORING_BATCH, self.networks[0].shares_lists):
+        for batch in _batches(samples, self.networks[0].shares_lists):
             for network_at, bank_at in self.pairs:
                 network, bank = self.networks[network_at], self.banks[bank_at]
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
@@ -61,3 +64,16 @@ class Predictor:
                 total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
             done += batch.size
         return total.div_(len(self.pairs))
+
+
+def _batches(samples: Samples, share_lists: bool) -> Iterator[Batch]:
+    """Signals are worked out on all threads, a batch each."""
+    makers = (
+        partial(
+            samples.batch, np.arange(at, min(at + _SCORING_BATCH, len(samples))), None, share_lists
+        )
+        for at in range(0, len(samples), _SCORING_BATCH)
+    )
+    threads = torch.get_num_threads() if samples.by_pair else 1
+    while coming := list(islice(makers, threads)):
+        yield from results_of(coming, threads)

@@ -1,10 +1,18 @@
 """Telling a column's kind from its values: category, number, list, vector or useless."""
 
+import re
+
 import numpy as np
 import polars as pl
 
 from reclick.data.parse import clocks, lists, times
-from reclick.data.parse.cells import MISSING_NUMBER, BadValueError, as_text, reject
+from reclick.data.parse.cells import (
+    MISSING_NUMBER,
+    BadValueError,
+    are_plain_numbers,
+    as_text,
+    reject,
+)
 from reclick.data.parse.numbers import comma_use, parse_numbers
 from reclick.data.parse.values import as_ids, words_for_guests, words_for_missing
 from reclick.data.schema import names
@@ -57,7 +65,7 @@ def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
         return column("ignored", "its name says that it is the label, inverted")
     if times.are_packed_days(values):
         return column("ignored", _OTHER_TIME)
-    if _are_plain_numbers(values) and values.n_unique() > 1:
+    if are_plain_numbers(values) and values.n_unique() > 1:
         return column(*_scalar_kind(values, usual))
     if clocks.are_clocks(values) and values.n_unique() > _FEW_VALUES:
         return column("ignored", "a time of day; columns.clock would add it to a date")
@@ -116,11 +124,6 @@ def infer_list(
     if stated is None and has_fractions:
         return column("ignored", "lists of fractions, of differing lengths")
     return column("list", f"lists of {sizes.mean():.1f} values on average")
-
-
-def _are_plain_numbers(values: pl.Series) -> bool:
-    is_text = values.dtype == pl.String
-    return is_text and values.cast(pl.Float64, strict=False).count() == values.count()
 
 
 def _are_nested_as_text(values: pl.Series) -> bool:
@@ -194,6 +197,8 @@ def _scalar_kind(values: pl.Series, usual: Comma | None) -> tuple[Role, str]:
 def _are_hashes(values: pl.Series) -> bool:
     """Hexadecimal of one length, even if each is like 12e45678 and would pass for a number."""
     text = values.drop_nulls().head(_LIST_ROWS_EXAMINED)
+    if not len(text) or not re.fullmatch(r"[0-9a-fA-F]{6,}", text[0]):
+        return False
     are_hex = text.str.contains(r"^[0-9a-fA-F]{6,}$").all() and text.str.contains("[a-fA-F]").any()
     return bool(are_hex) and text.str.len_bytes().n_unique() == 1
 

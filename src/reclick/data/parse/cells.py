@@ -55,3 +55,9 @@ def as_text(values: pl.Series, missing: list[str] = MISSING) -> pl.Series:
         values = values.dt.total_seconds(fractional=True)
     text = values.cast(pl.String).str.strip_chars()
     return text.set(text.is_in(missing).fill_null(False), None)
+
+
+def are_plain_numbers(values: pl.Series) -> bool:
+    """Whether text is all numbers as Python writes them. It spares a wide table many patterns."""
+    is_text = values.dtype == pl.String
+    return is_text and values.cast(pl.Float64, strict=False).null_count() == values.null_count()

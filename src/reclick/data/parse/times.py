@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.parse.cells import MISSING_NUMBER, as_text, reject
+from reclick.data.parse.cells import MISSING_NUMBER, are_plain_numbers, as_text, reject
 from reclick.data.parse.numbers import parse_numbers
 from reclick.data.schema import names
 from reclick.data.schema.roles import TimePart
@@ -81,6 +81,8 @@ def are_dates(values: pl.Series) -> bool:
     """Whether they are dates by their type or their spelling. Numbers are not."""
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.dtype in (pl.Datetime, pl.Date)
+    if are_plain_numbers(values.head(200)) and values.head(200).count():
+        return False
     text = as_text(values.drop_nulls().head(200), MISSING_NUMBER).drop_nulls()
     # Version numbers such as 10.12.11 are no dates.
     shaped = text.str.contains(r"\d{4}\D|\D\d{4}|\d/\d+/\d|\d-[A-Za-z]{3}-\d")

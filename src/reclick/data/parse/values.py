@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.data.parse.cells import DOUBTFUL, MISSING, as_text, reject
+from reclick.data.parse.cells import DOUBTFUL, MISSING, are_plain_numbers, as_text, reject
 from reclick.data.parse.chunk import stack
 from reclick.data.parse.numbers import DOUBTFUL_COMMA, have_doubtful_commas, parse_numbers
 from reclick.data.parse.spellings import decoded
@@ -80,7 +80,9 @@ def _plain_integers(text: pl.Series) -> pl.Series | None:
 
 def words_for_missing(values: pl.Series) -> tuple[str, ...]:
     """The words such as NA and None that mean a missing ID here, judged by the other values."""
-    if values.dtype != pl.String or not values.str.strip_chars().is_in(DOUBTFUL).any():
+    if values.dtype != pl.String or are_plain_numbers(values):
+        return ()
+    if not values.str.strip_chars().is_in(DOUBTFUL).any():
         return ()
     text = as_text(values.unique()).drop_nulls()
     is_doubtful = text.is_in(DOUBTFUL)

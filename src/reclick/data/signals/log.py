@@ -1,5 +1,6 @@
 """All that signals are read from: the stored rows, and any newer ones beside them."""
 
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ REFRESHES = 10
 """How many sets of neighbour lists a log has: at so many moments, or for so many folds of users."""
 _INDEXING_THREADS = 2
 """Each may hold a gigabyte while it makes neighbour lists."""
+_INDEXING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -131,12 +133,11 @@ class SignalLog:
     def index(self, keys: Sequence[Key], decay: Decay, lists: Sequence[int]) -> None:
         """Make the missing sums and neighbour lists of the stored rows, side by side."""
         base = self.segments[0]
-        keys = [key for key in keys if key not in base._counts]
-        lists = [at for at in lists if at not in base._neighbours]
-        if not (keys or lists):
+        if base._counts.keys() >= set(keys) and base._neighbours.keys() >= set(lists):
             return
-        _ = self.base.positives
-        with ThreadPoolExecutor(_INDEXING_THREADS, "reclick-signals") as pool:
+        # Batches are made on several threads, which would each do all of this.
+        with _INDEXING, ThreadPoolExecutor(_INDEXING_THREADS, "reclick-signals") as pool:
+            _ = self.base.positives
             sums = pool.map(lambda key: base.counts(key, decay), keys)
             _ = *pool.map(self.neighbours, lists), *sums
 
