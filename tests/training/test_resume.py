@@ -10,6 +10,7 @@ from folders import current
 from logs import events_with_taste
 
 from reclick.training import trainer
+from reclick.training.fused.stepper import FusedStepper
 
 DROPOUT = ["--set", "network.dropout=0.2", "--batch-size", 100]
 COMMANDS = {
@@ -52,15 +53,20 @@ def signalled(run, clicks, monkeypatch):
     events_with_taste(600, users=20).write_csv("events.csv")
 
     def signalled(arguments, at_step, number=signal.SIGINT):
-        steps, step = iter(range(1, 10**6)), trainer.take_step
+        steps = iter(range(1, 10**6))
 
-        def counted(*given):
-            if next(steps) == at_step:
-                signal.raise_signal(number)
-            return step(*given)
+        def counted(step):
+            def take(*given):
+                if next(steps) == at_step:
+                    signal.raise_signal(number)
+                return step(*given)
+
+            return take
 
         with monkeypatch.context() as patched:
-            patched.setattr(trainer, "take_step", counted)
+            patched.setattr(trainer, "take_step", counted(trainer.take_step))
+            patched.setattr(FusedStepper, "take", counted(FusedStepper.take))
+            patched.setattr(trainer, "_ROWS_A_RUN", 100)
             return run(*arguments)
 
     return signalled
@@ -92,6 +98,17 @@ def test_so_does_a_catch_up_that_is_stopped_at_each_step(run, signalled, more):
     while stops[-1]:
         stops.append(signalled([*command, "broken", "--resume"], 1).status)
     assert stops == [130] * 6 + [0]
+    assert current_files("broken") == current_files("unbroken")
+
+
+@pytest.mark.parametrize("log", ["log.csv", "events.csv"])
+def test_so_does_a_search_in_compiled_steps(run, signalled, log):
+    command = ["train", log, "--batch-size", 50, "--set", "max_epochs=9", "--resume", "--out"]
+    run(*command, "unbroken")
+    stops = [signalled([*command, "broken"], 3).status]
+    while stops[-1]:
+        stops.append(signalled([*command, "broken"], 17 * len(stops)).status)
+    assert len(stops) > 2
     assert current_files("broken") == current_files("unbroken")
 
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reclick.embeddings.transfer import to_device
+from reclick.kernels.stack import can_fuse
 from reclick.networks.base import Inputs, Network, Output
 from reclick.networks.groups import Groups
 from reclick.networks.histories import FlatFeatures, HeadSettings, token_lookups
@@ -20,6 +21,7 @@ from reclick.networks.paper import MEDA_PAPER_WITH_HISTORIES
 from reclick.networks.set_attention import SetAttention
 
 _BUCKETS = 32
+_ROWS_A_SIZE, _MOST_SIZES = 128, 8
 
 
 class ADFMSettings(HeadSettings):
@@ -67,29 +69,50 @@ class Level(nn.Module):
     def select(self, members: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
         """Each group's gate, and whether it is kept. Neither depends on the candidate."""
         members = members.detach()
-        logits = self.gate(members + self.context(members, members, present)).to(members.dtype)
+        logits = (self._by_size if can_fuse(members) else self._logits)(members, present)
         order = (
             logits[:, :, 0].masked_fill(~present, -torch.inf).argsort(descending=True, stable=True)
         )
         kept = torch.zeros_like(present).scatter_(1, order[:, : self.settings.top_k], True)
         return logits.sigmoid(), kept & present
 
+    def _logits(self, members: Tensor, present: Tensor) -> Tensor:
+        logits: Tensor = self.gate(members + self.context(members, members, present))
+        return logits.to(members.dtype)
+
+    def _by_size(self, members: Tensor, present: Tensor) -> Tensor:
+        """Self-attention pays for the square of the padding, so rows of a size go together."""
+        sizes = (present * torch.arange(1, present.shape[1] + 1)).amax(dim=1).clamp(min=1)
+        order, parts = sizes.argsort(stable=True), []
+        for rows in order.chunk(min(len(order) // _ROWS_A_SIZE + 1, _MOST_SIZES)):
+            size = int(sizes[rows[-1]])
+            logits = self._logits(members[rows, :size], present[rows, :size])
+            parts.append(functional.pad(logits, (0, 0, 0, present.shape[1] - size)))
+        return torch.cat(parts).index_select(0, order.argsort())
+
     def forward(
-        self, query: Tensor, tokens: Tensor, groups: Groups, lengths: Tensor, ages: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The interests, and what the adversary reads."""
-        query = query[:, None]
+        self, query: Tensor, tokens: Tensor, groups: Groups, lengths: Tensor, ages: Tensor,
+        owners: Tensor | None = None,
+    ) -> tuple[Tensor, Tensor]:  # fmt: skip
+        """The interests, and what the adversary reads. A history's `owners` share its gates."""
+
+        def read(attention: SetAttention, values: Tensor, present: Tensor) -> Tensor:
+            if owners is not None:
+                values, present = values.index_select(0, owners), present.index_select(0, owners)
+            return attention.of_one(query, values, present)
+
         members = self.aggregate(tokens, groups, ages)
         gate, kept = self.select(members, groups.present)
         interests = [
-            self.long_term(query, gate * members, kept),
-            self.short_term(query, *newest_events(tokens, lengths, self.settings.recent)),
+            read(self.long_term, gate * members, kept),
+            read(self.short_term, *newest_events(tokens, lengths, self.settings.recent)),
         ]
-        discarded = groups.present & ~kept
-        # The same values, with the gradient reversed: the selector gains what the adversary loses.
-        opposed = gate.detach() - self.settings.adversary_weight * (gate - gate.detach())
-        leftover = self.adversary(query, opposed * members, discarded) if self.training else query
-        return torch.cat(interests, dim=2)[:, 0], leftover[:, 0]
+        leftover = query
+        if self.training:
+            # The same values with the gradient reversed: the selector gains what it loses.
+            opposed = gate.detach() - self.settings.adversary_weight * (gate - gate.detach())
+            leftover = read(self.adversary, opposed * members, groups.present & ~kept)
+        return torch.cat(interests, dim=1), leftover
 
 
 class ADFM(Network[ADFMSettings]):
@@ -108,18 +131,25 @@ class ADFM(Network[ADFMSettings]):
         self.head = settings.mlp(self.features.width + 2 * width, layout.outputs)
         self.adversary_head = settings.mlp(2 * width, 1)
 
+    @property
+    def trains_on_shared_lists(self) -> bool:
+        return True
+
     def forward(self, inputs: Inputs) -> Output:
-        queries, results = [], []
-        groups = [inputs.groups(field) for *_, field in self.sources]
-        for level, own, (at, place, field) in zip(self.levels, groups, self.sources, strict=True):
+        queries, results, groups = [], [], []
+        for level, (at, place, field) in zip(self.levels, self.sources, strict=True):
+            lists, owners = inputs.distinct(field)
+            groups.append(lists.groups(field))
             queries.append(inputs[f"candidate{at}"][:, place])
-            events = own, inputs.lengths(field), inputs.ages(field)
+            events = groups[-1], lists.lengths(field), lists.ages(field), owners
             results.append(level(queries[-1], inputs[f"tokens{at}"][:, place], *events))
         interests, leftovers = zip(*results, strict=True)
         values = self.head(torch.cat([*self.features(inputs), *interests], dim=1))
         if not self.training:
             return Output(values)
-        most_groups = np.max([each.sizes for each in groups], axis=0)
+        sharing = (inputs.batch.ids[field.name].owners for *_, field in self.sources)
+        sizes = [g.sizes if o is None else g.sizes[o] for g, o in zip(groups, sharing, strict=True)]
+        most_groups = np.max(sizes, axis=0)
         if not len(discarding := np.flatnonzero(most_groups > self.settings.top_k)):
             return Output(values)
         rows = to_device(discarding, inputs.device)

@@ -1,7 +1,7 @@
 """What every network takes and gives."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -65,6 +65,23 @@ class Inputs:
         ids, offsets = self._list(field)
         return Groups(ids, np.diff(offsets), self.device)
 
+    def distinct(self, field: Field) -> tuple["Inputs", Tensor | None]:
+        """With one row for each list that rows share, and each row's list. None if none is shared.
+
+        Only what it says of `field` holds.
+        """
+        ids = self.batch.ids[field.name]
+        if ids.owners is None or ids.offsets is None:
+            return self, None
+        is_first = np.diff(ids.owners, prepend=-1) > 0
+        sizes, ages = np.diff(ids.offsets)[ids.owners], self.batch.ages.get(field.name)
+        batch = replace(
+            self.batch,
+            ids={field.name: ids._replace(owners=None)},
+            ages={field.name: lambda: ages()[np.repeat(is_first, sizes)]} if ages else {},
+        )
+        return replace(self, batch=batch), to_device(ids.owners, self.device)
+
     def _list(self, field: Field) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         ids = self.batch.ids[field.name].expanded()
         assert ids.offsets is not None, f"{field.name} is no list"
@@ -101,9 +118,13 @@ class Network(nn.Module, Generic[SettingsT]):
         return all(lookup.pooling is not None for lookup in self.lookups.values())
 
     @property
+    def trains_on_shared_lists(self) -> bool:
+        return self.pools_every_list
+
+    @property
     def shares_lists(self) -> bool:
         """Whether it can score a batch whose rows share lists."""
-        return self.pools_every_list
+        return self.trains_on_shared_lists
 
     def forward(self, inputs: Inputs) -> Output:
         raise NotImplementedError

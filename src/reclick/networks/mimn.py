@@ -7,13 +7,13 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
+from reclick.embeddings import Field as Column
 from reclick.networks import memory
-from reclick.networks.base import Output
+from reclick.networks.base import Inputs, Output
 from reclick.networks.histories import (
     AttentionSettings,
     Interest,
     InterestNetwork,
-    RecurrentInterest,
 )
 from reclick.networks.layers import linear
 from reclick.networks.paper import MEDA_PAPER_WITH_ATTENTION
@@ -43,7 +43,7 @@ class Memory(NamedTuple):
     induced: Tensor
 
 
-class MemoryInterest(RecurrentInterest):
+class MemoryInterest(Interest):
     def __init__(self, width: int, settings: MIMNSettings) -> None:
         super().__init__()
         self.settings, self.width = settings, width * (2 + settings.induction)
@@ -57,11 +57,22 @@ class MemoryInterest(RecurrentInterest):
         if settings.induction:
             self.inducer, self.scorer = GRUGates(2 * width, width), settings.scorer(width)
 
-    def forward(self, query: Tensor, tokens: Tensor, steps: Steps) -> Output:
-        blank = query.new_zeros(query.shape[0], *self.slot_keys.shape)
-        first_read = self.first_read.tanh().expand_as(query)
+    def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Column) -> Output:
+        lists, owners = inputs.distinct(history)
+        output: Output = self(query, tokens, lists.steps(history), owners)
+        return output
+
+    def forward(
+        self, query: Tensor, tokens: Tensor, steps: Steps, owners: Tensor | None = None
+    ) -> Output:
+        """The memory does not depend on the candidate, so the `owners` of one history share it."""
+        count = query.shape[0] if owners is None else steps.rows
+        blank = query.new_zeros(count, *self.slot_keys.shape)
+        first_read = self.first_read.tanh().expand(count, -1)
         start = Memory(blank[:, 0], first_read, blank, blank, blank[:, :, 0], blank)
         past = Memory(*steps.scan(self.step, start, tokens)[0])
+        if owners is not None:
+            past = Memory(*(each.index_select(0, owners) for each in past))
         with full_precision(query.device):
             asked = self.step(past, query)
         answer = self.output(torch.cat([asked.controller, asked.read], dim=1)).clamp(-_CLIP, _CLIP)
@@ -115,3 +126,7 @@ class MIMN(InterestNetwork[MIMNSettings]):
 
     def interest(self, width: int) -> Interest:
         return MemoryInterest(width, self.settings)
+
+    @property
+    def trains_on_shared_lists(self) -> bool:
+        return True

@@ -33,6 +33,7 @@ class Steps:
         slot, token = (np.cumsum(sizes) - sizes)[place] + rank[owner], np.empty_like(tokens)
         token[slot] = tokens
         self._sizes: list[int] = sizes.tolist()
+        self.rows = len(lengths)
         self.owner, self.following, self._rank, self._slot, self._token = all_to_device(
             [owner, np.flatnonzero(place), rank, slot, token], device
         )

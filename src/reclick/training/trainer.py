@@ -75,7 +75,7 @@ class Trainer:
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
             negatives_seed=[seed, _Stream.NEGATIVES, plan.period, draw],
             order_seed=[seed, _Stream.BATCHES, plan.epoch],
-            share_lists=self.state.networks[0].pools_every_list,
+            share_lists=self.state.networks[0].trains_on_shared_lists,
         )
 
     def start(self, plan: Pass, feed: Feed) -> bool:

@@ -53,6 +53,9 @@ class TracedInputs(Inputs):
     def lengths(self, field: Field) -> Tensor:
         return self._slots[Slot("lengths", field.name)]
 
+    def distinct(self, field: Field) -> tuple[Inputs, None]:
+        return self, None
+
     def steps(self, field: Field) -> Any:
         places = self._slots[Slot("places", field.name)]
         return PaddedSteps(self.lengths(field), self.ids(field).shape[0], places)
