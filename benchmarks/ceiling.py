@@ -24,14 +24,17 @@ def operations_a_second(device: str) -> float:
 
 
 def operations_a_row(network: str) -> float:
-    """Those of the linear layers as the papers write them: a forward product, and two backward."""
+    """Those of the linear layers as the papers write them: a forward product, and two backward.
+
+    The MLP also has the inputs that reclick's defaults give it: two more views of each history.
+    """
     tokens, width = (1 + LONGEST_HISTORY) / 2, 2 * DIM
-    attention, head = _weights(4 * width, 80, 40, 1), _weights(9 * DIM, 200, 80, 1)
+    attention, head = _weights(4 * width, 80, 40, 1), _weights(17 * DIM, 200, 80, 1)
     recurrences = 12 * width**2
     return (
         6
         * {
-            "dnn": _weights(7 * DIM, 200, 80, 1),
+            "dnn": _weights(15 * DIM, 200, 80, 1),
             "din": head + tokens * attention,
             "dien": head + tokens * (attention + recurrences),
             "deepfm": _weights(FIELDS * DIM, 400, 400, 400, 1),

@@ -12,7 +12,7 @@ from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
 from reclick.settings import resolve
 from reclick.training.schedules.passes import repeated_passes
-from reclick.training.trainer import Trainer
+from reclick.training.trainer import Taken, Trainer
 
 DIM = 16
 
@@ -32,15 +32,11 @@ class Passes:
         workload: Workload,
         schedule: str = "meda",
         device: str = "cpu",
-        precision: str = "auto",
+        precision: str = "float32",
     ) -> None:
         wide = "user" not in workload.sizes
         given = {"model": network, "dim": DIM, "schedule": schedule, "precision": precision}
-        # The peers have no views of the newest events.
-        layers = {"network.hidden": (400,) * 3} if wide else {"network.newest": ()}
-        if network == "dien":
-            # Nor has any of them an MLP in the auxiliary loss.
-            layers["network.auxiliary_hidden"] = ()
+        layers = {"network.hidden": (400,) * 3} if wide else {}
         settings = resolve(given | {"batch_size": 4096 if wide else 1024}, defaults=layers)
         self.state = TrainingState.blank(
             workload.pipeline, ModelSettings.part_of(settings), torch.device(device)
@@ -54,15 +50,17 @@ class Passes:
         """A whole pass, with its reset, shuffle, batches and closing sweep; or its first steps."""
         self.take(self.started(), steps)
 
-    def started(self) -> Iterator[object]:
+    def started(self) -> Iterator[Taken]:
         feed = self.trainer.feed(plan := next(self.plans), self.samples)
         self.reset_seconds = seconds_of(lambda: self.trainer.start(plan, feed))
         return self.trainer.steps(plan, feed)
 
     @staticmethod
-    def take(steps: Iterator[object], count: int | None) -> None:
-        for _ in itertools.islice(steps, count):
-            pass
+    def take(steps: Iterator[Taken], count: int | None) -> None:
+        """At least `count` steps, or all."""
+        for done in itertools.accumulate(each.steps for each in steps):
+            if count is not None and done >= count:
+                return
 
     def predict(self) -> None:
         self.state.predictor().scores(self.samples)

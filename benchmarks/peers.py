@@ -5,11 +5,13 @@
 
 Each is a process of its own with the same threads, timed from its start to its end. FuxiCTR runs
 with plain layers and with BARS's, and reclick must be faster than each that gets near its best.
+Both run with each seed. The checks are on the means, and the picture is of the first seed.
 """
 
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -32,14 +34,14 @@ THREAD_VARIABLES = ("OMP_NUM", "MKL_NUM", "OPENBLAS_NUM", "NUMBA_NUM", "POLARS_M
 POLL_SECONDS = 0.05
 
 
-def run_reclick(folder: Path, scratch: Path) -> dict:
+def run_reclick(folder: Path, scratch: Path, seed: int = 0) -> dict:
     """A pass counts when its line is in the log, so reading the data is on the clock too."""
-    log, summary, arrivals = scratch / "log.jsonl", scratch / "summary.json", []
+    log, summary, arrivals = scratch / f"log-{seed}.jsonl", scratch / "summary.json", []
     command = [sys.executable, "-m", "reclick", "train", folder / "train", "--json"]
     command += ["--valid", folder / "valid.parquet", "--test", folder / "test.parquet"]
-    command += ["--out", scratch / "model", "--log", log]
+    command += ["--out", scratch / "model", "--log", log, "--seed", str(seed)]
     # An empty cache, so that no earlier run has prepared the data.
-    env, began = os.environ | {"RECLICK_CACHE": str(scratch / "cache")}, time.time()
+    env, began = os.environ | {"RECLICK_CACHE": str(scratch / f"cache-{seed}")}, time.time()
     with summary.open("w") as out, subprocess.Popen(command, stdout=out, env=env) as process:
         while True:
             is_over = process.poll() is not None
@@ -71,6 +73,15 @@ def run_peer(python: Path, program: str, folder: Path, scratch: Path, *options: 
     return {"seconds": seconds, **result}
 
 
+def run_fuxictr(python: Path, folder: Path, scratch: Path, layers: str, seed: int) -> dict:
+    options = layers, "--settings", json.dumps({"seed": seed})
+    return run_peer(python, "fuxictr_din", folder, scratch, *options)
+
+
+def mean_of(runs: list[dict]) -> dict:
+    return {key: statistics.mean(run[key] for run in runs) for key in ("seconds", "test_auc")}
+
+
 def checks(runs: dict[str, dict]) -> dict[str, bool]:
     ours, fuxictr = runs[OURS], [runs[name] for name in FUXICTR.values() if name in runs]
     near_best = [run for run in fuxictr if run["test_auc"] > LEAST_FUXICTR_AUC]
@@ -90,6 +101,7 @@ def main() -> int:
     add("--out", type=Path, default=Path("build"), help="where peers.json and peers.png go")
     add("--threads", type=int, default=os.cpu_count())
     add("--layers", nargs="+", choices=FUXICTR, default=list(FUXICTR), help="FuxiCTR's runs")
+    add("--seeds", type=int, default=3, help="how many, for reclick and FuxiCTR")
     given = parser.parse_args()
     python = given.peers / "bin" / "python"
     if not python.exists():
@@ -100,22 +112,29 @@ def main() -> int:
     data, picture, runs = given.out / "peers.json", given.out / "peers.png", {}
     with tempfile.TemporaryDirectory() as scratch:
         where = given.folder, Path(scratch)
-        programs = {OURS: partial(run_reclick, *where)}
-        for layers in given.layers:
-            programs[FUXICTR[layers]] = partial(run_peer, python, "fuxictr_din", *where, layers)
-        programs[LIGHTGBM] = partial(run_peer, python, "lightgbm_counts", *where)
-        for name, program in programs.items():
+        seeded = {OURS: partial(run_reclick, *where)}
+        seeded |= {
+            FUXICTR[each]: partial(run_fuxictr, python, *where, each) for each in given.layers
+        }
+        programs = [
+            (n, partial(run, seed)) for seed in range(given.seeds) for n, run in seeded.items()
+        ]
+        programs.append((LIGHTGBM, partial(run_peer, python, "lightgbm_counts", *where)))
+        for name, program in programs:
             print(f"Running {name}.", file=sys.stderr)
-            runs[name] = program()
+            runs.setdefault(name, []).append(program())
             # After each, so that a later failure loses no finished run.
-            data.write_text(json.dumps({"threads": given.threads, "runs": runs}, indent=1))
+            firsts = {each: own[0] for each, own in runs.items()}
+            results = {"threads": given.threads, "runs": firsts, "by_seed": runs}
+            data.write_text(json.dumps(results, indent=1))
     header(f"Threads: {given.threads}", "Passes or trees", "Valid AUC", "Test AUC", "Seconds")
-    for name, run in runs.items():
-        best = max(point["valid_auc"] for point in run["points"])
-        row(name, len(run["points"]), best, run["test_auc"], round(run["seconds"]))
+    for name, own in runs.items():
+        for run in own:
+            best = max(point["valid_auc"] for point in run["points"])
+            row(name, len(run["points"]), best, run["test_auc"], round(run["seconds"]))
     subprocess.run([python, PROGRAMS / "plot.py", data, picture], check=True)
     print(f"\nWrote {data} and {picture}.")
-    return exit_status(checks(runs))
+    return exit_status(checks({name: mean_of(own) for name, own in runs.items()}))
 
 
 if __name__ == "__main__":

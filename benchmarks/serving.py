@@ -2,9 +2,10 @@
 
     python benchmarks/serving.py [--quick]
 
-It trains its own three `din` models, with a history of 100. Two have no signals, as the plain pass
-has none: one stores its users' histories, and one reads them from the request. The third has the
-defaults, and also takes the load. Times are a client's, from sending a request to its parsed reply.
+It trains its own models, with a history of 100. Two are `din` without signals, as the plain pass
+has none: one stores its users' histories, and one reads them from the request. A third is `din`
+with signals, which also takes the load, and the last has all the defaults. Times are a client's,
+from sending a request to its parsed reply.
 The plain pass is timed alone, on rows that are encoded and padded already: as one batch, and in the
 batches that suit it best.
 The exit status is 1 if a figure misses its target.
@@ -113,10 +114,10 @@ def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> 
 
 
 def latency(
-    folder: Path, requests: dict[str, list[dict]], count: int, like_plain: bool = True
+    folder: Path, requests: dict[str, list[dict]], count: int, attention: bool = True
 ) -> dict[str, bool]:
-    """The server and the plain passes take turns. Only a model like theirs has to beat them."""
-    model, plain = reclick.load(folder), WithHistories(attention=True).eval()
+    """The server takes turns with plain passes of DIN, or without `attention` of DNN."""
+    model, plain = reclick.load(folder), WithHistories(attention).eval()
     scorer, first = Scorer(model._predictor), next(iter(requests))
     rows = [plain_rows(scorer, request) for request in requests[first][:10]]
     bodies = {name: [json.dumps(each).encode() for each in some] for name, some in requests.items()}
@@ -139,7 +140,7 @@ def latency(
         row(name, *(f"{each:.1f}" for each in figures))
         claim = f"{name}: p99 is {tail:.1f} ms; target under {MOST_MILLISECONDS:g}"
         checks[claim] = tail < MOST_MILLISECONDS
-        for baseline, slower in baselines.items() if like_plain and name == first else ():
+        for baseline, slower in baselines.items() if name == first else ():
             claim = f"{name}: {slower / median:.1f} times as fast as {baseline}"
             checks[f"{claim}; target {LEAST_RATIO:g}"] = slower / median >= LEAST_RATIO
     return checks
@@ -206,7 +207,11 @@ def main() -> int:
         checks = latency(stored, requests, count)
         checks |= latency(sent, {"sent": [world.sent_request() for _ in range(100)]}, count)
         requests = {f"{name}, with signals": some for name, some in requests.items()}
-        checks |= latency(shipped, requests, count, like_plain=False)
+        checks |= latency(shipped, requests, count)
+        train(log, join=world.catalogue(), model="dnn").save(default := Path(scratch, "default"))
+        for plain, attention in (("DIN", True), ("DNN", False)):
+            own = {f"dnn with signals, beside plain {plain}": requests["stored, with signals"]}
+            checks |= latency(default, own, count, attention)
         checks |= under_load(shipped, world, *((2, 10) if quick else (UPDATES, 200)))
     return exit_status(checks)
 

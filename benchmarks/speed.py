@@ -3,8 +3,9 @@
     make peers && python benchmarks/speed.py
 
 reclick is timed on whole passes: the MEDA reset, the shuffle, batch assembly and all the steps. The
-others are timed on steps alone. Each has a process of its own. Memory is read from /proc, so this
-needs Linux. The exit status is 1 if a target is missed.
+others are timed on steps alone. Its networks have their defaults, and all run in float32. Where the
+device has bfloat16, reclick gets a second row with it. Each has a process of its own, whose whole
+peak of memory is read from /proc, so this needs Linux. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -26,22 +27,25 @@ from plain_pytorch import PlainTrainer
 from reporting import exit_status, header, row
 from workloads import padded, with_histories
 
+from reclick.kernels.lanes import HAS_BFLOAT16
+
 ROWS = {"dnn": 1_024_000, "din": 256_000, "deepfm": 409_600, "dien": 25_600}
 """In one of reclick's passes on a CPU. A GPU gets eight times as many."""
 PADDED_ROWS = {"dnn": 51_200, "din": 12_288, "deepfm": 65_536, "dien": 12_288}
 PEERS = ("fuxictr", "torch-rechub", "torchrec")
+MIXED = "reclick, bfloat16 where it pays"
 REPEATS = 3
-TABLE_ROWS, TABLE_STEPS = (500_000, 50_000_000), 200
+TABLE_ROWS, TABLE_STEPS = (500_000, 50_000_000), 192
 TIMES_PLAIN = {"dnn": 8, "din": 5}
 TIMES_PLAIN_ON_A_GPU = 10
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 """For all but reclick. Without it, faulting in each step's large tensors can halve their speed."""
 
 
-def peak_bytes(device: str, less: int = 0) -> int:
+def peak_bytes(device: str) -> int:
     if device != "cpu":
         return torch.cuda.max_memory_allocated(device)
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) - less
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
 def time_reclick(network: str, device: str, precision: str, rows: int | None) -> dict:
@@ -57,7 +61,8 @@ def time_reclick(network: str, device: str, precision: str, rows: int | None) ->
     train, reset, predict = map(statistics.median, zip(*times, strict=True))
     return {
         "rows_per_second": rows / train,
-        "peak_bytes": peak_bytes(device, less=workload.bytes_of_rows),
+        "peak_bytes": peak_bytes(device),
+        "note": f"its {rows:,} rows take {workload.bytes_of_rows / 1e9:.2f} GB of that",
         "reset": reset / train,
         "predict": train / predict,
     }
@@ -75,7 +80,9 @@ def contenders(network: str, data: Path, given: argparse.Namespace) -> dict[str,
     shared += ["--threads", given.threads]
     own = ["reclick"] if network == "dien" else ["reclick", "plain"]
     commands = {name: [sys.executable, __file__, "--child", name] for name in own}
-    commands["reclick"] += ["--precision", given.precision, "--rows", given.rows or 0]
+    commands["reclick"] += ["--rows", given.rows or 0]
+    if given.device != "cpu" or HAS_BFLOAT16:
+        commands[MIXED] = [*commands["reclick"], "--precision", "auto"]
     for peer in () if given.no_peers else PEERS:
         script = Path(__file__).with_name("peer_runs") / "speed.py"
         commands[peer] = [given.peers / "bin" / "python", script, "--peer", peer]
@@ -83,7 +90,7 @@ def contenders(network: str, data: Path, given: argparse.Namespace) -> dict[str,
     found, environment = {}, os.environ | {"OMP_NUM_THREADS": str(given.threads)}
     for name, command in commands.items():
         words = [str(word) for word in command + shared]
-        env = environment | ({} if name == "reclick" else KEEP_FREED_MEMORY)
+        env = environment | ({} if name.startswith("reclick") else KEEP_FREED_MEMORY)
         done = subprocess.run(words, capture_output=True, text=True, env=env)
         if done.returncode:
             raise SystemExit(f"{name} failed on {network}:\n{done.stderr[-3000:]}")
@@ -96,7 +103,7 @@ def compare(network: str, data: Path, given: argparse.Namespace) -> dict[str, bo
     operations = operations_a_second(given.device)
     ceiling, found = operations / operations_a_row(network), contenders(network, data, given)
     rates = {name: e["rows_per_second"] for name, e in found.items() if "unsupported" not in e}
-    ours = rates.pop("reclick")
+    ours, _ = rates.pop("reclick"), rates.pop(MIXED, None)
     header(network, "rows/s", "reclick's ratio", "peak GB", "note")
     for name, each in found.items():
         if "unsupported" in each:
@@ -153,7 +160,7 @@ def main() -> int:
     add("--rows", type=int, help="in a pass, to check this script quickly")
     add("--threads", type=int, default=torch.get_num_threads())
     add("--device", default="cpu")
-    add("--precision", default="auto", help="reclick's; the others run in float32")
+    add("--precision", default="float32", help=argparse.SUPPRESS)
     add("--child", help=argparse.SUPPRESS)
     add("--data", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()

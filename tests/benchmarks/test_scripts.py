@@ -159,6 +159,15 @@ def test_meda_paper(script, split, tmp_path, capsys):
     assert "| - |" not in out
 
 
+def test_first_run(script, main):
+    script("ceiling", _SIDE=64)
+    # Folders of kernels of its own would each take a minute to fill.
+    first_run = script("first_run", ROWS=400, ROWS_SCORED=50, WIDE=40, SEEDS=1, KERNELS="UNUSED")
+    rows, out = main(first_run, ROOT)
+    assert all(float(cell) > 0 for cell in rows["train, warm: seconds"] + rows["inspect: seconds"])
+    assert "holds   its mean test AUC" in out
+
+
 def test_networks(script, main):
     networks = script("networks")
     rows, _ = main(networks, "--rows", 32)

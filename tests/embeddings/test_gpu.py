@@ -63,7 +63,10 @@ def events():
 
 def started(ready, device, given):
     """A model's state, and the steps of its first pass."""
-    settings = resolve({"schedule": "direct", "batch_size": 64}, given)
+    # With this engine a CPU takes autograd's steps too, one at a time.
+    settings = resolve(
+        {"schedule": "direct", "batch_size": 64, "embeddings.engine": "torch"}, given
+    )
     state = TrainingState.blank(ready.pipeline, ModelSettings.part_of(settings), device)
     state.loss.fit(np.array([1.0, 2.0]), np.ones(2))
     state.add_network()
