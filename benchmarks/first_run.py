@@ -89,7 +89,7 @@ def measure(
         ("train, cold", train, 1),
         ("train, warm", train, SEEDS),
         ("predict", predict, SEEDS),
-        ("inspect", inspect, 1),
+        ("inspect", inspect, SEEDS),
     ):
         turns = [[command(each, first_seed + at) for each in checkouts] for at in range(count)]
         found[name] = [list(own) for own in zip(*turns, strict=True)]

@@ -20,6 +20,7 @@ HAS_AVX2 = "+avx2" in _TARGET.split(",")
 LANES = 16 if "+avx512f" in _TARGET.split(",") else 8
 HAS_BFLOAT16 = "+avx512bf16" in _HOST.split(",")
 """PyTorch uses it, whatever Numba's target."""
+IS_AMD = "+sse4a" in _HOST.split(",")
 FLOAT = 4
 """Bytes."""
 VECTOR = LANES * FLOAT

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from reclick.config import Widths
-from reclick.kernels.lanes import HAS_AVX2
+from reclick.kernels.lanes import HAS_AVX2, IS_AMD
 from reclick.kernels.mlp import fused_mlp
 from reclick.kernels.stack import can_fuse
 from reclick.networks.base import NetworkSettings
@@ -18,6 +18,8 @@ from reclick.networks.precision import bfloat16_pays, full_precision, is_mixed
 Activation = Literal["relu", "prelu", "dice", "sigmoid"]
 
 _FEWEST_ROWS_TO_FUSE = 64
+KERNEL_IS_FASTER = HAS_AVX2 and (IS_AMD or not torch.backends.mkl.is_available())
+"""Elsewhere PyTorch's matrix products win: MKL's on Intel's chips, and the system's on Apple's."""
 
 
 class MLPSettings(NetworkSettings):
@@ -39,17 +41,17 @@ class MLPSettings(NetworkSettings):
 
 
 class MLP(nn.Sequential):
-    """Layers that end in a linear one. On a CPU, plain ones run as one kernel."""
+    """Layers that end in a linear one. On some CPUs, plain ones run as one kernel."""
 
     def forward(self, input: Tensor) -> Tensor:
-        # Elsewhere, as on Apple's chips, the system's matrix product is the faster.
         if HAS_AVX2 and can_fuse(input) and input.dim() == 2 and len(input) >= _FEWEST_ROWS_TO_FUSE:
             parameters, sigmoid = plain_layers(list(self))
             if parameters and can_fuse(*parameters):
-                if not bfloat16_pays(len(input), parameters):
+                if bfloat16_pays(len(input), parameters):
+                    with torch.autocast("cpu", torch.bfloat16):
+                        return self._with_exact_end(input)
+                if KERNEL_IS_FASTER:
                     return fused_mlp(input, parameters, sigmoid)
-                with torch.autocast("cpu", torch.bfloat16):
-                    return self._with_exact_end(input)
         if is_mixed(input.device):
             return self._with_exact_end(input)
         output: Tensor = super().forward(input)  # type: ignore[no-untyped-call]
