@@ -127,6 +127,7 @@ def test_names_from_the_data_stay_text(run, clicks):
 def test_progress_shows_the_pace(clicks, monkeypatch, terminal):
     monkeypatch.setattr("reclick.display.live._SECONDS_BETWEEN_FRAMES", 0)
     monkeypatch.setattr(run_display, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("reclick.training.trainer._ROWS_A_RUN", 800)
     screen = Console(
         file=io.StringIO(), force_terminal=terminal, width=80, _environ={"TERM": "xterm"}
     )

@@ -41,7 +41,7 @@ class MLPSettings(NetworkSettings):
 
 
 class MLP(nn.Sequential):
-    """Layers that end in a linear one. On some CPUs, plain ones run as one kernel."""
+    """Layers that end in a linear one. On a CPU, plain ones can run as one kernel."""
 
     def forward(self, input: Tensor) -> Tensor:
         if HAS_AVX2 and can_fuse(input) and input.dim() == 2 and len(input) >= _FEWEST_ROWS_TO_FUSE:
@@ -50,7 +50,8 @@ class MLP(nn.Sequential):
                 if bfloat16_pays(len(input), parameters):
                     with torch.autocast("cpu", torch.bfloat16):
                         return self._with_exact_end(input)
-                if KERNEL_IS_FASTER:
+                # The kernel rounds every row alike, so equal rows get equal scores.
+                if KERNEL_IS_FASTER or not torch.is_grad_enabled():
                     return fused_mlp(input, parameters, sigmoid)
         if is_mixed(input.device):
             return self._with_exact_end(input)

@@ -20,7 +20,7 @@ _LABEL_WORDS = {
     **dict.fromkeys(("false", "no", "f", "n", "falsch", "faux", "falso"), "0"),
 }
 _GUEST = r"(?i)^(0|-1|-?999+|[0-]{8,}|\(?(anon|anonymous|guest|unknown|undefined|not.set)\)?)$"
-_FEWEST_GUESTS, _TIMES_A_REAL_USER, _MOST_WORDS = 20, 5, 5
+_FEWEST_GUESTS, _FEWEST_USERS, _TIMES_A_REAL_USER, _MOST_WORDS = 20, 20, 5, 5
 _GROUPED_ID = r"^[1-9]\d{0,2}((,\d{3})+|([\s'\u2019]\d{3})+|(\.\d{3}){2,})(\.0+)?$"
 
 
@@ -95,7 +95,7 @@ def words_for_missing(values: pl.Series) -> tuple[str, ...]:
 
 def words_for_guests(users: pl.Series) -> tuple[str, ...]:
     """A placeholder such as 0 or `anonymous`, if it has far more rows than any real user."""
-    if users.dtype.is_float() or len(users) < _FEWEST_GUESTS:
+    if users.dtype.is_float() or users.n_unique() < _FEWEST_USERS:
         return ()
     counts = as_text(users).drop_nulls().alias("id").value_counts(sort=True).head(_MOST_WORDS + 1)
     are_words = counts["id"].str.contains(_GUEST)

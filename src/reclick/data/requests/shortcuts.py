@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from reclick.data.parse.cells import MISSING
+from reclick.data.parse.values import whole_numbers_in
 from reclick.data.schema.roles import Column
 from reclick.data.store.columns import NO_TIME, IdColumn, NumberColumn
 
@@ -35,7 +36,7 @@ def read_usual(
             return None if time_format else NumberColumn(np.array([*map(_time, values)], np.int64))
         if column.role == "number":
             return NumberColumn(np.array(values, np.float64)) if kinds <= _NUMBERS else None
-        if kinds == {int} and not column.missing:
+        if kinds == {int} and not whole_numbers_in(column.missing):
             keys, codes = np.unique(np.array(values, np.int64), return_inverse=True)
             return IdColumn(codes.astype(np.int32), pl.Series("id", keys))
         return _text_ids(values, column) if kinds <= {str, NoneType} else None
