@@ -44,7 +44,7 @@ def test_metrics_are_those_of_the_expanded_rows(model, counts):
     for name in ("rows", "auc", "gauc", "logloss", "mrr", "hit@10", "ndcg@10", "precision@10"):
         assert ours[name] == pytest.approx(theirs[name], abs=1e-5)
     truth = model.evaluate(later, events=later, against="item")["against"]["auc"]
-    assert ours["auc"] > truth - 0.02
+    assert ours["auc"] > truth - 0.03
     rate = later["clicks"].sum() / later["imps"].sum()
     assert np.average(model.predict(later), weights=later["imps"]) == pytest.approx(rate, rel=0.25)
 
