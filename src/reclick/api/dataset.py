@@ -41,14 +41,16 @@ class DataSet:
         check_torchrun(stated.by_name())
         resolve_device(stated.device)
         settings = DataSettings.part_of(stated)
-        real = LOSSES.named(stated.loss.name).meaning == "value"
+        meaning = LOSSES.named(stated.loss.name).meaning
+        real = meaning == "value"
         if self._last is None or self._last[0] != (settings, real):
             self._last = self._with_defaults = self._description = None
             parts = {"valid": self.valid, "test": self.test, "join": self.join}
             read = partial(prepare_with_cache, self.data, settings, real_labels=real, **parts)
             self._last = (settings, real), current().first_and_then_others(read)
         prepared = self._last[1]
-        chosen = resolve(*layers, defaults=defaults_for(prepared, stated, flat(*layers)))
+        pairs = meaning == "ranking" and hasattr(stated.loss, "within")
+        chosen = resolve(*layers, defaults=defaults_for(prepared, stated, flat(*layers), pairs))
         if chosen.negatives != stated.negatives:
             prepared = self._sampled_as(prepared, DataSettings.part_of(chosen))
         # A run adds notices of its own, which the next run must not inherit.

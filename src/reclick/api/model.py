@@ -70,8 +70,8 @@ class Model:
         return self._state.calibration.note
 
     def __repr__(self) -> str:
-        settings = self._state.settings
-        return f"<reclick.Model: {settings.network.name}, trained with {self._state.loss.title}>"
+        network = self._state.settings.network.name
+        return f"<reclick.Model: {network}, trained with {self.summary['loss']}>"
 
     @overload
     def predict(

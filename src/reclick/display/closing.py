@@ -106,6 +106,11 @@ def _advice(summary: Summary, settings: Settings) -> list[str]:
     repeated = len(passes) > 1 and settings.schedule != "meda-incremental"
     if summary.score_note:
         advice.append(summary.score_note)
+    if settings.loss.name == "bce" and (summary.valid or {}).get("request_auc") is not None:
+        advice.append(
+            "This log has requests. If the scores only order the items of each, try "
+            "--loss smooth-auc, which trains for request_auc."
+        )
     if summary.valid and (summary.valid["auc"] or 1) < 0.52:
         advice.append(
             "The model is hardly better than chance. Check the roles with `reclick inspect`."

@@ -38,7 +38,8 @@ def baselines_sheet(metrics: Metrics, metric: Metric, part: str = "") -> Sheet |
         return None
     first = _deciding(metrics, metric)
     shared = next(iter(rules.values()))["difference"]
-    names = [n for n in dict.fromkeys([first, RECALL, "auc", "user_auc", "mrr"]) if n in shared][:3]
+    wanted = dict.fromkeys([first, RECALL, "auc", "request_auc", "user_auc", "mrr"])
+    names = [name for name in wanted if name in shared][:3]
     rows = [["this model", *(number(metrics[name]) for name in names), "", "", ""]]
     leads = [rule["difference"].get(first) for rule in rules.values()]
     for (title, rule), lead in zip(rules.items(), leads, strict=True):

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from reclick.display.figures import difference_cells, span, with_interval
 from reclick.display.text import grid, number, plain, say, show
-from reclick.metrics import CATALOGUE_METRICS, METRICS, OTHER_LABELS, Metrics
+from reclick.metrics import CATALOGUE_METRICS, METRICS, NO_REQUESTS, OTHER_LABELS, Metrics
 from reclick.metrics.bootstrap import FEWEST_UNITS
 
 INTERVAL = "95% interval"
@@ -69,7 +69,8 @@ def metrics_sheet(parts: Mapping[str, Metrics]) -> Sheet:
             left_out.setdefault(str(reasons[0]), []).append(name)
         else:
             names.append(name)
-    left_out.pop(OTHER_LABELS, None)
+    for reason in (OTHER_LABELS, NO_REQUESTS):
+        left_out.pop(reason, None)
     notes = [f"Not shown: {', '.join(names)}, because {why}." for why, names in left_out.items()]
     if last["users"] and last["one_class_users"]:
         notes.append(
@@ -165,6 +166,9 @@ def rivalry(metrics: Metrics, metric: str, ours: str, theirs: str) -> str:
 
 
 def _why_not_shown(name: str, metrics: Metrics) -> str | None:
+    # Models of earlier releases were measured without the requests.
+    if name == "request_auc" and name not in metrics:
+        return NO_REQUESTS
     if name in metrics["undefined"]:
         return str(metrics["undefined"][name])
     if name in _TOP_TEN and metrics["longest_list"] <= 10:

@@ -23,8 +23,8 @@ _MOST_ROWS_PLOTTED = 300_000
 
 def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
     lists = samples.users, samples.groups
-    real = pipeline.schema.real_labels
-    return Truth(samples.labels[:, 0], samples.weights, *lists, real, samples.impressions)
+    facts = pipeline.schema.real_labels, samples.impressions, samples.items is not None
+    return Truth(samples.labels[:, 0], samples.weights, *lists, *facts)
 
 
 def measure(pipeline: Pipeline, samples: Samples, scores: Floats) -> Metrics:

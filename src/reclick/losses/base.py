@@ -1,10 +1,11 @@
 """What every loss takes and gives."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -31,7 +32,7 @@ class Targets:
     """(rows,), with mean 1 over the training rows."""
     epoch: int = 1
     users: Tensor | None = None
-    """(rows,): each row's user, from 0 within the batch. Set in batches of whole users."""
+    """(rows,): each row's user or request, from 0 within the batch. Set for a ranking loss."""
     user_weights: Tensor | None = None
     """(users,): what a user's loss is multiplied by, so that all weigh the same over a pass."""
     host: "Targets | None" = None
@@ -81,6 +82,25 @@ class Loss(ABC, Generic[SettingsT]):
 
     def fit(self, labels: NDArray[np.float64], weights: NDArray[np.float64]) -> None:
         """Look at the training labels once, before the first pass."""
+
+    @property
+    def within(self) -> Literal["request", "user"]:
+        """For a `ranking` loss: whose rows stay together in a batch."""
+        return "user"
+
+    @property
+    def pairs_users(self) -> bool:
+        return self.meaning == "ranking" and self.within == "user"
+
+    @property
+    def alternatives(self) -> dict[str, tuple[float, ...]]:
+        """For those of its settings that the user left open, the other values that `auto` tries."""
+        return {}
+
+    def with_settings(self, changes: Mapping[str, Any]) -> Self:
+        changed = copy.copy(self)
+        changed.settings = self.settings.model_copy(update=changes)
+        return changed
 
     def is_warming_up(self, epoch: int) -> bool:
         """A warm-up pass runs on shuffled rows, and early stopping neither counts nor keeps it."""

@@ -1,4 +1,4 @@
-"""Losses on the order of each user's rows: Smooth-AUC and BPR. Every user weighs the same."""
+"""Losses on the order within each request or user: Smooth-AUC and BPR. All weigh the same."""
 
 from abc import abstractmethod
 from types import MappingProxyType
@@ -13,6 +13,8 @@ from reclick.losses.bce import bce
 
 
 class RankingSettings(LossSettings):
+    within: Literal["request", "user"] = "user"
+    """Whose rows are paired. By default a request's, if the log has requests with both classes."""
     on: Literal["logits", "probabilities"] = "logits"
     """What the scores of a pair are, before they are compared."""
     bce_mix: NonNegativeFloat = 0.0
@@ -23,9 +25,9 @@ class RankingSettings(LossSettings):
 
 class SmoothAUCSettings(RankingSettings):
     bce_mix: NonNegativeFloat = 0.5
-    """How much BCE is added. A badly ordered pair gets almost no gradient without it."""
+    """How much BCE is added, which also moves badly ordered pairs. By default `auto` chooses."""
     tau: PositiveFloat | None = None
-    """The sigmoid's temperature. Unset: 1 on logits, 0.02 on probabilities."""
+    """The sigmoid's temperature. Unset: 1 on logits, 0.02 on probabilities, or as `auto` finds."""
     final_tau: PositiveFloat | None = None
     """The temperature that annealing ends at. Unset: it stays at `tau`."""
     anneal_epochs: PositiveInt = 10
@@ -44,6 +46,10 @@ class RankingLoss(Loss[RankingSettingsT]):
     meaning = "ranking"
     # A batch of a few users has statistics that scoring would never see.
     defaults = MappingProxyType({"metric": "user_auc", "network.batch_norm": False})
+
+    @property
+    def within(self) -> Literal["request", "user"]:
+        return self.settings.within
 
     @abstractmethod
     def pair_loss(self, epoch: int) -> pairs.PairLoss: ...
@@ -84,3 +90,9 @@ class SmoothAUC(RankingLoss[SmoothAUCSettings]):
 
     def pair_loss(self, epoch: int) -> pairs.PairLoss:
         return pairs.smooth_auc(self.settings.tau_at(epoch))
+
+    @property
+    def alternatives(self) -> dict[str, tuple[float, ...]]:
+        tau = self.settings.tau_at(1)
+        values = {"bce_mix": (0.0, 2.0), "tau": (0.3 * tau, 3 * tau)}
+        return {n: each for n, each in values.items() if n not in self.settings.model_fields_set}

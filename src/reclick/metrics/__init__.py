@@ -3,6 +3,7 @@
 from reclick.metrics.summary import (
     CATALOGUE_METRICS,
     METRICS,
+    NO_REQUESTS,
     OTHER_LABELS,
     Metric,
     Metrics,
@@ -14,6 +15,7 @@ from reclick.metrics.summary import (
 __all__ = [
     "CATALOGUE_METRICS",
     "METRICS",
+    "NO_REQUESTS",
     "OTHER_LABELS",
     "Metric",
     "Metrics",

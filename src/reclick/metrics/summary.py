@@ -10,8 +10,8 @@ from reclick.metrics.sums import Sums, from_ratio
 from reclick.metrics.truth import Truth
 
 RowMetric = Literal[
-    "auc", "logloss", "user_auc", "gauc", "mrr", "hit@10", "precision@10", "ndcg@10",
-    "calibration", "mae", "rmse", "gini",
+    "auc", "logloss", "user_auc", "gauc", "request_auc", "mrr", "hit@10", "precision@10",
+    "ndcg@10", "calibration", "mae", "rmse", "gini",
 ]  # fmt: skip
 CatalogueMetric = Literal["catalogue_ndcg", "catalogue_recall"]
 Metric = Literal[RowMetric, CatalogueMetric]
@@ -24,6 +24,7 @@ Metrics: TypeAlias = dict[str, Any]
 """Each metric by name, the counts behind them, and `undefined`: the reason for each None."""
 
 OTHER_LABELS = "it is for another kind of label"
+NO_REQUESTS = "the rows are in no requests"
 
 
 def summarize(
@@ -40,8 +41,8 @@ def summarize(
     For values, the metrics of order take "above zero" as the positive class.
 
     `users` and `groups` are integer codes, negative where unknown. The per-user AUCs go by user
-    and the ranking metrics by group; either stands in when the other is absent. A row of weight
-    zero counts nowhere.
+    and the ranking metrics by group; either stands in when the other is absent. `request_auc` needs
+    groups. A row of weight zero counts nowhere.
     """
     weights = arrays.constant(len(labels), 1, np.float32) if weights is None else weights
     return measure(Truth(np.asarray(labels), np.asarray(weights), users, groups, real), scores)
@@ -72,6 +73,8 @@ def metrics_of(sums: Sums) -> Metrics:
         "gini": "every label is the same",
         **dict.fromkeys(("logloss",) if real else ("mae", "rmse", "gini"), OTHER_LABELS),
     }
+    if not sums.truth.has_requests:
+        reasons["request_auc"] = NO_REQUESTS
     no_lists = (
         "no user or group has both classes"
         if users + sums.one_class_users

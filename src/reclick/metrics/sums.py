@@ -19,7 +19,7 @@ RATIOS = {
     "logloss": ("loss", "weight"),
     "user_auc": ("user_auc", "users"),
     "gauc": ("gauc", "rows of users"),
-    **{name: (name, "groups") for name in ("mrr", "hit@10", "precision@10", "ndcg@10")},
+    **{n: (n, "groups") for n in ("request_auc", "mrr", "hit@10", "precision@10", "ndcg@10")},
     "calibration": ("score", "label"),
     "mae": ("error", "weight"),
     "rmse": ("squared error", "weight"),
@@ -103,7 +103,7 @@ class Sums:
             self._add(rows, {name: weights * (labels * below_less_above[0] - below_less_above[1])})
 
     def _add_lists(self) -> None:
-        """The AUCs go by user and the other metrics by group. Either stands in for the other."""
+        """Two AUCs go by user and the other metrics by group. Either stands in for the other."""
         lists = self.truth.lists
         for at, codes in enumerate(lists):
             for ranked, rows in self._ranked(codes):
@@ -116,6 +116,8 @@ class Sums:
                 if at == len(lists) - 1:
                     terms = {"groups": ones, "precision@10": ranked.precision(_CUT_OFF)}
                     terms["mrr"], terms["hit@10"] = ranked.first_positive(_CUT_OFF)
+                    if self.truth.has_requests and codes is self.truth.groups:
+                        terms["request_auc"] = ranked.auc()
                     self._add(rows, terms | {"ndcg@10": ranked.ndcg(_CUT_OFF)})
                     self.longest_list = int(ranked.sizes.max(initial=self.longest_list))
 

@@ -24,6 +24,8 @@ class Truth:
     real: bool = False
     counts: Array | None = None
     """How many equal rows each stands for. The weights hold that already."""
+    are_sampled: bool = False
+    """Whether a group is an event with its sampled negatives, and so is no request."""
     _bundles_of_the_whole: tuple[Indices, int] | None = None
 
     def __len__(self) -> int:
@@ -39,7 +41,12 @@ class Truth:
             for codes in (self.users, self.groups)
         )
         counts = None if self.counts is None else arrays.gather(self.counts, places)
-        return Truth(labels, weights, users, groups, self.real, counts, (bundles, self.bundles[1]))
+        whole = bundles, self.bundles[1]
+        return Truth(labels, weights, users, groups, self.real, counts, self.are_sampled, whole)
+
+    @property
+    def has_requests(self) -> bool:
+        return self.groups is not None and not self.are_sampled
 
     @property
     def rows(self) -> int:

@@ -28,6 +28,8 @@ class StoredTrial(Config):
     name: str
     remedies: dict[str, Any] = {}  # noqa: RUF012
     """The settings of the embeddings that it overrides."""
+    loss: dict[str, float] = {}  # noqa: RUF012
+    """Those of the loss."""
 
 
 class Lineage(Config):

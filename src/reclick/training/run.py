@@ -182,7 +182,7 @@ class Run:
 
     def _train_stage(self, stage: Stage) -> None:
         """The passes that a checkpoint has are not trained again, but the schedule sees them."""
-        state, record, stated = self.state, self._record, self.state.settings
+        state, record, stated, loss = self.state, self._record, self.state.settings, self.state.loss
         scored = [each.period for each in record.periods]
         if stage.preview and stage.pipeline.encoder.period not in scored:
             record.periods.append(self._validator.before_training_on(stage.preview))
@@ -197,8 +197,9 @@ class Run:
             embeddings = stated.embeddings.model_copy(update=plan.overrides)
             state.settings = stated.model_copy(update={"embeddings": embeddings})
             state.pipeline = _as_in(plan, stage)
+            state.loss = loss.with_settings(plan.trial.loss) if plan.trial else loss
             self._finish_pass(*self._train_pass(plan, stage))
-            state.settings = stated
+            state.settings, state.loss = stated, loss
         if self.keep == "banks" and len(self.results) == len(record.results):
             state.pairs = [state.pair_of(each.bank - 1) for each in self._last_of_each_bank()]
 
@@ -311,6 +312,7 @@ class Run:
             evidence[name]["intervals"] |= found.hits.intervals if found.hits else {}
         if state.is_trained:
             metrics.setdefault("valid", periods[-1].metrics)
+        trial = self._plans[kept.number - 1].trial
         earlier = [each.metrics for each in state.lineage.periods] or [*filter(None, [baseline])]
         return Summary(
             passes=self.results.passes,
@@ -325,7 +327,7 @@ class Run:
             drops=drop_warnings(periods, earlier),
             score_kind=state.calibration.meaning,
             score_note=state.calibration.note,
-            loss=state.loss.title,
+            loss=state.loss.with_settings(trial.loss if trial else {}).title,
             ranks=current().count,
         )
 

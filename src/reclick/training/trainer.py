@@ -75,6 +75,7 @@ class Trainer:
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
             negatives_seed=[seed, _Stream.NEGATIVES, plan.period, draw],
             order_seed=[seed, _Stream.BATCHES, plan.epoch],
+            by_requests=loss.within == "request",
             share_lists=self.state.networks[0].trains_on_shared_lists,
         )
 

@@ -34,17 +34,21 @@ class Feed:
         negatives_seed: list[int],
         order_seed: list[int],
         share_lists: bool = False,
+        by_requests: bool = False,
     ) -> None:
-        """With `share_lists`, an event's lists are packed once for it and its negatives."""
+        """With `share_lists`, an event's lists are packed once for it and its negatives.
+
+        With `by_requests`, requests take the place of the users that batches hold whole.
+        """
         self._samples, self._share_lists = samples, share_lists
         self._negatives, self._seed = negatives, negatives_seed
         sampler, count = samples.sampler, len(samples)
         self.rows = count + (negatives * int(sampler.drawable.sum()) if sampler else 0)
         self._cuts: ByRows | ByUsers
-        if by_users and samples.users is not None:
+        if by_users and (whole := samples.groups if by_requests else samples.users) is not None:
             each = 1 + negatives if sampler else 1
             self._cuts = ByUsers(
-                samples.users,
+                whole,
                 sampler.drawable if sampler else samples.positive,
                 max(batch_size // each, 1),
                 np.random.default_rng(order_seed),

@@ -48,6 +48,15 @@ class Prepared:
     notices: Notices
     from_cache: bool = False
 
+    def pairing_users(self) -> "Prepared":
+        """For a loss that compares a user's rows, which must then see the same signals."""
+        if self.rows[TRAIN].needs_negatives or not self.pipeline.max_age:
+            return self
+        pipeline = replace(self.pipeline, pairs_users=True)
+        train = pipeline.samples_by_part({TRAIN: self.rows[TRAIN]})[TRAIN]
+        samples = self.samples | {TRAIN: remembering(train, pipeline.own_widths)}
+        return replace(self, pipeline=pipeline, samples=samples)
+
 
 def prepare(
     data: Source,

@@ -14,6 +14,7 @@ from reclick.data.infer.joins import Join
 from reclick.data.io.lookups import Lookup
 from reclick.data.pipeline.catalogue import catalogue_for, sampler_for
 from reclick.data.pipeline.event_weights import event_weights
+from reclick.data.pipeline.stretches import stretches
 from reclick.data.pipeline.unseen import UnseenCounts, id_columns
 from reclick.data.schema.roles import Schema
 from reclick.data.state import tables
@@ -36,6 +37,8 @@ class Pipeline(SharedState):
     """Whether the features' own numbers are all 0, since the model does better without them."""
     lookups: tuple[Lookup, ...] = ()
     """Tables by other keys, for the files that one call reads. They are never stored."""
+    pairs_users: bool = False
+    """Whether the run's loss compares a user's training rows with each other."""
 
     @classmethod
     def fit(
@@ -147,6 +150,9 @@ class Pipeline(SharedState):
     def _of_rows(self, rows: Rows, part: int, encoded: Samples | None = None) -> Samples:
         query = Query(rows, part, cuts=drawn_cuts(rows, self.max_age) if part == TRAIN else None)
         if not rows.needs_negatives:
+            if self.pairs_users and query.cuts is not None:
+                users, cuts = stretches(rows, query.cuts, self.max_age)
+                return replace(self.samples(replace(query, cuts=cuts)), users=users)
             return encoded or self.samples(query)
         log = self.log or EventLog.of({TRAIN: rows})
         samples, weights = encoded or self._of_events(query, log), _weights(rows)

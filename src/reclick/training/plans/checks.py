@@ -53,7 +53,7 @@ def check_torchrun(settings: Mapping[str, Any], is_update: bool = False) -> None
 
 
 def check_run(state: TrainingState, prepared: Prepared, settings: TrainingSettings) -> None:
-    _check_users(state, prepared.rows[TRAIN], prepared.notices)
+    _check_pairs(state, prepared.rows[TRAIN], prepared.notices)
     _check_tables_named(state)
     if settings.epochs:
         check_warm_up(state, settings.epochs)
@@ -96,7 +96,7 @@ def check_warm_up(state: TrainingState, passes: int) -> None:
 
 def check_update(state: TrainingState, rows: Rows, notices: Notices, force: bool) -> None:
     _check_tables_named(state)
-    _check_users(state, rows, notices)
+    _check_pairs(state, rows, notices)
     before, now = state.lineage.latest, rows.latest if rows.schema.name_of("time") else None
     if before is None or now is None:
         return
@@ -122,23 +122,28 @@ def _check_tables_named(state: TrainingState) -> None:
             )
 
 
-def _check_users(state: TrainingState, rows: Rows, notices: Notices) -> None:
-    loss = state.settings.loss.name
-    if state.loss.meaning != "ranking" or rows.needs_negatives:
+def _check_pairs(state: TrainingState, rows: Rows, notices: Notices) -> None:
+    if state.loss.meaning != "ranking":
         return
-    users = rows.codes("user")
-    if users is None:
+    loss, within = state.settings.loss.name, state.loss.within
+    lists = rows.requests() if within == "request" else rows.codes("user")
+    flag = "--user" if within == "user" else "--set columns.group=COLUMN"
+    if lists is None:
         raise InputError(
-            f"{loss} compares the rows of each user, and this data has no user column. "
-            "Name one with --user (a request or query ID will do), or use --loss bce."
+            f"{loss} compares the rows of each {within}, and this data has no {within} column. "
+            f"Name one with {flag}{' (a request or query ID will do)' * (within == 'user')}, "
+            "or use --loss bce."
         )
-    mixed, one_class = count_users(users, rows.positive)
+    if rows.needs_negatives:
+        return
+    mixed, one_class = count_users(lists, rows.positive)
     if not mixed:
         raise InputError(
-            f"{loss} compares the rows of each user, and no user has both classes. "
-            "Give more rows, name another column with --user, or use --loss bce."
+            f"{loss} compares the rows of each {within}, and no {within} has both classes. "
+            f"Give more rows, name another column with {flag}, or use --loss bce."
         )
     if one_class:
         notices.note(
-            f"{loss} skips {one_class:,} of {mixed + one_class:,} users, whose rows have one class."
+            f"{loss} skips {one_class:,} of {mixed + one_class:,} {within}s, "
+            "whose rows have one class."
         )

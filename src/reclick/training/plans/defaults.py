@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reclick.data import TRAIN, VALID, Prepared
+from reclick.data import TRAIN, VALID, Prepared, Rows, count_users
 from reclick.metrics.bootstrap import FEWEST_UNITS
 from reclick.recommendation.next_period import NextPeriod
 from reclick.training.settings import TrainingSettings
@@ -22,9 +22,9 @@ _BUDGETS = {"epochs", "max_epochs", "max_minutes"}
 
 
 def defaults_for(
-    prepared: Prepared, stated: TrainingSettings, given: Mapping[str, Any]
+    prepared: Prepared, stated: TrainingSettings, given: Mapping[str, Any], pairs: bool = False
 ) -> dict[str, Any]:
-    """Settings by their full names. `given` has those that the user chose."""
+    """Settings by their full names. `given` has the user's own, and `pairs` is for the loss."""
     pipeline = prepared.pipeline
     schema, negatives = pipeline.schema, pipeline.settings.negatives
     count, defaults = negatives.count, dict[str, Any]()
@@ -47,6 +47,8 @@ def defaults_for(
             if ranks_catalogue and is_open_search and ids <= _MOST_IDS_OF_A_MEMBER:
                 # The trials err at different items, and the top of a list gains from their mean.
                 defaults["ensemble"] = _MEMBERS
+    if pairs:
+        defaults = _for_pairs(prepared, given) | defaults
     rows = len(prepared.rows[TRAIN]) * (1 + count * schema.events)
     if schema.events and not (schema.sequences or ranks_catalogue) and negatives.redraw:
         # With IDs alone, a reset would erase all that is known of a user. New negatives in each
@@ -72,6 +74,22 @@ def defaults_for(
         budget = _HARD_ROWS if ranks_catalogue else _ROWS_TO_SEARCH
         defaults["max_epochs"] = _within(budget // rows, _FEWEST_PASSES, stated.max_epochs)
     return defaults
+
+
+def _for_pairs(prepared: Prepared, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The rows of a request saw the same log, and are the ones that get ranked together."""
+
+    def has_pairs(rows: Rows) -> bool:
+        requests = rows.requests()
+        if requests is None or rows.needs_negatives:
+            return requests is not None
+        return count_users(requests, rows.positive)[0] > 0
+
+    if given.get("loss.within") == "user" or not has_pairs(prepared.rows[TRAIN]):
+        return {}
+    valid = prepared.rows.get(VALID)
+    is_measured = valid is not None and has_pairs(valid) and not valid.needs_negatives
+    return {"loss.within": "request"} | ({"metric": "request_auc"} if is_measured else {})
 
 
 def _within(value: int, least: int, most: int) -> int:

@@ -35,10 +35,11 @@ from reclick.training.stages import Stage, period_stages
 
 def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSettings) -> Run:
     """Also checks that the run can work, and adds to the notices what the user should know."""
-    pipeline, train = prepared.pipeline, prepared.samples[TRAIN]
     state = TrainingState.blank(
-        pipeline, model, resolve_device(settings.device), settings.bank_count
+        prepared.pipeline, model, resolve_device(settings.device), settings.bank_count
     )
+    prepared = prepared.pairing_users() if state.loss.pairs_users else prepared
+    pipeline, train = prepared.pipeline, prepared.samples[TRAIN]
     state.calibration = _calibration(prepared, state.loss.meaning, settings.calibration)
     check_run(state, prepared, settings)
     state.loss.fit(_in_float64(train.labels[:, 0]), _in_float64(train.weights))
@@ -84,6 +85,7 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
             thin_columns(pipeline),
             id_columns(pipeline),
             bool(pipeline.own_widths),
+            state.loss.alternatives,
         )
         passes = search.passes()
     else:

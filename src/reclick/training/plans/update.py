@@ -34,7 +34,7 @@ def plan_update(
     force: bool,
 ) -> Run:
     """`state` is trained in place, so give a branch. `given` names the user's settings."""
-    rows, pipeline = data.rows[TRAIN], data.pipeline
+    rows, pipeline = data.rows[TRAIN], replace(data.pipeline, pairs_users=state.loss.pairs_users)
     ledger = ledger_entries(rows, settings.periods)
     known = [key for key in ledger if key in state.lineage.ledger]
     if known and not force:
@@ -96,4 +96,4 @@ def _overruled(trial: StoredTrial, given: Collection[str]) -> StoredTrial:
     if names & _DECAYS:
         names |= _DECAYS
     remedies = {name: each for name, each in trial.remedies.items() if name not in names}
-    return StoredTrial(name=trial.name, remedies=remedies)
+    return trial.model_copy(update={"remedies": remedies})

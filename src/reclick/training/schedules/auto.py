@@ -5,7 +5,7 @@ trial that could end highest, and one that cannot catch up gets no more. A diffe
 noise of the validation rows is not followed up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any, Literal
@@ -19,6 +19,7 @@ from reclick.training.schedules.passes import Pass
 from reclick.training.settings import TrainingSettings
 
 Method = Literal["meda", "direct", "lazy_l2", "staleness"]
+Without = Literal["IDs", "signals"]
 METHODS: dict[Method, str] = {
     "meda": "MEDA",
     "direct": "direct training",
@@ -51,8 +52,10 @@ class Trial:
     """Set where the method is a setting that decays the tables."""
     thin: tuple[str, ...] = ()
     """The columns whose decay is stronger, or which are left out where there is no decay."""
-    without: Literal["IDs", "signals"] | None = None
+    without: Without | None = None
     """The inputs that it leaves out. For `IDs`, those are its `thin` columns."""
+    loss: dict[str, float] = field(default_factory=dict)
+    """The settings of the loss that it changes."""
     passes: list[PassResult] = field(default_factory=list)
     gain: float = 0.0
     """How much its last pass improved on its best before."""
@@ -64,11 +67,11 @@ class Trial:
 
     @property
     def name(self) -> str:
-        return self.method + self._details
+        return self.method + self._details + self._of_the_loss
 
     @property
     def title(self) -> str:
-        return METHODS[self.method] + self._details
+        return METHODS[self.method] + self._details + self._of_the_loss
 
     @property
     def overrides(self) -> dict[str, Any]:
@@ -77,6 +80,10 @@ class Trial:
             return {"muted": list(self.thin)} if self.thin else {}
         stronger = {"strengths": dict.fromkeys(self.thin, _THIN_STRENGTH)} if self.thin else {}
         return {self.method: self.strength, **stronger}
+
+    @property
+    def _of_the_loss(self) -> str:
+        return "".join(f", {name} {value:.3g}" for name, value in self.loss.items())
 
     @property
     def _details(self) -> str:
@@ -100,6 +107,8 @@ class Search:
     ids: tuple[str, ...] = ()
     """The columns that signals could stand in for."""
     has_signals: bool = False
+    of_the_loss: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """Other values to try for settings of the loss."""
     trials: list[Trial] = field(default_factory=list)
 
     def passes(self) -> Iterator[Pass]:
@@ -110,6 +119,7 @@ class Search:
             self.trials.append(meda)
         else:
             yield from self._race_the_methods(meda)
+            yield from self._tune_loss()
             yield from self._try_thin_columns()
             yield from self._tune_strength()
             yield from self._try_without_signals()
@@ -137,6 +147,17 @@ class Search:
         yield from self._race()
         yield from self._race(*slower)
 
+    def _tune_loss(self) -> Iterator[Pass]:
+        """One setting after another. The first value that takes the lead is kept."""
+        for name, values in self.of_the_loss.items():
+            leader = self._leader()
+            for value in values:
+                rival = self._varied(leader, leader.thin, leader.without)
+                rival.loss = leader.loss | {name: value}
+                yield from self._race(rival)
+                if self._leader() is rival:
+                    break
+
     def _try_thin_columns(self) -> Iterator[Pass]:
         """Vary the leading trial for the thinnest column alone, and then for all thin ones."""
         leader = self._leader()
@@ -150,12 +171,10 @@ class Search:
         if self.has_signals and not leader.without and self.settings.ensemble == 1:
             yield from self._race(self._varied(leader, leader.thin, "signals"))
 
-    def _varied(
-        self, trial: Trial, thin: tuple[str, ...], without: Literal["signals"] | None = None
-    ) -> Trial:
+    def _varied(self, trial: Trial, thin: tuple[str, ...], without: Without | None = None) -> Trial:
         """Where further passes do not help, other inputs must show their worth in one."""
         fewest = _FEWEST_PASSES if self._has_a_lead() else 1
-        return Trial(trial.method, trial.strength, thin, without, fewest_passes=fewest)
+        return Trial(trial.method, trial.strength, thin, without, trial.loss, fewest_passes=fewest)
 
     def _rivals(self) -> list[Trial]:
         """The one that starts fastest comes last."""
@@ -190,7 +209,7 @@ class Search:
         peak = self.results.best(start.passes).epoch
         for factor in (_STEP, 1 / _STEP) if peak <= 4 else (1 / _STEP, _STEP):
             for _ in range(_MOST_STEPS):
-                rival = Trial(best.method, best.strength * factor, best.thin)
+                rival = Trial(best.method, best.strength * factor, best.thin, loss=best.loss)
                 yield from self._race(rival)
                 gain = self._best_of(rival) - self._best_of(best)
                 if abs(gain) < self._noise_of(rival):
@@ -210,7 +229,7 @@ class Search:
             epoch,
             bank_start="fresh" if trial.method == "meda" else "kept",
             rate=_RATE_CUT if trial.failures and trial.method != "meda" else 1.0,
-            trial=StoredTrial(name=trial.name, remedies=trial.overrides),
+            trial=StoredTrial(name=trial.name, remedies=trial.overrides, loss=trial.loss),
             mutes_signals=trial.without == "signals",
             after=start,
             keeping=frozenset({0, *(number for each in live for number in self._needs(each))}),

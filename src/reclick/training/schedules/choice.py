@@ -50,6 +50,7 @@ def explain(search: Search, kept: PassResult, members: list[int], valid: Metrics
         reason += f" Not tried in this budget: {', '.join(sorted(METHODS[m] for m in untried))}."
     settings = {f"embeddings.{name}": each for name, each in trial.overrides.items()}
     settings |= {"schedule": "meda" if trial.method == "meda" else "direct", "rate_cut": kept.rate}
+    settings |= {f"loss.{name}": value for name, value in trial.loss.items()}
     settings |= {"signals": False} if trial.without == "signals" else {}
     return Choice(trial=trial.name, reason=reason, settings=settings, trials=trials)
 
