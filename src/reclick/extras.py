@@ -11,6 +11,7 @@ _MODULES = {
     "onnx": ("onnx", "onnx_ir", "onnxscript", "onnxruntime"),
     "report": ("jinja2", "matplotlib"),
     "serve": ("fastapi", "fastapi_offline", "httptools", "uvicorn", "prometheus_client"),
+    "text": ("sentence_transformers",),
     "tune": ("optuna", "tomli_w"),
 }
 

@@ -62,8 +62,13 @@ def describe(prepared: Prepared) -> dict[str, Any]:
         "columns": columns,
         "split": prepared.split,
         "parts": parts,
+        **(
+            {"outcomes": [e.model_dump(mode="json") for e in schema.outcomes]}
+            if schema.outcomes
+            else {}
+        ),
         "signals": _signals(prepared),
-        "notes": list(prepared.notices.notes) + _why_no_signals(prepared.pipeline),
+        "notes": list(prepared.notices.notes) + _why_no_signals(pipeline) + _of_texts(pipeline),
         "warnings": prepared.notices.warnings + leak_warnings(prepared),
     }
 
@@ -90,6 +95,17 @@ def _why_no_signals(pipeline: Pipeline) -> list[str]:
     if settings.signals and not settings.carry and could_have:
         return ["Signals are off: they are read from the stored log, and carry=false stores none."]
     return []
+
+
+def _of_texts(pipeline: Pipeline) -> list[str]:
+    if not (texts := ", ".join(c.name for c in pipeline.schema.features if c.role == "text")):
+        return []
+    if encoder := pipeline.settings.text.model:
+        return [f"Free text ({texts}) is read by its words, and by its meaning with {encoder}."]
+    return [
+        f"Free text ({texts}) is read by its words. To add its meaning, install the extra `text` "
+        "and pass --set text.model=sentence-transformers/all-MiniLM-L6-v2, or another encoder."
+    ]
 
 
 def leak_warnings(prepared: Prepared) -> list[str]:

@@ -28,8 +28,11 @@ SHORT_NAMES = {
     "history": "history.length",
     **{name: f"columns.{name}" for name in (*SINGLE_ROLES, "ignore")},
 }
-_BY_COLUMN = ("columns.history.", "embeddings.strengths.")
-READING = ("read.", "columns.time_format")
+_BY_COLUMN = (
+    *("columns.history.", "embeddings.strengths."),
+    *(f"outcomes.{name}." for name in ("loss", "weight", "after", "delay")),
+)
+READING = ("read.", "columns.time_format", "outcomes.delay.")
 _UPDATE_SETTINGS = (
     *READING,
     *("select", "periods", "vocabulary.", "batch_size", "learning_rate", "cooldown", "seed"),
@@ -118,14 +121,18 @@ def for_reading(pipeline: Pipeline, settings: Mapping[str, Any]) -> Pipeline:
     chosen = resolve({"read": read.model_dump(exclude={"format", "decimal"})}, given)
     if others := [key for key in given if not key.startswith(READING)]:
         raise InputError(
-            f"Scoring cannot change {others[0]}. It takes the settings under read, and "
-            "columns.time_format."
+            f"Scoring cannot change {others[0]}. It takes the settings under read, "
+            "columns.time_format and outcomes.delay."
         )
     times = chosen.columns.time_format or pipeline.schema.time_format
+    outcomes, names = pipeline.settings.outcomes, [e.name for e in pipeline.schema.outcomes]
+    for name in (name for name in chosen.outcomes.delay if name not in names):
+        raise InputError(f"outcomes.delay names {name!r}, which is no outcome of this model.")
+    outcomes = outcomes.model_copy(update={"delay": outcomes.delay | chosen.outcomes.delay})
     return replace(
         pipeline,
         schema=pipeline.schema.model_copy(update={"time_format": times}),
-        settings=pipeline.settings.model_copy(update={"read": chosen.read}),
+        settings=pipeline.settings.model_copy(update={"read": chosen.read, "outcomes": outcomes}),
     )
 
 

@@ -130,6 +130,7 @@ def _of_rows(
     ]
     return assess(truth, scores, rival) | {
         **evidence.sampling_of(samples),
+        **evidence.assess_outcomes(pipeline, samples, list(scored.outcome_scores.T)),
         "unseen": scored.unseen,
         "resampled": truth.unit,
         "slices": evidence.slices(asked, truth, scores, rival, with_lists=True)

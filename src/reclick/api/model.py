@@ -16,7 +16,7 @@ from reclick.api import evaluation, scoring
 from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
-from reclick.data import ArrowStream, Ids, Scores, Source, load_update
+from reclick.data import ArrowStream, Ids, Scores, Source, load_update, score_column
 from reclick.display.run import RunDisplay
 from reclick.errors import InputError
 from reclick.metrics import Metrics
@@ -60,6 +60,11 @@ class Model:
         return [each.model_dump() for each in self._state.lineage.periods]
 
     @property
+    def outcomes(self) -> list[str]:
+        """The names of its outcomes, if it has several."""
+        return [each.name for each in self._state.pipeline.schema.outcomes]
+
+    @property
     def score_kind(self) -> Literal["probability", "ranking", "value"]:
         """What `predict` gives. A `ranking` orders items, but is no click probability."""
         return self._state.calibration.meaning
@@ -76,13 +81,15 @@ class Model:
     @overload
     def predict(
         self, data: Source, *, events: Source | None = None, join: Source | None = None,
-        settings: Mapping[str, Any] | None = None, return_unseen: Literal[False] = False,
+        settings: Mapping[str, Any] | None = None, outcome: str | None = None,
+        return_unseen: Literal[False] = False,
     ) -> NDArray[np.float64]: ...  # fmt: skip
 
     @overload
     def predict(
         self, data: Source, *, events: Source | None = None, join: Source | None = None,
-        settings: Mapping[str, Any] | None = None, return_unseen: Literal[True],
+        settings: Mapping[str, Any] | None = None, outcome: str | None = None,
+        return_unseen: Literal[True],
     ) -> tuple[NDArray[np.float64], dict[str, float]]: ...  # fmt: skip
 
     def predict(
@@ -92,15 +99,17 @@ class Model:
         events: Source | None = None,
         join: Source | None = None,
         settings: Mapping[str, Any] | None = None,
+        outcome: str | None = None,
         return_unseen: bool = False,
     ) -> NDArray[np.float64] | tuple[NDArray[np.float64], dict[str, float]]:
         """One score for each row of `data`, in order.
 
         `events` adds to the stored histories and `join` to the stored tables, for this call alone.
         `settings` say how to read them: those under `read`, and `columns.time_format`.
+        Of several outcomes it gives the first, or `outcome`; `predict_blocks` gives them all.
         With `return_unseen`, also gives each column's share of IDs that are new or missing.
         """
-        scores, unseen = scoring.predict(self._reading(settings), data, events, join)
+        scores, unseen = scoring.predict(self._reading(settings), data, events, join, outcome)
         return (scores, unseen) if return_unseen else scores
 
     def predict_blocks(
@@ -124,19 +133,24 @@ class Model:
         *,
         k: int | None = 10,
         events: ArrowStream | Iterable[Mapping[str, Any]] | None = None,
+        order_by: str | None = None,
     ) -> pl.DataFrame:
         """One user's best `k` candidates, or all with None: their `index`, `item` and `score`.
 
         `context` has the columns that all share, and is encoded once. `candidates` are item IDs,
         dicts or a frame, and `events` are dicts or a frame. The scores are those of `predict`.
-        A repeated candidate comes once.
+        A repeated candidate comes once. With several outcomes, `score` is the first, or else
+        `order_by`: one of them, or a formula such as "click + 2*like" or "click * buy^0.5".
         """
         if k is not None and k < 1:
             raise InputError(f"k is {k}. Give 1 or more, or None for all the candidates.")
         scorer = self._scorer
         given = listed(candidates, "candidates")
-        answer = scorer.rank(context, given, None if events is None else listed(events, "events"))
-        return pl.DataFrame(scorer.top(given, answer, k), strict=False)
+        newer = None if events is None else listed(events, "events")
+        answer = scorer.rank(context, given, newer, order_by)
+        top = scorer.top(given, answer, k)
+        each = {score_column(name): own[top["index"]] for name, own in answer.outcomes.items()}
+        return pl.DataFrame(top | each, strict=False)
 
     def recommend(
         self,
@@ -147,6 +161,7 @@ class Model:
         items: Ids | None = None,
         repeats: bool | None = None,
         shortlist: bool = True,
+        order_by: str | None = None,
         events: Source | None = None,
         join: Source | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -158,11 +173,11 @@ class Model:
         file or a frame, and take the place of the catalogue. `repeats` allows or forbids a user's
         past items; by default they are allowed if users repeat in the log. Without the
         `shortlist`, the model scores every item. The scores, `events`, `join` and `settings` are
-        those of `predict`.
+        those of `predict`, and `order_by` is as for `rank`.
         """
         frames = self.recommend_blocks(
             users, k=k, time=time, items=items, repeats=repeats, shortlist=shortlist,
-            events=events, join=join, settings=settings,
+            order_by=order_by, events=events, join=join, settings=settings,
         )  # fmt: skip
         return pl.concat(frames, how="vertical_relaxed")
 
@@ -175,6 +190,7 @@ class Model:
         items: Ids | None = None,
         repeats: bool | None = None,
         shortlist: bool = True,
+        order_by: str | None = None,
         events: Source | None = None,
         join: Source | None = None,
         settings: Mapping[str, Any] | None = None,
@@ -183,7 +199,7 @@ class Model:
         recommenders = Recommenders(self._reading(settings)) if settings else self._recommenders
         return Recommendations(
             recommenders, users, k=k, time=time, items=items, repeats=repeats,
-            shortlist=shortlist, events=events, join=join,
+            shortlist=shortlist, order_by=order_by, events=events, join=join,
         )  # fmt: skip
 
     def evaluate(

@@ -30,12 +30,13 @@ class Recommendations(Iterator[pl.DataFrame]):
 
     def __init__(
         self, recommenders: Recommenders, users: Ids | None, *, k: int, time: Any,
-        items: Ids | None, repeats: bool | None, shortlist: bool,
+        items: Ids | None, repeats: bool | None, shortlist: bool, order_by: str | None,
         events: Source | None, join: Source | None,
     ) -> None:  # fmt: skip
         if k < 1:
             raise InputError(f"k is {k}. Give 1 or more.")
         predictor, notices = recommenders.predictor, Notices()
+        self._order = predictor.ordered_by(order_by).order
         pipeline = refreshed(predictor.pipeline, events, join, notices)
         self._items = None if items is None else read_id_list(pipeline, items, "item", notices)
         if self._items and any(
@@ -103,14 +104,16 @@ class Recommendations(Iterator[pl.DataFrame]):
         times = np.minimum(rows.times, present)
         for time in np.unique(times).tolist() or [present]:
             some = np.flatnonzero(times == time)
-            recommender = self._recommenders.at(time, self._keys, self.repeats)
+            recommender = self._recommenders.at(time, self._keys, self.repeats).in_order(
+                self._order
+            )
             top = recommender.top(rows.take(some), self._k, self._whole)
             items = recommender.rules.items if self._items is None else self._items.written
             columns = {
                 "user": some[top.users],
                 "item": items.gather(top.items),
                 "rank": ranks(top.users) + 1,
-                "score": recommender.predictor.calibration(top.scores),
+                "score": recommender.predictor.finished(top.scores),
             }
             frames.append(pl.DataFrame(columns))
         frame = frames[0]

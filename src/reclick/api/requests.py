@@ -1,7 +1,7 @@
 """Scoring one request at a time: a few rows, one user's candidates, or one user's top k."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ from reclick.data import (
     as_polars,
 )
 from reclick.errors import InputError
+from reclick.model.order import Order
 from reclick.model.predictor import Predictor
 from reclick.recommendation.recommender import Recommenders, present_of
 
@@ -34,6 +35,8 @@ class Answer:
     scores: NDArray[np.float64]
     unseen: dict[str, tuple[int, int]]
     """For each column of IDs: how many values are missing or new, and out of how many."""
+    outcomes: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """The scores of each of several."""
 
 
 class Scorer:
@@ -44,23 +47,26 @@ class Scorer:
         longest = longest or predictor.pipeline.settings.read.max_list_length
         self.encoder = RequestEncoder(predictor.pipeline, longest)
         self.score_kind = predictor.calibration.meaning
+        self.outcomes = predictor.outcomes
         self.needs_events = predictor.pipeline.needs_events
         self.can_recommend = len(predictor.pipeline.keys) == len(ENTITIES)
 
     def predict(self, rows: Records, events: Sequence[Record] | None = None) -> Answer:
         if not rows:
-            return Answer(np.empty(0), {})
+            return self._nothing()
         return self._answer(self.encoder.rows(rows, _events(events)))
 
     def rank(
-        self, context: Record, candidates: Sequence[Any], events: Sequence[Record] | None = None
-    ) -> Answer:
+        self, context: Record, candidates: Sequence[Any], events: Sequence[Record] | None = None,
+        order_by: str | None = None,
+    ) -> Answer:  # fmt: skip
         """A candidate is a record, or else an item's ID."""
+        order = self._order(order_by)
         if not len(candidates):
-            return Answer(np.empty(0), {})
+            return self._nothing()
         rows = Records.of("candidates", self._as_records(candidates))
         one = Records.one("context", context)
-        return self._answer(self.encoder.ranking(one, rows, _events(events)))
+        return self._answer(self.encoder.ranking(one, rows, _events(events)), order)
 
     def top(self, candidates: Sequence[Any], answer: Answer, k: int | None) -> dict[str, list[Any]]:
         """The `index`, `item` and `score` of the best. Of equal ones, the earlier comes first."""
@@ -92,9 +98,10 @@ class Scorer:
     def recommend(
         self, context: Record, k: int, items: Sequence[Any] | None = None,
         repeats: bool | None = None, events: Sequence[Record] | None = None,
+        order_by: str | None = None,
     ) -> tuple[list[tuple[Any, float]], Answer]:  # fmt: skip
         """One user's best `k` items with their scores, and the answer for the whole shortlist."""
-        recommenders = self._recommenders
+        recommenders, order = self._recommenders, self._order(order_by)
         pipeline, user = self.encoder.user(Records.one("context", context), _events(events))
         time = present_of(pipeline) if user.latest == NO_TIME else user.latest
         user, (keys, places) = user.with_times(np.array([time])), self._catalogue(items)
@@ -103,8 +110,8 @@ class Scorer:
             recommender = recommender.with_events_of(pipeline, time)
         pairs = recommender.candidates(user, k)
         if not len(pairs[0]):
-            return [], Answer(np.empty(0), {})
-        answer = self._answer(recommender.samples(user, *pairs))
+            return [], self._nothing()
+        answer = self._answer(recommender.samples(user, *pairs), order)
         best = np.argsort(-answer.scores, kind="stable")[:k]
         if items is None:
             ids = recommender.rules.items.gather(pairs[1][best]).to_list()
@@ -157,15 +164,28 @@ class Scorer:
         if not np.isfinite(np.concatenate(scores)).all():
             raise InputError("The model gives scores that are no numbers. Train it again.")
 
-    def _answer(self, samples: Samples) -> Answer:
+    def _order(self, text: str | None) -> Order | None:
+        try:
+            return self._predictor.ordered_by(text).order
+        except InputError as error:
+            raise FieldError("order_by", f"cannot be used. {error}") from None
+
+    def _nothing(self) -> Answer:
+        return Answer(np.empty(0), {}, dict.fromkeys(self.outcomes, np.empty(0)))
+
+    def _answer(self, samples: Samples, order: Order | None = None) -> Answer:
         """Long lists go in smaller batches, which bounds the memory that a request takes."""
         columns = samples.by_row | samples.by_item
         lists = (each for each in columns.values() if isinstance(each, Slices))
         tokens = sum(int((each.stops - each.starts).max()) for each in lists)
         step = max(_TOKENS_AT_ONCE // max(tokens, 1), 1)
         pieces = (slice(start, start + step) for start in range(0, len(samples), step))
-        scores = [self._predictor.scores(_piece(samples, piece)) for piece in pieces]
-        return Answer(np.concatenate(scores), UnseenCounts().add(self.encoder.schema, columns))
+        each = np.concatenate([self._predictor.outcome_scores(_piece(samples, p)) for p in pieces])
+        return Answer(
+            each[:, 0] if order is None else order(each),
+            UnseenCounts().add(self.encoder.schema, columns),
+            dict(zip(self.outcomes, each.T, strict=False)),
+        )
 
 
 def listed(given: Any, name: str) -> list[Any]:

@@ -43,7 +43,7 @@ def scores_of_model(
         rows = _with_the_same_negatives(rival, predictor.pipeline, scored, data)
         return scoring.predict(rival, rows, events, join)[0]
     theirs = scoring.score_labelled(rival, data, events, join)
-    if not np.array_equal(theirs.samples.labels, scored.samples.labels):
+    if not np.array_equal(theirs.samples.of_outcome(0).labels, scored.samples.of_outcome(0).labels):
         raise InputError(
             "The two models take different labels from these rows. Compare two that were trained "
             "for the same label."

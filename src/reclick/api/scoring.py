@@ -17,8 +17,10 @@ from reclick.data import (
     Source,
     UnseenCounts,
     blocks_to_score,
+    column_of,
     labelled_rows,
     refreshed,
+    score_column,
 )
 from reclick.errors import InputError
 from reclick.model.predictor import Predictor
@@ -32,10 +34,15 @@ class Scored:
     """With any newer events and tables."""
     rows: Rows
     samples: Samples
-    scores: NDArray[np.float64]
+    outcome_scores: NDArray[np.float64]
+    """(samples, outcomes)"""
     unseen: dict[str, float]
     columns: pl.DataFrame
     """The columns that were asked for, by row of the input: `samples.rows` points into them."""
+
+    @property
+    def scores(self) -> NDArray[np.float64]:
+        return self.outcome_scores[:, 0]
 
     def column(self, name: str) -> pl.Series:
         """For each sample. A sampled negative has its own item's attributes, else its event's."""
@@ -48,7 +55,8 @@ class Scored:
 class Predictions(Iterator[pl.DataFrame]):
     """Frames of the carried columns and `score`, which together have one row for each input row.
 
-    The input is read as the frames are asked for.
+    Several outcomes also get a column each, such as `score_like`. The input is read as the frames
+    are asked for.
     """
 
     def __init__(
@@ -59,9 +67,11 @@ class Predictions(Iterator[pl.DataFrame]):
         join: Source | None,
         carry: Sequence[str] = (),
     ) -> None:
-        if "score" in carry:
+        self.columns = ["score", *map(score_column, predictor.outcomes)]
+        """Those that hold scores."""
+        for name in (name for name in self.columns if name in carry):
             raise InputError(
-                "A carried column cannot be called 'score', as the scores are. Drop it."
+                f"A carried column cannot be called {name!r}, as the scores are. Drop it."
             )
         self._predictor, self._notices = predictor, Notices()
         self._pipeline = refreshed(predictor.pipeline, events, join, self._notices)
@@ -79,8 +89,9 @@ class Predictions(Iterator[pl.DataFrame]):
         self.rows += len(rows)
         samples = self._pipeline.held_out_samples(rows)
         self._unseen.add(self._pipeline.schema, samples.by_row)
-        scores = self._predictor.scores(samples)
-        return pl.DataFrame([*carried.get_columns(), pl.Series("score", scores)])
+        each = self._predictor.outcome_scores(samples).T
+        scores = map(pl.Series, self.columns, [each[0], *each])
+        return pl.DataFrame([*carried.get_columns(), *scores])
 
     @property
     def unseen(self) -> dict[str, float]:
@@ -89,13 +100,18 @@ class Predictions(Iterator[pl.DataFrame]):
 
 
 def predict(
-    predictor: Predictor, data: Source, events: Source | None, join: Source | None
+    predictor: Predictor,
+    data: Source,
+    events: Source | None,
+    join: Source | None,
+    outcome: str | None = None,
 ) -> tuple[NDArray[np.float64], dict[str, float]]:
     """The scores, and each column's share of new or missing IDs."""
+    column = column_of(outcome, predictor.outcomes)
     if isinstance(data, list | tuple) and not data:
         return np.empty(0), {}
     frames = Predictions(predictor, data, events, join)
-    return np.concatenate([frame["score"].to_numpy() for frame in frames]), frames.unseen
+    return np.concatenate([frame[column].to_numpy() for frame in frames]), frames.unseen
 
 
 def score_labelled(
@@ -110,4 +126,4 @@ def score_labelled(
     rows, wanted = labelled_rows(pipeline, data, columns, notices)
     warn(notices.warnings + notices.notes, stacklevel=4)
     samples, unseen = pipeline.held_out_samples(rows), pipeline.unseen_shares(rows)
-    return Scored(pipeline, rows, samples, predictor.scores(samples), unseen, wanted)
+    return Scored(pipeline, rows, samples, predictor.outcome_scores(samples), unseen, wanted)

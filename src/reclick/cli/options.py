@@ -56,7 +56,7 @@ class DataFlags:
     format: str | None = None
     """The format of the log, if its content does not tell. docs/formats.md lists them."""
     label: str | None = None
-    """The label column, or the kind of event to predict."""
+    """The label column, or the kind of event to predict. For several outcomes: click,like."""
     user: str | None = None
     """The column of user IDs."""
     item: str | None = None
@@ -77,7 +77,7 @@ class DataFlags:
 @dataclass(kw_only=True, frozen=True)
 class TrainingFlags:
     model: str | None = None
-    """dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2 or finalmlp. Unset: by the data."""
+    """dnn, din, dien, mimn, adfm, deepfm, fibinet, onn, dcnv2, finalmlp or mmoe; or by the data."""
     loss: str | None = None
     """bce (the default), smooth-auc or bpr for clicks; mse or ziln for values."""
     schedule: str | None = None

@@ -52,7 +52,10 @@ def predict(
         for frame in frames:
             for values in frame.get_columns():
                 columns.setdefault(values.name, []).extend(output.as_cells(values).to_list())
-        result = {"scores": columns.pop("score")} | ({"carried": columns} if columns else {})
+        result = {"scores": columns.pop("score")}
+        each = zip(loaded.outcomes, frames.columns[1:], strict=True)
+        others = {"outcomes": {name: columns.pop(own) for name, own in each}, "carried": columns}
+        result |= {key: value for key, value in others.items() if value}
     else:
         for text in output.as_csv(frames):
             sys.stdout.write(text)

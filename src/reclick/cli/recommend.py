@@ -10,6 +10,7 @@ _USERS = "A file of users, with any columns of their context. Unset: all that th
 _TIME = "Only events before it count. Written like the log's times. Unset: after the newest event."
 _ITEMS = "A file of the items to choose from, such as those in stock. Unset: the whole catalogue."
 _REPEATS = "Allow or forbid a user's past items. Unset: allowed if users repeat in the log."
+_ORDER = "Of several outcomes: one, or a formula such as 'click + 2*like'. Unset: the first."
 _SHORTLIST = "With --no-shortlist, the model scores every item for every user, which is slow."
 
 
@@ -28,6 +29,7 @@ def recommend(
     items: Annotated[str | None, Parameter(help=_ITEMS, allow_leading_hyphen=True)] = None,
     repeats: Annotated[bool | None, Parameter(help=_REPEATS, negative="--no-repeats")] = None,
     shortlist: Annotated[bool, Parameter(help=_SHORTLIST, negative="--no-shortlist")] = True,
+    order_by: Annotated[str | None, Parameter(help=_ORDER, allow_leading_hyphen=True)] = None,
     device: Device = "cpu",
     plugin: Plugins = None,
     json: Json = False,
@@ -44,7 +46,7 @@ def recommend(
     loaded, screen = api.load(model, device=device), console(stderr=True)
     frames = loaded.recommend_blocks(
         users, k=k, time=time, items=items, repeats=repeats, shortlist=shortlist,
-        **scoring.keywords(),
+        order_by=order_by, **scoring.keywords(),
     )  # fmt: skip
     result: dict[str, Any] = {}
     if out is not None:

@@ -48,6 +48,7 @@ from reclick.data.requests.values import read_time
 from reclick.data.schema import names
 from reclick.data.schema.names import in_name_order, name_order
 from reclick.data.schema.notices import Notices
+from reclick.data.schema.outcomes import Outcome, column_of, score_column
 from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, Role, Schema
 from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
@@ -85,6 +86,7 @@ __all__ = [
     "IdList",
     "Ids",
     "Notices",
+    "Outcome",
     "Period",
     "PeriodRule",
     "Picks",
@@ -114,6 +116,7 @@ __all__ = [
     "by_users",
     "check_event_attributes",
     "codes",
+    "column_of",
     "count_users",
     "cut_periods",
     "event_columns",
@@ -136,6 +139,7 @@ __all__ = [
     "refreshed",
     "rereadable",
     "row_hashes",
+    "score_column",
     "sources",
     "split",
     "table_of",

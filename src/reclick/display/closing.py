@@ -46,6 +46,8 @@ def parts_of(summary: Summary) -> dict[str, Metrics]:
     for name, metrics in parts.items():
         if intervals := summary.evidence.get(name, {}).get("intervals"):
             metrics["intervals"] = {n: intervals[n] for n in CATALOGUE_METRICS if n in intervals}
+        if outcomes := summary.evidence.get(name, {}).get("outcomes"):
+            metrics["outcomes"] = outcomes
         # Earlier releases marked sampled negatives only in the description of the data.
         if not summary.periods and summary.data["parts"][name]["sampled_negatives"]:
             metrics["sampled_negatives"] = True
@@ -75,8 +77,9 @@ def _verdict(summary: Summary, settings: Settings) -> str:
         verdict += f" with {summary.loss}"
     if kept == 1 or not summary.valid:
         return f"{verdict}."
-    value, first = map(Results(metric).value, (passes[kept - 1], passes[0]))
-    return f"{verdict}: valid {metric} {value:.4f}, {value - first:+.4f} against one epoch."
+    results = Results(metric, passes)
+    value, first = map(results.value, (passes[kept - 1], passes[0]))
+    return f"{verdict}: valid {results.title} {value:.4f}, {value - first:+.4f} against one epoch."
 
 
 def after_choosing(summary: Summary) -> list[str]:

@@ -94,7 +94,8 @@ class RunDisplay(LiveDisplay):
         self._clear()
         if not self._headers:
             self._start_table(result.valid)
-        valid = [text.number((result.valid or {}).get(name)) for name in self._headers]
+        figures = self._figures(result.valid or {})
+        valid = [text.number(figures.get(name)) for name in self._headers]
         embeddings = "fresh" if result.fresh else "kept"
         if self._by_bank:
             embeddings, is_best = f"bank {result.bank}", False
@@ -114,9 +115,18 @@ class RunDisplay(LiveDisplay):
         chosen = "auc" if self._metric in CATALOGUE_METRICS else self._metric
         return [chosen, self._loss if chosen == "auc" else "auc"]
 
+    def _figures(self, valid: Metrics) -> Metrics:
+        """With several outcomes: the mean that chooses, and then each outcome's part in it."""
+        if self._metric not in valid.get("mean", ()):
+            return valid
+        each = {name.rjust(6): own[self._metric] for name, own in valid["outcomes"].items()}
+        return {f"mean {self._metric}": valid["mean"][self._metric]} | each
+
     def _start_table(self, valid: Metrics | None) -> None:
         is_sampled = valid is not None and valid.get("sampled_negatives")
-        for name in self._shown_of(valid):
+        if valid and (figures := self._figures(valid)) is not valid:
+            self._headers = {name: name for name in figures}
+        for name in () if self._headers else self._shown_of(valid):
             self._headers[name] = title_of(name, valid) if is_sampled else f"valid {name}"
         if valid and is_sampled:
             on = f"on {scope(valid)}" if has_catalogue(valid) else "against sampled negatives"

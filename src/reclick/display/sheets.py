@@ -87,6 +87,25 @@ def metrics_sheet(parts: Mapping[str, Metrics]) -> Sheet:
     return sheet_of(title, names, parts, notes)
 
 
+def outcomes_sheet(metrics: Metrics, metric: str, part: str = "") -> Sheet | None:
+    """A row for each of several outcomes."""
+    if not (outcomes := metrics.get("outcomes")):
+        return None
+    wanted = [metric, "auc", "logloss", "gini", "rmse", "calibration"]
+    names = [
+        n for n in dict.fromkeys(wanted) if any(e.get(n) is not None for e in outcomes.values())
+    ]
+    rows, bars = [], []
+    for outcome, own in outcomes.items():
+        first, *rest = (number(own.get(name)) for name in names or ["auc"])
+        ends = own.get("intervals", {}).get(next(iter(names), "auc"))
+        rows.append([outcome, first, span(ends), *rest])
+        bars.append(Bar.of(own.get(next(iter(names), "auc")), ends))
+    first, *rest = (title_of(name, metrics) for name in names or ["auc"])
+    note = f"The other figures are those of {next(iter(outcomes))}."
+    return Sheet([f"outcome{f', {part}' * bool(part)}", first, INTERVAL, *rest], rows, [note], bars)
+
+
 def sheet_of(
     title: str, names: Sequence[str], parts: Mapping[str, Metrics], notes: list[str]
 ) -> Sheet:

@@ -27,8 +27,12 @@ def signal_lines(description: Mapping[str, Any]) -> list[str]:
         facts["visits"] = "on which the user chose the item"
     if kinds := signals.get("kinds"):
         facts["kinds apart"] = ", ".join(kinds)
+    if outcomes := signals.get("outcomes"):
+        facts["also of"] = ", ".join(outcomes)
     if matches := signals.get("matches"):
         facts["list matches"] = ", ".join(matches)
+    if similarities := signals.get("similarities"):
+        facts["similarities"] = ", ".join(similarities)
     return ["Signals:", *(f"  {name + ':':<13} {text}" for name, text in facts.items())]
 
 

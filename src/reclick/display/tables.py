@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 
 from reclick.display.headline import baseline_warnings, baselines_sheet, catalogue_sheet
-from reclick.display.sheets import metrics_sheet
+from reclick.display.sheets import metrics_sheet, outcomes_sheet
 from reclick.display.signals import signal_lines
 from reclick.display.text import grid, plain, say, show
 from reclick.metrics import Metric, Metrics
@@ -41,7 +41,11 @@ def show_data(console: Console, description: Mapping[str, Any]) -> None:
 def show_metrics(console: Console, parts: Mapping[str, Metrics], metric: Metric) -> None:
     """The headline first, and the simple rules right after it. Each part gets a column."""
     part, last = list(parts.items())[-1]
-    rules = baselines_sheet(last, metric, part if len(parts) > 1 else "")
+    part = part if len(parts) > 1 else ""
+    rules = baselines_sheet(last, metric, part)
+    if outcomes := outcomes_sheet(last, metric, part):
+        outcomes.show(console)
+        say(console)
     first, *rest = filter(None, [catalogue_sheet(parts), metrics_sheet(parts)])
     first.show(console)
     for sheet in filter(None, [rules, *rest]):

@@ -6,6 +6,7 @@ from typing import Any
 from reclick import arrays
 from reclick.arrays import Indices
 from reclick.data import Pipeline, Samples
+from reclick.evaluation.outcomes import together
 from reclick.evaluation.slices import (
     Slicing,
     by_frequency,
@@ -21,14 +22,16 @@ from reclick.metrics.truth import Truth
 _MOST_ROWS_PLOTTED = 300_000
 
 
-def truth_of(samples: Samples, pipeline: Pipeline) -> Truth:
-    lists = samples.users, samples.groups
-    facts = pipeline.schema.real_labels, samples.impressions, samples.items is not None
-    return Truth(samples.labels[:, 0], samples.weights, *lists, *facts)
+def truth_of(samples: Samples, pipeline: Pipeline, outcome: int = 0) -> Truth:
+    samples = samples.of_outcome(outcome)
+    return Truth(
+        samples.labels[:, 0], samples.weights, samples.users, samples.groups,
+        pipeline.schema.is_real(outcome), samples.impressions, samples.items is not None,
+    )  # fmt: skip
 
 
-def measure(pipeline: Pipeline, samples: Samples, scores: Floats) -> Metrics:
-    return summary.measure(truth_of(samples, pipeline), scores) | sampling_of(samples)
+def measure(pipeline: Pipeline, samples: Samples, scores: Floats, outcome: int = 0) -> Metrics:
+    return summary.measure(truth_of(samples, pipeline, outcome), scores) | sampling_of(samples)
 
 
 def sampling_of(samples: Samples) -> Metrics:
@@ -36,15 +39,27 @@ def sampling_of(samples: Samples) -> Metrics:
     return {} if samples.items is None else {"sampled_negatives": True}
 
 
-def digests(pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Floats]]) -> dict[str, Any]:
+def assess_outcomes(pipeline: Pipeline, samples: Samples, scores: Sequence[Floats]) -> Metrics:
+    """Each of several outcomes' metrics with their intervals, and their mean. Else nothing."""
+    if not pipeline.schema.outcomes:
+        return {}
+    each = [assess(truth_of(samples, pipeline, at), own) for at, own in enumerate(scores)]
+    found = together(pipeline, samples, [metrics | sampling_of(samples) for metrics in each])
+    return {key: found[key] for key in ("outcomes", "mean")}
+
+
+def digests(
+    pipeline: Pipeline, held_out: Mapping[str, tuple[Samples, Sequence[Floats]]]
+) -> dict[str, Any]:
     """What a report needs of the held-out rows, small enough to be saved with the model.
 
     Each part has its intervals. The test rows, or else the validation rows, have the rest.
     """
     found = {}
-    for name, (samples, scores) in held_out.items():
-        truth = truth_of(samples, pipeline)
+    for name, (samples, each) in held_out.items():
+        truth, scores = truth_of(samples, pipeline), each[0]
         found[name] = {"resampled": truth.unit, "intervals": assess(truth, scores)["intervals"]}
+        found[name] |= assess_outcomes(pipeline, samples, each)
         if name == "test" or "test" not in held_out:
             rows = truth.at_most(_MOST_ROWS_PLOTTED)
             slicings = [

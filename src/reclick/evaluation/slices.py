@@ -32,7 +32,8 @@ def id_columns(pipeline: Pipeline) -> list[str]:
     return [
         column.name
         for column in pipeline.schema.features
-        if column.name in pipeline.encoder.vocabularies and column.role not in ("list", "position")
+        if column.name in pipeline.encoder.vocabularies
+        and not (column.has_many_ids or column.role == "position")
     ]
 
 

@@ -1,6 +1,7 @@
 """From a network's logits to scores, and what those scores mean."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -35,6 +36,22 @@ class Calibration(Config):
     meaning: Meaning = "probability"
     note: str = ""
     """What the user should know about the scores."""
+    others: tuple["Calibration", ...] = ()
+    """Those of the outcomes after the first."""
+
+    @classmethod
+    def of(cls, each: Sequence["Calibration"]) -> "Calibration":
+        return each[0].model_copy(update={"others": tuple(each[1:])})
+
+    @property
+    def each(self) -> list["Calibration"]:
+        return [self, *self.others]
+
+    def of_all(self, raw: Floats) -> Floats:
+        """For (rows, outcomes)."""
+        if not self.others:
+            return self(raw[:, 0])[:, None]
+        return np.column_stack([each(raw[:, at]) for at, each in enumerate(self.each)])
 
     def __call__(self, raw: Floats) -> Floats:
         if self.meaning == "value":

@@ -38,6 +38,7 @@ class Manifest(StoredPipeline):
     model: ModelSettings
     calibration: Calibration
     fitted_by_loss: dict[str, float]
+    fitted_by_other_losses: tuple[dict[str, float], ...] = ()
     networks: int
     banks: tuple[bool, ...]
     """For each bank, whether it has been trained, and so has a file."""
@@ -60,6 +61,7 @@ def write_version(state: TrainingState, summary: dict[str, Any], folder: Path) -
         model=state.settings,
         calibration=state.calibration,
         fitted_by_loss=state.loss.fitted,
+        fitted_by_other_losses=tuple(loss.fitted for loss in state.other_losses),
         networks=len(state.networks),
         banks=tuple(file is not None for file in banks),
         pairs=tuple(state.pairs),
@@ -89,6 +91,8 @@ def read_version(version: Version, device: torch.device) -> tuple[TrainingState,
     state.banks.files = bank_files(version, manifest.banks)
     state.pairs, state.lineage = list(manifest.pairs), manifest.lineage
     state.calibration, state.loss.fitted = manifest.calibration, manifest.fitted_by_loss
+    for loss, fitted in zip(state.other_losses, manifest.fitted_by_other_losses, strict=True):
+        loss.fitted = fitted
     state.held_out = manifest.read_held_out(frame)
     for _ in range(manifest.networks):
         state.add_network()

@@ -1,7 +1,7 @@
 """The model as it scores rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,8 +15,9 @@ from reclick import arrays
 from reclick.data import Batch, Pipeline, Samples
 from reclick.embeddings import Bank
 from reclick.kernels.threads import results_of
-from reclick.losses import Loss
+from reclick.losses import Heads
 from reclick.model.calibration import Calibration
+from reclick.model.order import Order
 from reclick.model.settings import ModelSettings
 from reclick.networks import Inputs, Network
 from reclick.ranks import Ranks
@@ -32,19 +33,41 @@ class Predictor:
     pipeline: Pipeline
     settings: ModelSettings
     device: torch.device
-    loss: Loss[Any]
+    heads: Heads
     networks: tuple[Network[Any], ...]
     banks: Mapping[int, Bank]
     pairs: tuple[tuple[int, int], ...]
     """The (network, bank) pairs that score. Their raw scores are averaged."""
     calibration: Calibration
     ranks: Ranks
+    order: Order | None = None
+    """What stands in place of the first outcome as the score."""
+
+    @property
+    def outcomes(self) -> list[str]:
+        """Empty with one label."""
+        return [each.name for each in self.pipeline.schema.outcomes]
+
+    def ordered_by(self, text: str | None) -> "Predictor":
+        return self if text is None else replace(self, order=Order.parse(text, self.outcomes))
 
     def scores(self, samples: Samples) -> NDArray[np.float64]:
-        return self.calibration(self.raw_scores(samples))
+        return self.finished(self.raw_scores(samples))
 
     def raw_scores(self, samples: Samples) -> NDArray[np.float64]:
-        """Logits before calibration, or values."""
+        """Logits before calibration, or values. They rise with the scores."""
+        if self.order is not None:
+            return self.order(self.outcome_scores(samples))
+        return self.raw_outcome_scores(samples)[:, 0]
+
+    def finished(self, raw: NDArray[np.float64]) -> NDArray[np.float64]:
+        return self.calibration(raw) if self.order is None else raw
+
+    def outcome_scores(self, samples: Samples) -> NDArray[np.float64]:
+        """(samples, outcomes)"""
+        return self.calibration.of_all(self.raw_outcome_scores(samples))
+
+    def raw_outcome_scores(self, samples: Samples) -> NDArray[np.float64]:
         samples = self.pipeline.as_read(samples)
         if not self.ranks.is_job:
             return self._own_scores(samples).numpy()
@@ -53,15 +76,15 @@ class Predictor:
 
     @torch.no_grad()
     def _own_scores(self, samples: Samples) -> Tensor:
-        total = torch.from_numpy(arrays.zeros(len(samples), np.float64))
-        done = 0
+        total = torch.from_numpy(arrays.zeros(len(samples) * len(self.heads), np.float64))
+        total, done = total.view(-1, len(self.heads)), 0
         # The members of an ensemble share each batch, whose signals can cost more than they do.
         for batch in _batches(samples, self.networks[0].shares_lists):
             for network_at, bank_at in self.pairs:
                 network, bank = self.networks[network_at], self.banks[bank_at]
                 output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
                 # In float32 the sigmoid would turn large outputs into ties.
-                total[done : done + batch.size] += self.loss.scores(output.values.cpu().double())
+                total[done : done + batch.size] += self.heads.scores(output.values.cpu().double())
             done += batch.size
         return total.div_(len(self.pairs))
 

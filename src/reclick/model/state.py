@@ -12,7 +12,7 @@ from reclick.config import Config
 from reclick.data import Pipeline, Rows
 from reclick.embeddings import Bank, create_bank
 from reclick.evaluation.drift import PeriodResult
-from reclick.losses import LOSSES, Loss
+from reclick.losses import LOSSES, Heads, Loss
 from reclick.model.banks import BankStore
 from reclick.model.calibration import Calibration
 from reclick.model.predictor import Predictor
@@ -76,6 +76,8 @@ class TrainingState:
     device: torch.device
     loss: Loss[Any]
     banks: BankStore
+    other_losses: tuple[Loss[Any], ...] = ()
+    """Those of the outcomes after the first."""
     networks: list[Network[Any]] = field(default_factory=list)
     moments: list[dict[str, Tensor]] = field(default_factory=list)
     """For each network, Adam's state by `parameter/key`."""
@@ -91,7 +93,17 @@ class TrainingState:
         cls, pipeline: Pipeline, settings: ModelSettings, device: torch.device, banks: int = 1
     ) -> "TrainingState":
         loss = LOSSES.named(settings.loss.name)(settings.loss)
-        return cls(pipeline, settings, device, loss, BankStore([None] * banks, Scratch()))
+        kinds = [(LOSSES.named(each.loss), each.loss) for each in pipeline.schema.outcomes[1:]]
+        others = tuple(kind(kind.Settings(name=name)) for kind, name in kinds)
+        return cls(pipeline, settings, device, loss, BankStore([None] * banks, Scratch()), others)
+
+    @property
+    def heads(self) -> Heads:
+        if not (outcomes := self.pipeline.schema.outcomes):
+            return Heads([self.loss])
+        names = [each.name for each in outcomes]
+        parents = [None if each.after is None else names.index(each.after) for each in outcomes]
+        return Heads([self.loss, *self.other_losses], self.pipeline.outcome_weights, parents)
 
     @property
     def ranks(self) -> Ranks:
@@ -104,10 +116,11 @@ class TrainingState:
 
     def _new_network(self, seed: int) -> Network[Any]:
         pipeline, settings = self.pipeline, self.settings
-        dim, outputs = settings.embeddings.dim, len(self.loss.outputs)
+        widths, numbers = self.heads.widths, sum(pipeline.own_widths.values())
         layout = Layout.of(
-            pipeline.schema, pipeline.encoder, dim, outputs, sum(pipeline.own_widths.values())
+            pipeline.schema, pipeline.encoder, settings.embeddings.dim, sum(widths), numbers
         )
+        layout = replace(layout, heads=widths)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return NETWORKS.named(settings.network.name)(layout, settings.network).to(self.device)
@@ -166,7 +179,7 @@ class TrainingState:
     def predictor(self) -> Predictor:
         """It shares the weights, so it is good until the next step of training."""
         return Predictor(
-            self.pipeline, self.settings, self.device, self.loss,
+            self.pipeline, self.settings, self.device, self.heads,
             tuple(network.eval() for network in self.networks), self.load_scoring_banks(),
             tuple(self.pairs), self.calibration, self.ranks,
         )  # fmt: skip

@@ -14,6 +14,7 @@ from reclick.networks.fibinet import FiBiNET
 from reclick.networks.finalmlp import FinalMLP
 from reclick.networks.layout import History, Layout
 from reclick.networks.mimn import MIMN
+from reclick.networks.mmoe import MMoE
 from reclick.networks.onn import ONN
 from reclick.registry import Registry
 
@@ -43,6 +44,7 @@ NETWORKS: Registry[type[Network[Any]]] = Registry(
         "onn": ONN,
         "dcnv2": DCNv2,
         "finalmlp": FinalMLP,
+        "mmoe": MMoE,
     },
 )
 register = NETWORKS.register

@@ -41,7 +41,7 @@ class Inputs:
 
     @property
     def labels(self) -> Tensor:
-        """(rows, labels), for auxiliary losses. Zeros when rows are only scored."""
+        """(rows, outcomes), for auxiliary losses. NaN where masked, and zeros in scoring."""
         return to_device(self.batch.labels, self.device)
 
     def ages(self, field: Field) -> Tensor:

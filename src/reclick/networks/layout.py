@@ -26,6 +26,8 @@ class Layout:
     outputs: int
     user: Field | None = None
     item: Field | None = None
+    heads: tuple[int, ...] = ()
+    """How many of the outputs each outcome has, in order."""
 
     @classmethod
     def of(

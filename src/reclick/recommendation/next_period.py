@@ -47,6 +47,8 @@ class NextPeriod:
         if not events.needs_negatives:
             return "the rows are labelled, and not events"
         start = _start(pipeline, events)
+        for first in pipeline.schema.outcomes[:1]:
+            events = events.filter(events.outcome(first) > 0)
         rules, ids = Rules.of(pipeline, start), events.ids("user")
         items = events.ids("item").among(rules.index)
         counts = arrays.tally(ids.codes, len(ids.keys), items >= 0)[:-1]

@@ -28,6 +28,7 @@ from reclick.data import (
 from reclick.embeddings import Lookup
 from reclick.errors import InputError
 from reclick.jit import kernel
+from reclick.model.order import Order
 from reclick.model.predictor import Predictor
 
 SCORED_WHOLE = 1000
@@ -108,6 +109,9 @@ class Recommender:
         """For a request that brings events. What does not depend on those is shared."""
         predictor = replace(self.predictor, pipeline=pipeline)
         return self._with(predictor=predictor, rules=self.rules.with_events_of(pipeline, time))
+
+    def in_order(self, order: Order | None) -> "Recommender":
+        return self if order is None else self._with(predictor=replace(self.predictor, order=order))
 
     def allowing(self, repeats: bool) -> "Recommender":
         return self if repeats == self.repeats else self._with(repeats=repeats)

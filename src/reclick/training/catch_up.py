@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from reclick.data import TRAIN, Pipeline, Rows
+from reclick.model.calibration import Calibration
 from reclick.model.state import TrainingState
 from reclick.training.measured import Scores
 from reclick.training.schedules.passes import Pass
@@ -52,8 +53,11 @@ class Anchor:
         return cls(rows, _logits(state, rows))
 
     def carry_calibration(self, state: TrainingState) -> None:
-        state.calibration = state.calibration.carried_over(self.logits, _logits(state, self.rows))
+        moved = zip(state.calibration.each, self.logits.T, _logits(state, self.rows).T, strict=True)
+        state.calibration = Calibration.of(
+            [each.carried_over(*logits) if each.refit else each for each, *logits in moved]
+        )
 
 
 def _logits(state: TrainingState, rows: Rows) -> Scores:
-    return state.predictor().raw_scores(state.pipeline.held_out_samples(rows))
+    return state.predictor().raw_outcome_scores(state.pipeline.held_out_samples(rows))

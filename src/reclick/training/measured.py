@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from reclick.data import Pipeline, Rows, Samples
 from reclick.evaluation.evidence import measure, truth_of
+from reclick.evaluation.outcomes import deciding, shares_in_the_mean, together
 from reclick.metrics import Metric, Metrics
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.catalogue import Hits
@@ -28,22 +29,34 @@ class Measured:
     pipeline: Pipeline
     samples: Samples
     raw: Scores
-    """Of the samples, and then of any shortlists."""
+    """Of the samples, of any shortlists, and then of the samples for each further outcome."""
     calibration: Calibration
     shortlists: Shortlists | None = None
 
     @cached_property
-    def scores(self) -> Scores:
+    def outcome_scores(self) -> list[Scores]:
         """The calibrated scores of the samples."""
-        return self.calibration(self.raw[: len(self.samples)])
+        each = self.calibration.each
+        return [c(raw) for c, raw in zip(each, _by_outcome(self.raw, self.samples), strict=True)]
+
+    @property
+    def scores(self) -> Scores:
+        return self.outcome_scores[0]
 
     @cached_property
     def hits(self) -> Hits | None:
-        return self.shortlists.hits(self.raw[len(self.samples) :]) if self.shortlists else None
+        if self.shortlists is None:
+            return None
+        return self.shortlists.hits(self.raw[len(self.samples) :][: len(self.shortlists.users)])
 
     @cached_property
     def metrics(self) -> Metrics:
-        metrics = measure(self.pipeline, self.samples, self.scores)
+        each = enumerate(self.outcome_scores)
+        metrics = together(
+            self.pipeline,
+            self.samples,
+            [measure(self.pipeline, self.samples, s, n) for n, s in each],
+        )
         if self.shortlists is None or self.hits is None:
             return metrics
         return self.hits.metrics | self.shortlists.period.facts | metrics
@@ -51,8 +64,20 @@ class Measured:
     @cached_property
     def deviations(self) -> dict[str, Scores]:
         """Each metric's, under the bootstrap."""
-        of_rows = deviations(truth_of(self.samples, self.pipeline), self.scores)
-        return of_rows | (self.hits.deviations if self.hits else {})
+        return self._deviations_of(0) | (self.hits.deviations if self.hits else {})
+
+    def _deviations_of(self, outcome: int) -> dict[str, Scores]:
+        truth = truth_of(self.samples, self.pipeline, outcome)
+        return deviations(truth, self.outcome_scores[outcome])
+
+    def _deciding_deviations(self, metric: Metric) -> Scores | None:
+        if metric not in self.metrics.get("mean", ()):
+            return self.deviations.get(metric)
+        weights = dict(enumerate(shares_in_the_mean(self.pipeline, self.samples)))
+        each = {at: self._deviations_of(at).get(metric) for at in weights if weights[at]}
+        if not (found := {at: moves for at, moves in each.items() if moves is not None}):
+            return None
+        return np.asarray(np.average([*found.values()], 0, [weights[at] for at in found]))
 
     def baselines(self, rows: Rows, part: int) -> Baselines:
         """`rows` are those that the samples were made from."""
@@ -62,20 +87,35 @@ class Measured:
 
     def objective_of(self, raw: Scores, metric: Metric) -> float:
         """How other scores would do on the same samples."""
-        return objective(metric, replace(self, raw=raw).metrics[metric])
+        return objective(metric, deciding(replace(self, raw=raw).metrics, metric))
 
     def noise_against(self, other: Scores, metric: Metric) -> float:
         """The standard error of the metric's paired difference, or 0 with too few rows to tell."""
-        ours, theirs = (each.deviations.get(metric) for each in (self, replace(self, raw=other)))
+        ours, theirs = (
+            each._deciding_deviations(metric) for each in (self, replace(self, raw=other))
+        )
         return 0.0 if ours is None or theirs is None else float(np.std(ours - theirs))
 
 
+def _by_outcome(raw: Scores, samples: Samples) -> list[Scores]:
+    size, others = len(samples), samples.labels.shape[1] - 1
+    return [raw[:size], *raw[len(raw) - others * size :].reshape(others, size)]
+
+
 def recalibrated(calibration: Calibration, samples: Samples, raw: Scores) -> Calibration:
+    """`raw` is laid out as in `Measured`."""
+    each = enumerate(zip(calibration.each, _by_outcome(raw, samples), strict=True))
+    return Calibration.of(
+        [_fitted(c, samples.of_outcome(at), own) if c.refit else c for at, (c, own) in each]
+    )
+
+
+def _fitted(calibration: Calibration, samples: Samples, raw: Scores) -> Calibration:
     """A class with very many rows is sampled, and the sample weighted to stand for all of it."""
     positive = samples.positive.view(np.uint8)
     shares = (_MOST_ROWS_OF_A_CLASS / np.bincount(positive, minlength=2).clip(1)).clip(max=1)
     chances = np.random.default_rng(0).random(len(positive), np.float32)
-    rows = np.flatnonzero(chances < shares.astype(np.float32)[positive])
+    rows = np.flatnonzero((chances < shares.astype(np.float32)[positive]) & (samples.weights > 0))
     labels = samples.labels[rows, 0].astype(np.float64)
     return calibration.fitted(raw[rows], labels, samples.weights[rows] / shares[positive[rows]])
 
@@ -93,5 +133,6 @@ def with_negatives_restored(held_out: Samples, train: Samples, rate: float) -> S
 
 
 def _odds(samples: Samples) -> float:
+    samples = samples.of_outcome(0)
     positives = float(samples.weights @ samples.labels[:, 0])
     return positives / max(float(samples.weights.sum()) - positives, 1.0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from math import inf
 
 from reclick.config import Config
+from reclick.evaluation.outcomes import deciding
 from reclick.metrics import Metric, Metrics, is_better
 
 
@@ -58,14 +59,22 @@ class Results:
     def counted(self) -> list[PassResult]:
         return [result for result in self.passes if not result.warm_up]
 
+    @property
+    def title(self) -> str:
+        """What `value` gives."""
+        is_mean = any(self.metric in (each.valid or {}).get("mean", ()) for each in self.passes)
+        return f"mean {self.metric}" if is_mean else self.metric
+
     def value(self, result: PassResult) -> float:
         """The validation metric of a pass that has one."""
-        return float((result.valid or {})[self.metric])
+        value = deciding(result.valid or {}, self.metric)
+        assert value is not None
+        return value
 
     def objective(self, result: PassResult) -> float:
         is_unmeasured = result.valid is None or result.warm_up
         return objective(
-            self.metric, None if is_unmeasured else (result.valid or {}).get(self.metric)
+            self.metric, None if is_unmeasured else deciding(result.valid or {}, self.metric)
         )
 
     def best(self, among: Sequence[PassResult] | None = None) -> PassResult:

@@ -229,7 +229,7 @@ class Run:
                 self._checkpoints.save(record, state)
         seconds = time.perf_counter() - began
         # The last step can break the weights after the last loss was seen.
-        if not np.isfinite(state.predictor().raw_scores(samples.head(_ROWS_CHECKED))).all():
+        if not np.isfinite(state.predictor().raw_outcome_scores(samples.head(_ROWS_CHECKED))).all():
             raise trainer.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
         valid = self._validator.measure(stage, VALID)
         result = PassResult(
@@ -302,7 +302,7 @@ class Run:
         scored, metrics, measured = {}, {}, {}
         for name, part, found in (("valid", VALID, valid), ("test", TEST, test)):
             if found is not None and part in self.rows:
-                measured[name], scored[name] = found, (found.samples, found.scores)
+                measured[name], scored[name] = found, (found.samples, found.outcome_scores)
                 unseen = encoders[part].unseen_shares(self.rows[part])
                 metrics[name] = found.metrics | {"unseen": unseen}
         for watcher in self._watchers:

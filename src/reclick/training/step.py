@@ -37,7 +37,7 @@ def take_step(
     values = output.values.float()
     if batch.corrections is not None:
         values = values - to_device(batch.corrections, device)[:, None]
-    loss = state.loss(values, Targets.of(batch, plan.epoch, device))
+    loss = state.heads(values, Targets.of(batch, plan.epoch, device))
     optimizer.zero_grad()
     sum(output.auxiliary_losses.values(), loss).backward()
     if trains_network:

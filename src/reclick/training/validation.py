@@ -33,7 +33,7 @@ class Validator:
         if not np.isfinite(raw).all():
             raise Trainer(state, self.settings).diverged("The scores are no longer finite")
         if part == VALID and self.recalibrate:
-            state.calibration = recalibrated(state.calibration, samples, raw[: len(samples)])
+            state.calibration = recalibrated(state.calibration, samples, raw)
         return Measured(stage.pipeline, samples, raw, state.calibration, shortlists)
 
     def before_training_on(self, preview: Preview) -> PeriodResult:
@@ -54,8 +54,9 @@ class Validator:
 
     def _raw_scores(self, samples: Samples, shortlists: Shortlists | None) -> Scores:
         predictor = self.state.predictor()
-        raw = predictor.raw_scores(samples)
-        return np.append(raw, predictor.raw_scores(shortlists.samples)) if shortlists else raw
+        first, *others = predictor.raw_outcome_scores(samples).T
+        listed = [predictor.raw_scores(shortlists.samples)] if shortlists else []
+        return np.concatenate([first, *listed, *others]) if listed or others else np.asarray(first)
 
     def _shortlists_of(self, pipeline: Pipeline, part: int) -> Shortlists | None:
         """They are made once for all the passes of a stage."""

@@ -34,7 +34,7 @@ class Batch:
     dense: NDArray[np.float32]
     """(size, width): scaled numbers and vectors, in the order of their columns' names."""
     labels: NDArray[np.float32]
-    """(size, labels)"""
+    """(size, outcomes), NaN where one is masked."""
     weights: NDArray[np.float32]
     ages: dict[str, Callable[[], NDArray[np.float32]]] = field(default_factory=dict)
     """For each list, as `Ids.expanded` has it. Few networks ask, so they are made on demand."""
@@ -81,6 +81,17 @@ class Samples:
     @property
     def positive(self) -> NDArray[np.bool_]:
         return self.labels[:, 0] > 0
+
+    def of_outcome(self, at: int) -> "Samples":
+        """With that one label. A sample where it is masked has weight 0."""
+        if self.labels.shape[1] == 1:
+            return self
+        labels, size = self.labels[:, at], len(self)
+        return replace(
+            self,
+            labels=arrays.computed(size, lambda b: np.nan_to_num(labels[b]))[:, None],
+            weights=arrays.computed(size, lambda b: self.weights[b] * ~np.isnan(labels[b])),
+        )
 
     def drawn(
         self, events: Indices, count: int, seed: list[int], weight: float = 1.0

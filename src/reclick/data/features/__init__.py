@@ -3,9 +3,11 @@
 from reclick.data.features import (
     calendar,
     columns,
+    contents,
     histories,
     kind_signals,
     list_matches,
+    outcome_signals,
     position,
     signals,
 )
@@ -18,6 +20,8 @@ FEATURES: dict[str, type[Feature]] = {
     "histories": histories.Histories,
     "signals": signals.Signals,
     "kind-signals": kind_signals.KindSignals,
+    "outcome-signals": outcome_signals.OutcomeSignals,
     "list-matches": list_matches.ListMatches,
+    "contents": contents.Contents,
 }
 """By the name that a saved model knows each by."""

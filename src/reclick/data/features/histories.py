@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from reclick import arrays
-from reclick.arrays import Array
+from reclick.arrays import Array, Indices
 from reclick.arrays.ragged import Slices
 from reclick.data.features.base import Feature, Inputs, Query
 from reclick.data.schema.roles import Schema
@@ -22,13 +22,12 @@ class Histories(Feature):
         return map(table_of, schema.built)
 
     def inputs(self, state: SharedState, query: Query) -> Inputs:
-        rows, log = query.rows, state.log
-        if log is None or not state.schema.built:
+        if state.log is None or not state.schema.built:
             return Inputs()
-        if query.part != TEST and (seen := log.seen_by(query.part, rows.latest)) is not log:
-            state, log = replace(state, log=seen), seen
+        state, starts, stops = built_history(state, query)
+        rows, log = query.rows, state.log
+        assert log is not None
         now = moments = rows.moments()
-        starts, stops = log.before(rows.ids("user"), query.until, state.settings.history)
         if not rows.is_timed:
             now = arrays.computed(
                 len(rows), lambda at: np.where(moments[at] == NO_TIME, log.latest, moments[at])
@@ -42,6 +41,15 @@ class Histories(Feature):
         )
 
 
+def built_history(state: SharedState, query: Query) -> tuple[SharedState, Indices, Indices]:
+    """The state whose log the rows may see, and where each row's history starts and stops there."""
+    rows, log = query.rows, state.log
+    assert log is not None
+    if query.part != TEST and (seen := log.seen_by(query.part, rows.latest)) is not log:
+        state, log = replace(state, log=seen), seen
+    return state, *log.before(rows.ids("user"), query.until, state.settings.history)
+
+
 def _encoded(state: SharedState, name: str) -> Array:
     """For each event of the log, its item's value in the column `name`."""
     if (key := f"history of {name}") not in state.memo:
@@ -51,4 +59,5 @@ def _encoded(state: SharedState, name: str) -> Array:
             state.encode(name, described(ids.keys, state.schema, state.tables, name))
         )
         state.memo[key] = arrays.gather(encoded, ids.codes)
-    return state.memo[key]
+    found: Array = state.memo[key]
+    return found

@@ -9,6 +9,7 @@ import polars as pl
 
 from reclick import arrays
 from reclick.data.features.base import Feature, Inputs, Query, Saved, drawn_cuts
+from reclick.data.schema.outcomes import Outcome
 from reclick.data.schema.roles import Schema
 from reclick.data.signals.log import SignalLog, refreshes
 from reclick.data.signals.plan import Plan
@@ -34,6 +35,10 @@ class Signals(Feature):
     log: SignalLog
     kind: int | None = None
     """The label of the one kind of event that it counts, if it does not count the usual rows."""
+    outcome: Outcome | None = None
+    """Of several: the one whose positives it counts, in the rows where that is not masked."""
+    delay: int = 0
+    """How old a row must be for that outcome to be known, in microseconds."""
 
     keeps_events = True
 
@@ -41,22 +46,25 @@ class Signals(Feature):
     def fit(cls, state: SharedState, parts: Mapping[int, Rows]) -> Self | None:
         if not (state.settings.has_signals and len(state.keys) == 2):
             return None
-        return cls.of(state, parts, Plan.of(state, state.counted(parts[TRAIN])))
+        first = next((each for each in state.schema.outcomes if not each.kinds), None)
+        return cls.of(state, parts, Plan.of(state, state.counted(parts[TRAIN])), outcome=first)
 
     @classmethod
     def of(
-        cls, state: SharedState, parts: Mapping[int, Rows], plan: Plan, kind: int | None = None
-    ) -> Self:
+        cls, state: SharedState, parts: Mapping[int, Rows], plan: Plan, kind: int | None = None,
+        outcome: Outcome | None = None,
+    ) -> Self:  # fmt: skip
         pieces = [
-            _segment(plan, state, rows, part, kind)
+            _segment(plan, state, rows, part, kind, outcome)
             for part, rows in parts.items()
             if plan.is_timed or part == TRAIN
         ]
         whole = Segment.merged(pieces)
         starts = (int(each.times.min()) for each in pieces if len(each))
-        moments = refreshes(whole, *starts) if plan.is_timed and kind is None else ()
+        moments = refreshes(whole, *starts) if plan.is_timed and plan.has_neighbours else ()
         log = SignalLog.of(whole, state.schema.events or kind is not None, moments)
-        return cls(plan, log, kind)._scaled(state, parts[TRAIN])
+        delay = state.settings.outcomes.delay.get(outcome.name, 0) if outcome else 0
+        return cls(plan, log, kind, outcome, round(delay * 1e6))._scaled(state, parts[TRAIN])
 
     def _scaled(self, state: SharedState, rows: Rows) -> Self:
         """With the usual sizes of its numbers, on some training rows and on other rows' items."""
@@ -85,6 +93,9 @@ class Signals(Feature):
         )
         numbers = replace(reader, plan=plan).numbers(sums).T.astype(np.float64)
         kept = np.flatnonzero(np.ptp(numbers, axis=0) > 1e-3)
+        if self.outcome and self.outcome.name != state.schema.name_of("label"):
+            # The usual signals count the same showings.
+            kept = kept if state.schema.events else kept[np.isin(kept, reader.of_hits)]
         fitted = {
             "kept": kept,
             "mean": numbers.mean(axis=0)[kept],
@@ -122,7 +133,8 @@ class Signals(Feature):
         # Without times, nothing would keep held-out rows from seeing each other.
         if not self.plan.is_timed and part not in (TRAIN, NEWER):
             return self
-        new = Segment.merged([_segment(self.plan, state, rows, min(part, TEST), self.kind)])
+        new = _segment(self.plan, state, rows, min(part, TEST), self.kind, self.outcome)
+        new = Segment.merged([new])
         return replace(
             self, log=(self.log.with_trained if part == TRAIN else self.log.with_newer)(new)
         )
@@ -172,7 +184,7 @@ class Signals(Feature):
         log = self.log if query.part == TEST else self.log.seen_by(query.part, query.rows.latest)
         names, moments = self.plan.columns, query.rows.moments()
         columns = [ids_of(look_up(query.holding(name), state.tables, name)) for name in names]
-        lag, cuts = state.settings.history.lag_in_microseconds, query.until
+        lag, cuts = max(state.settings.history.lag_in_microseconds, self.delay), query.until
         limits = arrays.computed(
             len(cuts), lambda at: np.where(cuts[at] == NO_TIME, NO_TIME, cuts[at] - lag)
         )
@@ -183,6 +195,7 @@ class Signals(Feature):
         facts: dict[str, Any] = {"plan": self.plan.model_dump(mode="json")}
         facts["moments"] = list(self.log.moments)
         facts |= {} if self.kind is None else {"label": self.kind}
+        facts |= {"outcome": self.outcome.model_dump(), "delay": self.delay} if self.outcome else {}
         return Saved(facts, self.log.whole.stored())
 
     @classmethod
@@ -195,10 +208,13 @@ class Signals(Feature):
         segment = Segment.from_stored(frames, len(plan.columns))
         of_events = schema.events or "label" in facts
         log = SignalLog.of(segment, of_events, tuple(facts["moments"]))
-        return cls(plan, log, facts.get("label"))
+        outcome = Outcome.model_validate(facts["outcome"]) if "outcome" in facts else None
+        return cls(plan, log, facts.get("label"), outcome, facts.get("delay", 0))
 
 
-def _segment(plan: Plan, state: SharedState, rows: Rows, part: int, kind: int | None) -> Segment:
+def _segment(
+    plan: Plan, state: SharedState, rows: Rows, part: int, kind: int | None, outcome: Outcome | None
+) -> Segment:
     """In the order of the rows. Each keeps the attributes that its item has now."""
     rows = state.counted(rows) if kind is None else rows.with_other_kinds
     if state.schema.events:
@@ -209,11 +225,13 @@ def _segment(plan: Plan, state: SharedState, rows: Rows, part: int, kind: int | 
         rows = rows.filter(rows.times <= last)
     if kind is not None:
         rows = rows.filter(np.asarray(rows.labels) == kind)
+    if outcome is not None:
+        rows = rows.filter(~np.isnan(rows.outcome(outcome)))
     sizes = rows.impressions
     return Segment(
         tuple(ids_of(look_up(rows, state.tables, name)).compacted() for name in plan.columns),
         rows.times if plan.is_timed else np.zeros(len(rows), np.int64),
-        rows.positive,
+        rows.positive if outcome is None else rows.outcome(outcome) > 0,
         arrays.constant(len(rows), part, np.int8),
         None if sizes is None else arrays.computed(len(rows), lambda at: sizes[at].astype("f4")),
     )

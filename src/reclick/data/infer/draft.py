@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from reclick.data.infer import event_kinds, kinds, labels, roles
+from reclick.data.infer import event_kinds, kinds, labels, roles, texts
 from reclick.data.infer import joins as attributes
 from reclick.data.infer.joins import Join
 from reclick.data.parse import clocks, spellings, times
@@ -154,6 +154,8 @@ class Draft:
                 column = self.columns.get(name) or kinds.kind_of(
                     values, stated, hints.get(name), usual
                 )
+                if not (describes or stated or name in hints):
+                    column = texts.unless_written_later(column, values)
                 self.columns[name] = kinds.with_spelling(column, values, usual)
             if column.role == stated and stated in (*KINDS, "ignored"):
                 self.change(name, reason=roles.STATED)

@@ -1,10 +1,11 @@
-"""Telling a column's kind from its values: category, number, list, vector or useless."""
+"""Telling a column's kind from its values: category, number, list, vector, text or useless."""
 
 import re
 
 import numpy as np
 import polars as pl
 
+from reclick.data.infer.texts import as_free_text
 from reclick.data.parse import clocks, lists, times
 from reclick.data.parse.cells import (
     MISSING_NUMBER,
@@ -77,7 +78,12 @@ def _infer_kind(values: pl.Series, usual: Comma | None) -> Column:
         return column("ignored", "it holds nested lists or records")
     if lists.is_list(values) and values.head(0).explode().dtype.is_temporal():
         return column("ignored", "it holds lists of times")
-    if lists.is_list(values) or _is_list_text(values):
+    is_list = lists.is_list(values) or _is_list_text(values)
+    # A title may have a bar or a semicolon in it.
+    may_be_text = not is_list or (names.says_text(values.name) and not names.says_list(values.name))
+    if may_be_text and (text := as_free_text(values)):
+        return text
+    if is_list:
         try:
             return infer_list(values)
         except BadValueError:

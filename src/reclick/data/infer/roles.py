@@ -41,6 +41,7 @@ def stated_roles(settings: ColumnSettings, log: Chunk, joined: list[Chunk]) -> d
         (settings.number, "number"),
         ((*settings.list, *settings.history), "list"),
         (settings.vector, "vector"),
+        (settings.text, "text"),
         (settings.ignore, "ignored"),
     ]
     pairs += [

@@ -37,7 +37,7 @@ FEWEST_BYTES = 1 << 20
 _USUAL_GB = 50
 _BYTES_A_HASH = 1 << 26
 _DRAFT_SECONDS = 3600
-_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(prepared|draft)")
+_OWN_FILE = re.compile(r"[0-9a-f]{32}\.(prepared|vectors|draft)")
 
 
 def prepare_with_cache(

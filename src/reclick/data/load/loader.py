@@ -1,13 +1,14 @@
 """Reading a whole source into coded rows, one chunk at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from reclick.data.io import sources
 from reclick.data.io.lookups import Lookup
 from reclick.data.io.settings import ReadSettings
 from reclick.data.io.sources import Source, TrainingSource
 from reclick.data.load.kinds_of_event import settled, warn_of_new_kinds
+from reclick.data.load.outcomes import as_known, with_showings_labelled
 from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.times import are_dates
 from reclick.data.parse.typed import TypedChunk, with_order
@@ -26,6 +27,7 @@ class Loader:
     notices: Notices
     lookups: Sequence[Lookup] = ()
     lag: float = 0
+    delays: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         check_not_forked()
@@ -66,8 +68,12 @@ class Loader:
         to_train: HistorySettings | None = None,
         first: int = 0,
         are_events: bool = False,
+        masks: bool = True,
     ) -> tuple[Rows, str]:
-        """The rows, and the source's name. Rows `to_train` on get an order, from `first` on."""
+        """The rows, and the source's name. Rows `to_train` on get an order, from `first` on.
+
+        Without `masks`, the caller passes them to `masked` once it knows more of the outcomes.
+        """
         name, kinds, has_kinds = "", self.schema.kinds, False
 
         def pieces() -> Iterator[TypedChunk]:
@@ -84,4 +90,13 @@ class Loader:
         rows = Rows.of(pieces())
         if kinds and has_kinds:
             rows = settled(rows, kinds, name, self.notices, are_events, self.lag)
-        return rows, name
+            if kinds.shown and self.schema.outcomes and not are_events:
+                rows = with_showings_labelled(rows, kinds, self.delays, name, self.notices)
+        return self.masked(rows, name, are_events) if masks else rows, name
+
+    def masked(self, rows: Rows, name: str, are_events: bool = False) -> Rows:
+        if not self.schema.outcomes or rows.store.labels is None:
+            return rows
+        return as_known(
+            rows, self.schema, self.delays, name, Notices() if are_events else self.notices
+        )

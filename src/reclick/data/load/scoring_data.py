@@ -30,7 +30,8 @@ _Piece = tuple[TypedChunk, pl.DataFrame]
 
 def loader_for(pipeline: Pipeline, notices: Notices) -> Loader:
     settings = pipeline.settings
-    return Loader(pipeline.schema, settings.read, notices, pipeline.lookups, settings.history.lag)
+    waits = settings.history.lag, settings.outcomes.delay
+    return Loader(pipeline.schema, settings.read, notices, pipeline.lookups, *waits)
 
 
 def refreshed(
@@ -162,7 +163,7 @@ def blocks_to_score(
 
 def _rows_a_block(schema: Schema) -> int:
     given = [column for column in schema.features if not column.built]
-    width = sum(_VALUES_IN_A_LIST if c.role == "list" else c.width or 1 for c in given)
+    width = sum(_VALUES_IN_A_LIST if c.has_many_ids else c.width or 1 for c in given)
     return max(VALUES_A_BLOCK // max(width, 4), 1)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from reclick import arrays
 from reclick.data.batches.remembered import remembering
 from reclick.data.batches.samples import Samples
+from reclick.data.infer import outcomes
 from reclick.data.infer.histories import with_built
 from reclick.data.infer.joins import Join
 from reclick.data.infer.lookups import join_by_keys
@@ -71,13 +72,34 @@ def prepare(
     valid, test = (None if each is None else sources.rereadable(each) for each in (valid, test))
     joined = sources.tables(join, settings.read, notices, logs=[data, valid, test])
     given = sources.TrainingSource(data, settings.read, notices, settings.columns)
-    found = join_by_keys(_decoded(given.sample()), list(map(_decoded, joined)), settings.columns)
+    sample, columns = _decoded(given.sample()), settings.columns
+    named = outcomes.named_outcomes(sample, columns.label)
+    outcomes.check_settings(settings.outcomes, named)
+    if named:
+        sample, columns = outcomes.for_the_first(sample, columns, named)
+    found = join_by_keys(sample, list(map(_decoded, joined)), columns)
     schema, joins = infer_schema(
-        found.log, found.tables, settings.columns, settings.history, real_labels, notices
+        found.log, found.tables, columns, settings.history, real_labels, notices
     )
     schema = found.marked(schema)
-    loader = Loader(schema, settings.read, notices, found.lookups, settings.history.lag)
-    whole, name = loader.load(given, partial(_training_rows, schema, joins), settings.history)
+    if settings.text.model and not schema.name_of("text"):
+        raise InputError(
+            f"text.model is set, and {sample.name} has no free text. Name its column with "
+            "--set columns.text=COLUMN, join the table that has it, or drop the setting."
+        )
+    if named:
+        schema = outcomes.with_outcomes(schema, found.log, named, settings.outcomes)
+    waits = settings.history.lag, settings.outcomes.delay
+    loader = Loader(schema, settings.read, notices, found.lookups, *waits)
+    typed = partial(_training_rows, schema, joins)
+    whole, name = loader.load(given, typed, settings.history, masks=False)
+    if named:
+        if settings.outcomes.delay and not schema.name_of("time"):
+            raise InputError("outcomes.delay needs a time. Name one with --time, or drop it.")
+        labels = {each.name: whole.outcome(each) for each in schema.outcomes}
+        schema = outcomes.with_parents(schema, labels, settings.outcomes, notices)
+        loader = replace(loader, schema=schema)
+        whole = loader.masked(whole, name)
     for each in joins:
         _check_match(each, whole, notices)
     rows, described = {TRAIN: whole}, [c.name for c in schema.features if c.describes]
@@ -97,6 +119,7 @@ def prepare(
     pipeline = Pipeline.fit(schema, settings, tables, rows)
     samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], name)
+    _check_outcomes(schema, rows[TRAIN], name)
     samples = {part: remembering(each, pipeline.own_widths) for part, each in samples.items()}
     return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
 
@@ -179,3 +202,15 @@ def _check_trainable(samples: Samples, name: str) -> None:
             f"No negative can be sampled from {name}: each user has every item. "
             "Add more items, or rows with label 0."
         )
+
+
+def _check_outcomes(schema: Schema, rows: Rows, name: str) -> None:
+    for outcome in schema.outcomes:
+        labels = rows.outcome(outcome)
+        known = labels[~np.isnan(labels)]
+        if not len(known) or (known.min() == known.max() and not schema.events):
+            found = f"is {known[0]:g} in every" if len(known) else "is masked in every"
+            raise InputError(
+                f"{outcome.name!r} {found} training row of {name}, so it cannot be learned. "
+                "Give more rows, or drop it from --label."
+            )

@@ -59,7 +59,7 @@ def load_update(
 
 def _check_columns(table: Chunk, pipeline: Pipeline, has_join: bool) -> None:
     for column in pipeline.schema.columns:
-        if column.role in ("weight", "time", "group", "position"):
+        if column.role in ("outcome", "weight", "time", "group", "position"):
             why = f"the model was trained with it as the {column.role}"
             table.require(column.name, why + where_from(column))
         if column.describes and column.role != "ignored" and not (column.joined or has_join):
@@ -77,7 +77,7 @@ def _check_values(name: str, rows: Rows, pipeline: Pipeline) -> None:
         )
     for column in pipeline.schema.features:
         vocabulary = pipeline.encoder.vocabularies.get(column.history_of or column.name)
-        if vocabulary is None or not rows.has(column.name):
+        if vocabulary is None or column.role == "text" or not rows.has(column.name):
             continue
         new = ids_of(rows.column(column.name)).counted().ids
         old = vocabulary.known

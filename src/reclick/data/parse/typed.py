@@ -15,8 +15,11 @@ from reclick.data.parse.cells import BadValueError, reject
 from reclick.data.parse.chunk import Chunk
 from reclick.data.schema import names
 from reclick.data.schema.history_settings import HistorySettings
+from reclick.data.schema.outcomes import Outcome
 from reclick.data.schema.roles import ENTITIES, Column, Role, Schema, is_of_events
 from reclick.errors import InputError
+
+_LABELS = ("label", "outcome")
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,8 @@ def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.
     raw = raw if column.as_written else spellings.decoded(raw)
     respelled = (lambda ids: ids) if column.as_written else spellings.without_exponents
     match column.role:
+        case "label" | "outcome" if column.has_gaps:
+            return _label_with_gaps(raw, column)
         case "label" if column.kinds is not None:
             return values.as_kind_labels(raw, column.kinds)
         case "label" if column.out_of is not None:
@@ -129,6 +134,14 @@ def typed_column(raw: pl.Series, column: Column, time_format: str | None) -> pl.
             return values.as_ids(respelled(raw), column.missing)
 
 
+def _label_with_gaps(raw: pl.Series, column: Column) -> pl.Series:
+    gaps = values.gaps_in(raw)
+    raw = raw.cast(pl.Float64 if raw.dtype.is_numeric() else pl.String)
+    filled = raw.set(gaps, 0.0 if raw.dtype.is_numeric() else "0")
+    label = column.model_copy(update={"role": "label", "has_gaps": False})
+    return typed_column(filled, label, None).set(gaps, None)
+
+
 def require_filled(chunk: Chunk, typed: pl.Series, why: str) -> None:
     with locating(chunk, typed.name):
         reject(typed, typed.is_null(), f"but {why}. Fill it in, or remove the row.")
@@ -141,8 +154,10 @@ def read_rows(
     for column in schema.given:
         if column.name not in looked_up:
             chunk.require(column.name, f"the model was trained on it{where_from(column)}")
-    columns = [column for column in _used(schema, labelled) if column.role != "label"]
+    columns = [column for column in _used(schema, labelled) if column.role not in _LABELS]
     frame = conform(chunk, columns, schema.time_format)
+    if labelled and schema.outcomes:
+        frame = frame.with_columns(_outcome(chunk, schema, each) for each in schema.outcomes)
     _check_sequences(chunk, frame, schema)
     time = schema.name_of("time")
     times = (
@@ -156,6 +171,20 @@ def read_rows(
     if rows.needs_negatives:
         _require_items(chunk, rows["item"], labels)
     return rows
+
+
+def _outcome(chunk: Chunk, schema: Schema, outcome: Outcome) -> pl.Series:
+    """Null where it is masked. A kind of event is 1 in its own rows, until it has been matched."""
+    found = pl.repeat(None, len(chunk), dtype=pl.Float64, eager=True)
+    if not outcome.kinds and chunk.find(outcome.name):
+        found = conform(chunk, [schema[outcome.name]]).to_series()
+    elif outcome.kinds and (name := chunk.find(schema.labels[0])):
+        found = values.as_kinds(chunk.frame[name]).is_in(outcome.kinds)
+        # A cart says nothing of whether its item would have been bought.
+        found = found.set(~found, None) if schema.kinds and not schema.kinds.shown else found
+    elif outcome is schema.outcomes[0]:
+        found = _labels(chunk, schema)
+    return found.cast(pl.Float64).alias(outcome.key)
 
 
 def where_from(column: Column) -> str:
@@ -201,7 +230,7 @@ def read_events(chunk: Chunk, schema: Schema) -> TypedChunk:
     """Events for histories: a user, an item, and perhaps a time, a label and attributes."""
     roles = [
         "time",
-        "label",
+        *_LABELS,
         *["group"] * bool(schema.kinds),
         *["weight"] * bool(schema.impressions),
     ]
@@ -217,7 +246,7 @@ def read_events(chunk: Chunk, schema: Schema) -> TypedChunk:
 
 
 def _used(schema: Schema, labelled: bool) -> list[Column]:
-    unused = set() if labelled else {"label", "position", "weight", "time", "group"}
+    unused = set() if labelled else {*_LABELS, "position", "weight", "time", "group"}
     unused -= {*schema.timing}
     return [column for column in schema.columns if column.role not in unused]
 
@@ -238,7 +267,7 @@ def _labels(chunk: Chunk, schema: Schema) -> pl.Series:
             chunk.require(schema.labels[0], "it says which kind of event a row is")
         return pl.repeat(1, chunk.frame.height, dtype=pl.Int8, eager=True)
     chunk.require(label.name, "it is the label")
-    return conform(chunk, [label]).to_series()
+    return conform(chunk, [label]).to_series().fill_null(0)
 
 
 def _check_sequences(chunk: Chunk, frame: pl.DataFrame, schema: Schema) -> None:

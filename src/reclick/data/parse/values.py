@@ -144,6 +144,10 @@ def label_numbers(values: pl.Series) -> pl.Series:
     return parse_numbers(values)[0]
 
 
+def gaps_in(labels: pl.Series) -> pl.Series:
+    return (labels.fill_nan(None) if labels.dtype.is_float() else as_text(labels)).is_null()
+
+
 def as_labels(values: pl.Series) -> pl.Series:
     """0 or 1, from 0/1, -1/+1, true/false or yes/no."""
     numbers = label_numbers(values)

@@ -112,7 +112,7 @@ class Pipeline(SharedState):
         samples = Samples(
             {name: each for name, each in encoded.items() if name not in query.varying},
             arrays.counting(len(rows)),
-            _labels(rows)[:, None],
+            _labels(rows),
             _weights(rows),
             users=rows.codes("user"),
             groups=rows.requests(),
@@ -227,10 +227,15 @@ def _own(feature: str) -> str:
 
 
 def _labels(rows: Rows) -> Array:
+    """(rows, outcomes)"""
     labels = rows.labels
+    if labels is not None and (outcomes := list(map(rows.outcome, rows.schema.outcomes))):
+        return arrays.computed(
+            len(rows), lambda at: np.column_stack([each[at] for each in outcomes]).astype("f4")
+        )
     if labels is None or rows.needs_negatives:
-        return arrays.constant(len(rows), labels is not None, np.float32)
-    return arrays.computed(len(rows), lambda at: labels[at].astype(np.float32))
+        return arrays.constant(len(rows), labels is not None, np.float32)[:, None]
+    return arrays.computed(len(rows), lambda at: labels[at].astype(np.float32))[:, None]
 
 
 def _weights(rows: Rows) -> Array:

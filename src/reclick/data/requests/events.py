@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from reclick.arrays import Array
 from reclick.data.parse.counts import halves
+from reclick.data.parse.values import as_kinds
 from reclick.data.requests.records import Records
 from reclick.data.schema import names
+from reclick.data.schema.outcomes import Outcome
 from reclick.data.schema.roles import Column, Schema, is_of_events
 from reclick.data.store.columns import NumberColumn
 from reclick.data.store.rows import Rows
@@ -34,13 +37,27 @@ def read_events(events: Records, schema: Schema, longest: int) -> Rows:
     for column in reversed([*(schema[name] for name in schema.labels), *others]):
         if at := events.having(column.name):
             labels[at] = events.take(at).series(column).to_numpy()
-    rows = Rows.of_columns(schema, columns, len(events), labels)
+    columns |= {e.key: NumberColumn(_outcome(events, schema, e, labels)) for e in schema.outcomes}
+    rows = Rows.of_columns(schema, columns, len(events), np.nan_to_num(labels))
     if schema.impressions:
         return _as_weighted_rows(rows, events, schema[schema.labels[0]])
     if schema.kinds and schema.kinds.needs_matching and schema.labels[0] in events.keys:
         rows = Rows(matched(rows.store, schema.kinds, keeps_orphans=True).store, rows.places)
         return rows.filter(rows.store.owners >= 0)
     return rows
+
+
+def _outcome(events: Records, schema: Schema, outcome: Outcome, labels: Array) -> Array:
+    """An outcome that an event does not name is masked."""
+    found = np.full(len(events), np.nan)
+    if outcome.kinds and (at := events.having(name := schema.labels[0])):
+        kinds = as_kinds(events.take(at).series(Column(name=name, role="category", reason="")))
+        found[at] = np.where(kinds.is_in(outcome.kinds).to_numpy(), 1, np.nan)
+    elif outcome is schema.outcomes[0]:
+        return labels
+    elif not outcome.kinds and (at := events.having(outcome.name)):
+        found[at] = events.take(at).series(schema[outcome.name]).to_numpy()
+    return found
 
 
 def _as_weighted_rows(rows: Rows, events: Records, label: Column) -> Rows:

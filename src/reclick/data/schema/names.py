@@ -63,6 +63,10 @@ _ROLE_NAMES: dict[Role, tuple[str, ...]] = {
     "weight": ("sampleweight", "rowweight", "weight"),
 }
 _HISTORY_WORDS = {"history", "hist", "histories", "seq", "sequence", "past", "recent", "previous"}
+_TEXT_WORDS = {
+    *("title", "headline", "subtitle", "caption", "abstract", "summary", "description"),
+    *("text", "body", "content", "bio"),
+}
 _LIST_WORDS = {"list", "ids", "tags", "genres", "keywords"}
 _EVENT_WORDS = {"click", "clicks", "clicked", "view", "viewed", "purchase", "behavior", "user"}
 _KEY_WORDS = {"id", "ids", "code", "key"}
@@ -234,6 +238,20 @@ def says_result(name: str) -> bool:
 
 def says_list(name: str) -> bool:
     return not (_HISTORY_WORDS | _LIST_WORDS).isdisjoint(words(name))
+
+
+def says_text(name: str) -> bool:
+    parts = set(words(name))
+    is_an_items_name = "name" in parts and parts <= {"name", "item", "product", "display", "full"}
+    return is_an_items_name or says_query(name) or not _TEXT_WORDS.isdisjoint(parts)
+
+
+def says_query(name: str) -> bool:
+    return not {"query", "search"}.isdisjoint(words(name))
+
+
+def says_review(name: str) -> bool:
+    return not {"review", "comment", "feedback", "reply"}.isdisjoint(words(name))
 
 
 def says_history(name: str) -> bool:

@@ -1,30 +1,37 @@
 """The schema: what each column is for, and why."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from reclick.config import Config, Names
 from reclick.data.schema.event_kinds import EventKinds
 from reclick.data.schema.history_settings import Seconds
+from reclick.data.schema.outcomes import Outcome, is_outcome_key
 
 Entity = Literal["user", "item"]
 Comma = Literal["decimals", "decimals after dots", "thousands"]
 TimePart = Literal["hour", "weekday"]
 Role = Literal[
-    "label", "weight", "user", "item", "group", "time", "position",
-    "category", "number", "list", "vector", "ignored",
+    "label", "outcome", "weight", "user", "item", "group", "time", "position",
+    "category", "number", "list", "vector", "text", "ignored",
 ]  # fmt: skip
 
 ENTITIES: tuple[Entity, ...] = ("user", "item")
 SINGLE_ROLES: tuple[Role, ...] = ("label", "weight", "user", "item", "group", "time", "position")
-KINDS: tuple[Role, ...] = ("category", "number", "list", "vector")
+KINDS: tuple[Role, ...] = ("category", "number", "list", "vector", "text")
 FEATURE_ROLES: tuple[Role, ...] = ("user", "item", "position", *KINDS)
+
+
+def _with_commas(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
 
 class ColumnSettings(Config):
     """Roles that the user states. Every other column's role is inferred."""
 
-    label: str | None = None
-    """The column that says whether the row was clicked, or the kind of event to predict."""
+    label: Annotated[str | None, BeforeValidator(_with_commas)] = None
+    """The column that says whether the row was clicked, or the kind of event; or several."""
     threshold: float | None = None
     """The lowest rating, or other amount, that is a positive. Unset: 4 of 5, 7 of 10, 70 of 100."""
     weight: str | None = None
@@ -53,6 +60,8 @@ class ColumnSettings(Config):
     """Columns to read as lists of IDs."""
     vector: Names = ()
     """Columns to read as fixed-length lists of numbers."""
+    text: Names = ()
+    """Columns to read as free text."""
     history: dict[str, str] = {}  # noqa: RUF012
     """Lists that are histories, each with the column whose IDs it holds."""
     ignore: Names = ()
@@ -91,6 +100,8 @@ class Column(Config):
     """Words such as NA, which here stand for no ID."""
     real: bool = False
     """A label that is any number, not a click."""
+    has_gaps: bool = False
+    """A label that a row may lack, as one of several outcomes."""
     separator: str | None = None
     """What stands between the values of a list that is stored as text."""
     comma: Comma | None = None
@@ -106,6 +117,11 @@ class Column(Config):
     as_written: bool = False
     """Whether bytes are read as hexadecimal and `1e+05` as text, as before format version 3."""
 
+    @property
+    def has_many_ids(self) -> bool:
+        """Whether a row has a list of table rows. A text has one for each of its words."""
+        return self.role in ("list", "text")
+
 
 class Schema(Config):
     columns: tuple[Column, ...]
@@ -118,8 +134,12 @@ class Schema(Config):
     """The histories, with those that describe the same events side by side."""
     keeps_events: bool = False
     """Whether a feature has state of its own that events update."""
+    outcomes: tuple[Outcome, ...] = ()
+    """Empty with one label. The first is the label, and the others have the role `outcome`."""
 
     def __getitem__(self, name: str) -> Column:
+        if is_outcome_key(name):
+            return Column(name=name, role="number", reason="")
         return next(column for column in self.columns if column.name == name)
 
     def name_of(self, role: Role) -> str | None:
@@ -131,7 +151,10 @@ class Schema(Config):
 
     @property
     def real_labels(self) -> bool:
-        return any(column.real for column in self.columns)
+        return any(column.real and column.role == "label" for column in self.columns)
+
+    def is_real(self, outcome: int) -> bool:
+        return self.outcomes[outcome].real if outcome else self.real_labels
 
     @property
     def kinds(self) -> EventKinds | None:

@@ -73,7 +73,10 @@ class Plan(Config):
         count = 3 if (2,) in self.keys else 2
         keys = ((ITEM,), (USER,), PAIR, (USER, 2))[: count + 1]
         own = {"columns": self.columns[:count], "keys": keys}
-        return self.model_copy(update=own | {"has_neighbours": False, "has_visits": False})
+        return self.model_copy(update=own).without_neighbours()
+
+    def without_neighbours(self) -> Self:
+        return self.model_copy(update={"has_neighbours": False, "has_visits": False})
 
     def last_plausible(self, rows: Rows) -> int:
         """A later time is a stray one. As the newest of the log, it would fade every count."""

@@ -144,6 +144,12 @@ class Reader:
                 near[some] = sums
         return near
 
+    @property
+    def of_hits(self) -> Indices:
+        """The places among `numbers` of those that depend on which rows are hits."""
+        size, keys = len(self.plan.keys) * self.plan.decay.scales, np.arange(len(self.plan.keys))
+        return np.append(size + np.arange(size), 2 * size + (keys + 1) * counts.RECENCIES - 1)
+
     def numbers(self, sums: Sums) -> NDArray[np.float32]:
         """(numbers, samples): logarithms of counts, of rates over the usual one, and of times."""
         plan, scales = self.plan, self.plan.decay.scales

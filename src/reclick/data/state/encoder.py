@@ -15,7 +15,15 @@ from reclick.config import Config
 from reclick.data.parse.numbers import comparable, parse_numbers
 from reclick.data.schema.roles import Column, Schema
 from reclick.data.state.vocabulary import Vocabulary, VocabularySettings
-from reclick.data.store.columns import ListColumn, NumberColumn, TypedColumn, ids_of, values_in
+from reclick.data.store.columns import (
+    Counted,
+    ListColumn,
+    NumberColumn,
+    TypedColumn,
+    ids_of,
+    values_in,
+)
+from reclick.data.store.words import as_words, counted_words
 
 UNKNOWN = 0
 """The row of every table that stands for an ID that is missing, or was not seen in training."""
@@ -24,6 +32,8 @@ Values = Mapping[str, TypedColumn]
 """The typed columns of some rows, by name."""
 
 MOST_VALUES_FITTED = 1 << 22
+LARGEST_COORDINATE = 1e15
+"""Its square fits in single precision."""
 
 _LARGEST = 1e300
 _MOST_DEVIATIONS = 6.0
@@ -70,30 +80,38 @@ class Scaler(Config):
 
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
+    is_rigid: bool = False
+    """For a vector: it is only moved, and shrunk alike in all directions, so distances hold."""
 
     @classmethod
-    def fit(cls, values: pl.Series) -> "Scaler":
-        logs = np.ma.masked_invalid(_signed_log(values))
-        mean, deviation = logs.mean(axis=0).filled(0.0), logs.std(axis=0).filled(0.0)
+    def fit(cls, values: pl.Series, is_rigid: bool = False) -> "Scaler":
+        numbers = np.ma.masked_invalid(_as_matrix(values, is_rigid))
+        mean, deviation = numbers.mean(axis=0).filled(0.0), numbers.std(axis=0).filled(0.0)
+        if is_rigid:
+            deviation[:] = np.sqrt(np.mean(deviation**2))
         deviation = np.where(deviation > 1e-12, deviation, 1.0)
-        return cls(mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()))
+        return cls(
+            mean=tuple(mean.tolist()), deviation=tuple(deviation.tolist()), is_rigid=is_rigid
+        )
 
     @property
     def width(self) -> int:
         return len(self.mean) + 1
 
     def encode(self, values: pl.Series) -> NDArray[np.float32]:
-        scaled = (_signed_log(values) - self.mean) / self.deviation
+        scaled = (_as_matrix(values, self.is_rigid) - self.mean) / self.deviation
         missing = np.isnan(scaled).all(axis=1, keepdims=True)
-        scaled = np.clip(np.nan_to_num(scaled), -_MOST_DEVIATIONS, _MOST_DEVIATIONS)
-        return np.hstack([scaled, missing]).astype(np.float32)
+        # One direction may hold all of a rigid vector's spread.
+        most = _MOST_DEVIATIONS * (len(self.mean) ** 0.5 if self.is_rigid else 1)
+        return np.hstack([np.clip(np.nan_to_num(scaled), -most, most), missing]).astype(np.float32)
 
 
-def _signed_log(values: pl.Series) -> NDArray[np.float64]:
+def _as_matrix(values: pl.Series, is_rigid: bool) -> NDArray[np.float64]:
     width = values.dtype.size if isinstance(values.dtype, pl.Array) else 1
     numbers = values.to_numpy().reshape(len(values), width)
-    logs: NDArray[np.float64] = np.sign(numbers) * np.log1p(np.abs(numbers))
-    return logs
+    if is_rigid:
+        return np.asarray(numbers.clip(-LARGEST_COORDINATE, LARGEST_COORDINATE))
+    return np.asarray(np.sign(numbers) * np.log1p(np.abs(numbers)))
 
 
 class Transforms(Config):
@@ -121,7 +139,9 @@ class Encoder:
             if column.role == "number" and settings.numbers == "buckets":
                 buckets[column.name] = Buckets.fit(_to_fit(values[column.name]), settings.buckets)
             elif column.role in ("number", "vector"):
-                scalers[column.name] = Scaler.fit(_to_fit(values[column.name]))
+                scalers[column.name] = Scaler.fit(
+                    _to_fit(values[column.name]), column.role == "vector"
+                )
             else:
                 vocabularies[table_of(column)] = Vocabulary.from_stored()
         return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers))
@@ -135,7 +155,7 @@ class Encoder:
         unhashed = settings.model_copy(update={"hash_buckets": None})
         for name, vocabulary in self.vocabularies.items():
             counted = [
-                ids_of(values[column.name]).counted()
+                _counted(column, values[column.name])
                 for column in schema.features
                 if table_of(column) == name and column.name in values
             ]
@@ -156,7 +176,13 @@ class Encoder:
         if isinstance(values, NumberColumn):
             transforms = self.transforms.buckets | self.transforms.scalers
             return values.each_block(transforms[column.name].encode)
-        rows = ids_of(values).mapped(self.vocabularies[table_of(column)].encode, UNKNOWN)
+        vocabulary = self.vocabularies[table_of(column)]
+        if column.role == "text":
+            texts = ids_of(values).compacted()
+            words = as_words(texts.keys)
+            ends = (arrays.gather(e, texts.codes) for e in (words.offsets[:-1], words.offsets[1:]))
+            return Slices(words.values.mapped(vocabulary.encode, UNKNOWN), *ends)
+        rows = ids_of(values).mapped(vocabulary.encode, UNKNOWN)
         if not isinstance(values, ListColumn):
             return rows
         firsts, stops = values.offsets[:-1], values.offsets[1:]
@@ -164,6 +190,10 @@ class Encoder:
             return Slices(rows, firsts, stops)
         starts = arrays.computed(len(stops), lambda at: np.maximum(firsts[at], stops[at] - longest))
         return Slices(rows, starts, stops)
+
+
+def _counted(column: Column, values: TypedColumn) -> Counted:
+    return counted_words(ids_of(values)) if column.role == "text" else ids_of(values).counted()
 
 
 def _to_fit(numbers: TypedColumn) -> pl.Series:

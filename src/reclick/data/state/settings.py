@@ -4,7 +4,9 @@ from reclick.config import Config
 from reclick.data.batches.negatives import NegativeSettings
 from reclick.data.io.settings import ReadSettings
 from reclick.data.schema.history_settings import HistorySettings
+from reclick.data.schema.outcomes import OutcomeSettings
 from reclick.data.schema.roles import ColumnSettings
+from reclick.data.schema.text_settings import TextSettings
 from reclick.data.state.encoder import EncodingSettings
 from reclick.data.state.vocabulary import VocabularySettings
 from reclick.data.store.split import SplitSettings
@@ -13,8 +15,10 @@ from reclick.data.store.split import SplitSettings
 class DataSettings(Config):
     read: ReadSettings = ReadSettings()
     columns: ColumnSettings = ColumnSettings()
+    outcomes: OutcomeSettings = OutcomeSettings()
     split: SplitSettings = SplitSettings()
     history: HistorySettings = HistorySettings()
+    text: TextSettings = TextSettings()
     negatives: NegativeSettings = NegativeSettings()
     encoding: EncodingSettings = EncodingSettings()
     vocabulary: VocabularySettings = VocabularySettings()

@@ -1,8 +1,8 @@
 """The state that every feature may read."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
-from reclick.arrays import Array
 from reclick.arrays.ragged import Encoded
 from reclick.data.schema.roles import Entity, Schema
 from reclick.data.state.encoder import Encoder
@@ -21,7 +21,7 @@ class SharedState:
     tables: Tables
     log: EventLog | None
     """The positive events, from which histories are cut and negatives are barred."""
-    memo: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     """What features have worked out from this state. A changed copy starts without it."""
 
     @property
@@ -32,6 +32,10 @@ class SharedState:
     def looked_up(self) -> set[str]:
         """The columns that scored rows need not have."""
         return {name for table in self.tables.values() for name in table.names}
+
+    @property
+    def outcome_weights(self) -> list[float]:
+        return [self.settings.outcomes.weight.get(each.name, 1.0) for each in self.schema.outcomes]
 
     def encode(self, name: str, values: TypedColumn) -> Encoded:
         column = self.schema[name]

@@ -12,6 +12,7 @@ from reclick import arrays
 from reclick.arrays import Array, Indices, Places
 from reclick.data.parse.typed import TypedChunk
 from reclick.data.schema.event_kinds import FIRST_OTHER, MERGED
+from reclick.data.schema.outcomes import Outcome
 from reclick.data.schema.roles import Entity, Role, Schema
 from reclick.data.store import columns
 from reclick.data.store.backing import Store
@@ -155,6 +156,12 @@ class Rows:
     @property
     def labels(self) -> Array | None:
         return None if self.store.labels is None else self._own(self.store.labels)
+
+    def outcome(self, outcome: Outcome) -> Array:
+        """Its labels, NaN where they are masked."""
+        column = self.column(outcome.key)
+        assert isinstance(column, NumberColumn)
+        return column.values
 
     @property
     def positive(self) -> NDArray[np.bool_]:

@@ -64,6 +64,9 @@ class Steps(NamedTuple):
     """The same, each with its gradient in place of its answer."""
     dense: Array
     labels: Array
+    """(rows, outcomes), NaN where one is."""
+    heads: Array
+    """A row for each outcome, parents first: its place, its parent's or -1, and its weight."""
     weights: Array
     corrections: Array
     rates: Array

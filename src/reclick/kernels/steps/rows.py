@@ -107,20 +107,50 @@ def _loss(
     net: Net, steps: Steps, logits: int, start: int, first: int, rows: int, size: int
 ) -> float:
     """The weighted log loss. It leaves each logit's gradient, for the mean over `size` rows."""
-    last, total = net.layers[len(net.layers) - 1], 0.0
+    last, total, heads = net.layers[len(net.layers) - 1], 0.0, steps.heads
+    # For each outcome: its logit, the loss's slope there, and that logit's by its own output and
+    # by its parent's logit.
+    joint, slopes, by_own, by_parent = np.empty((4, len(heads)))
     for row in range(first, first + rows):
-        logit = np.float64(peek(logits + (row - first) * FLOAT))
-        if len(net.machine):
-            logit += _shallow_terms(net, row, steps.dense.shape[1], logits + ACROSS * FLOAT)
-        logit -= steps.corrections[start + row]
-        label, weight = steps.labels[start + row], steps.weights[start + row]
-        small = math.exp(-abs(logit))
-        total += weight * (0.5 * (logit + abs(logit)) - logit * label + math.log1p(small))
-        chance = (1 if logit >= 0 else small) / (1 + small)
-        floats_at(last[GRADIENT] + row * last[GRADIENT_STRIDE])[0] = (
-            weight * (chance - label) / size
-        )
+        for head in range(len(heads)):
+            at, parent = int(heads[head, 0]), int(heads[head, 1])
+            logit: float = np.float64(peek(logits + (at * ACROSS + row - first) * FLOAT))
+            if len(net.machine):
+                logit += _shallow_terms(net, row, steps.dense.shape[1], logits + ACROSS * FLOAT)
+            logit -= steps.corrections[start + row]
+            by_own[at] = 1
+            if parent >= 0:
+                logit, by_own[at], by_parent[at] = _logit_of_both(logit, joint[parent])
+            label, weight = (
+                steps.labels[start + row, at],
+                steps.weights[start + row] * heads[head, 2],
+            )
+            if math.isnan(label):
+                label, weight = np.float32(0), 0.0
+            small = math.exp(-abs(logit))
+            total += weight * (0.5 * (logit + abs(logit)) - logit * label + math.log1p(small))
+            chance = (1 if logit >= 0 else small) / (1 + small)
+            joint[at], slopes[at] = logit, weight * (chance - label) / size
+        gradient = floats_at(last[GRADIENT] + row * last[GRADIENT_STRIDE])
+        for head in range(len(heads) - 1, -1, -1):
+            at, parent = int(heads[head, 0]), int(heads[head, 1])
+            gradient[at] = slopes[at] * by_own[at]
+            if parent >= 0:
+                slopes[parent] += slopes[at] * by_parent[at]
     return total
+
+
+@helper
+def _logit_of_both(own: float, parent: float) -> tuple[float, float, float]:
+    """That of the product of two chances, and its slopes by each of their logits."""
+    top = max(-own, -parent, -own - parent)
+    first, second, both = (
+        math.exp(-own - top),
+        math.exp(-parent - top),
+        math.exp(-own - parent - top),
+    )
+    total = first + second + both
+    return -top - math.log(total), (first + both) / total, (second + both) / total
 
 
 @helper

@@ -25,7 +25,7 @@ class Dummies:
         }
         """The rows of each table that are drawn from."""
         features, network = predictor.pipeline.schema.features, predictor.networks[0]
-        self.lists = {column.name: column.name for column in features if column.role == "list"}
+        self.lists = {column.name: column.name for column in features if column.has_many_ids}
         """For each list, the one whose lengths it takes. A history's lists are equally long."""
         by_token = [lookup for lookup in network.lookups.values() if lookup.pooling is None]
         for fields in [h.fields for h in network.layout.histories] + [t.fields for t in by_token]:

@@ -9,6 +9,7 @@ from onnx_ir import DataType
 from onnx_ir.passes import common as passes
 from torch import Tensor
 
+from reclick.data import score_column
 from reclick.model.predictor import Predictor
 from reclick.networks import Network
 from reclick.serving.export.builder import Builder
@@ -32,11 +33,14 @@ def write_graph(predictor: Predictor, banks: Banks, folder: Path) -> tuple[Graph
         for at, (network, bank) in enumerate(predictor.pairs)
     ]
     total = op("Sum", *(op("Cast", raw, to=DataType.DOUBLE) for raw in members))
-    score = op("Div", op("Slice", total, [1], columns.rows), float(len(members)))
-    if (line := predictor.calibration).meaning != "value":
-        score = op("Sigmoid", op("Add", op("Mul", score, line.slope), line.intercept))
-    score.name, score.dtype, score.shape = OUTPUT, DataType.DOUBLE, ir.Shape(["rows"])
-    op.graph.outputs.append(score)
+    raw = op("Div", op("Slice", total, [1], columns.rows), float(len(members)))
+    lines, names = predictor.calibration.each, map(score_column, predictor.outcomes)
+    for name, at in [(OUTPUT, 0), *zip(names, range(len(lines)), strict=False)]:
+        score, line = op("Gather", raw, at, axis=1), lines[at]
+        if line.meaning != "value":
+            score = op("Sigmoid", op("Add", op("Mul", score, line.slope), line.intercept))
+        score.name, score.dtype, score.shape = name, DataType.DOUBLE, ir.Shape(["rows"])
+        op.graph.outputs.append(score)
 
     model = ir.Model(op.graph, ir_version=_IR_VERSION, producer_name="reclick")
     passes.RemoveUnusedNodesPass()(model)

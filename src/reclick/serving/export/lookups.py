@@ -26,7 +26,7 @@ class Columns:
 
     def __init__(self, op: Builder, predictor: Predictor) -> None:
         self._op, self._dense = op, predictor.networks[0].layout.dense
-        self.lists = {c.name for c in predictor.pipeline.schema.features if c.role == "list"}
+        self.lists = {c.name for c in predictor.pipeline.schema.features if c.has_many_ids}
         self.inputs: dict[str, GraphInput] = {}
         self.given, self.stops = cache(self._given), cache(self._stops)
         first = predictor.pipeline.schema.features[0].name

@@ -13,6 +13,7 @@ from reclick.embeddings import Bank
 from reclick.errors import ExportError, first_line
 from reclick.evaluation.evidence import measure
 from reclick.metrics.bootstrap import Floats
+from reclick.model.calibration import Calibration
 from reclick.model.predictor import Predictor
 from reclick.serving.export.dummies import Dummies
 from reclick.serving.export.runtime import ExportedModel
@@ -32,16 +33,18 @@ def check_parity(predictor: Predictor, banks: Banks, exported: ExportedModel) ->
     lengths = sorted({min(length, longest) for length in (0, 1, 5, longest)})
     cases = [(rows, length) for length in lengths for rows in BATCH_SIZES]
     expected, found = [], []
+    outcomes: list[str | None] = [*predictor.outcomes] or [None]
     for case in cases:
         samples = dummies.samples(*case)
-        expected.append(predictor.scores(samples))
+        expected.append(predictor.outcome_scores(samples))
         try:
-            found.append(exported.scores(samples))
+            found.append(np.column_stack([exported.scores(samples, outcome=n) for n in outcomes]))
         except Exception as error:  # ONNX Runtime's errors share no base of their own.
             raise _mismatch(f"it fails {_describe(*case)} ({first_line(error)})") from error
         if found[-1].shape != expected[-1].shape:
             raise _mismatch(f"it gives {found[-1].size} scores {_describe(*case)}")
-    gaps = _differences(predictor, np.concatenate(expected), np.concatenate(found))
+    each = map(_differences, predictor.calibration.each, np.vstack(expected).T, np.vstack(found).T)
+    gaps = np.max(list(each), axis=0)
     if not gaps.max() <= TOLERANCE:
         case = np.repeat(cases, [rows for rows, _ in cases], axis=0)[gaps.argmax()]
         raise _mismatch(f"a score is off by {gaps.max():.2g} {_describe(*case)}")
@@ -66,7 +69,7 @@ def compare_on(
     pipeline = refreshed(exported.pipeline, events, join, Notices())
     rows, _ = labelled_rows(pipeline, data, (), Notices())
     scores = exported.scores(pipeline.held_out_samples(rows))
-    gaps = _differences(predictor, own.scores, scores)
+    gaps = _differences(predictor.calibration, own.scores, scores)
     off = int((~(gaps <= TOLERANCE)).sum())
     # A few rows may differ, since rounding can flip an argmax between two nearly equal numbers.
     if exported.manifest.tables == "float32" and off > _SHARE_OF_NEAR_TIES * len(gaps):
@@ -82,10 +85,10 @@ def compare_on(
     }
 
 
-def _differences(predictor: Predictor, expected: Floats, found: Floats) -> Floats:
+def _differences(calibration: Calibration, expected: Floats, found: Floats) -> Floats:
     """Absolute for probabilities. For values, relative to each, or to the median if larger."""
     gaps = np.abs(found - expected)
-    if predictor.calibration.meaning != "value":
+    if calibration.meaning != "value":
         return gaps
     sizes = np.abs(expected)
     return np.asarray(gaps / np.maximum(sizes, float(np.median(sizes)) or 1.0))

@@ -11,9 +11,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick import extras
-from reclick.data import Batch, Notices, Samples, Source, blocks_to_score, refreshed
+from reclick.data import Batch, Notices, Samples, Source, blocks_to_score, column_of, refreshed
 from reclick.errors import InputError, ReclickWarning
-from reclick.serving.export.manifest import GRAPH, OUTPUT, GraphInput, read_manifest
+from reclick.serving.export.manifest import GRAPH, GraphInput, read_manifest
 
 _ERRORS_ONLY = 3
 _BATCH = 512
@@ -43,20 +43,24 @@ class ExportedModel:
         return f"<reclick export: {manifest.network}, with {manifest.tables} tables>"
 
     def predict(
-        self, data: Source, *, events: Source | None = None, join: Source | None = None
-    ) -> NDArray[np.float64]:
+        self, data: Source, *, events: Source | None = None, join: Source | None = None,
+        outcome: str | None = None,
+    ) -> NDArray[np.float64]:  # fmt: skip
         """One score for each row of `data`, in order, as `Model.predict` gives it."""
         notices = Notices()
         pipeline = refreshed(self.pipeline, events, join, notices)
         blocks = blocks_to_score(pipeline, data, (), notices)
-        scores = [self.scores(pipeline.held_out_samples(rows)) for rows, _ in blocks]
+        scores = [self.scores(pipeline.held_out_samples(r), outcome=outcome) for r, _ in blocks]
         for message in notices.warnings + notices.notes:
             warnings.warn(message, ReclickWarning, stacklevel=2)
         return np.concatenate(scores)
 
-    def scores(self, samples: Samples, batch_size: int = _BATCH) -> NDArray[np.float64]:
+    def scores(
+        self, samples: Samples, batch_size: int = _BATCH, outcome: str | None = None
+    ) -> NDArray[np.float64]:
+        name = column_of(outcome, [each.name for each in self.pipeline.schema.outcomes])
         scores = [
-            self._session.run([OUTPUT], {i.name: fed(i, batch) for i in self.manifest.inputs})[0]
+            self._session.run([name], {i.name: fed(i, batch) for i in self.manifest.inputs})[0]
             for batch in samples.in_order(batch_size)
         ]
         return np.concatenate([np.empty(0), *scores])

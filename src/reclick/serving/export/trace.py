@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from reclick.errors import ExportError, first_line
-from reclick.losses import Loss
+from reclick.losses import Heads
 from reclick.model.predictor import Predictor
 from reclick.networks import Inputs, Network
 from reclick.serving.export import loops
@@ -34,27 +34,27 @@ _EXAMPLE_ROWS, _EXAMPLE_LONGEST = 37, 11
 
 class Traced(NamedTuple):
     graph: ir.Graph
-    """From the slots to each row's raw score. Its initializers are named after the weights."""
+    """From the slots to each row's raw scores. Its initializers are named after the weights."""
     slots: dict[Slot, Tensor]
     """In the order of the graph's inputs, each with an example."""
 
 
 class _Scorer(nn.Module):
-    def __init__(self, network: Network[Any], loss: Loss[Any], slots: list[Slot]) -> None:
+    def __init__(self, network: Network[Any], heads: Heads, slots: list[Slot]) -> None:
         super().__init__()
-        self.network, self._loss, self._slots = network, loss, slots
+        self.network, self._heads, self._slots = network, heads, slots
 
     def forward(self, tensors: list[Tensor]) -> Tensor:
         return self.scores(TracedInputs(dict(zip(self._slots, tensors, strict=True))))
 
     def scores(self, inputs: Inputs) -> Tensor:
-        return self._loss.scores(self.network(inputs).values)
+        return self._heads.scores(self.network(inputs).values)
 
 
 def trace(predictor: Predictor) -> Traced:
     """The members of an ensemble differ in their weights alone, so one trace serves them all."""
     (inputs, slots), network = _examples(predictor), copy.deepcopy(predictor.networks[0]).cpu()
-    scorer, tensors = _Scorer(network, predictor.loss, list(slots)).eval(), list(slots.values())
+    scorer, tensors = _Scorer(network, predictor.heads, list(slots)).eval(), list(slots.values())
     sizes = [{0: torch.export.Dim.DYNAMIC}] * len(tensors)
     try:
         with _quiet(), torch.no_grad(), symbolic_len(lambda: scorer.scores(inputs)):
@@ -66,7 +66,7 @@ def trace(predictor: Predictor) -> Traced:
             )  # fmt: skip
     except Exception as error:  # A plug-in's code and the tracer can raise anything.
         is_old = torch.__version__ < _TORCH_FOR_EVERY_NETWORK
-        upgrade = f"Some networks need a newer PyTorch: {_TORCH_FOR_EVERY_NETWORK} takes all ten. "
+        upgrade = f"Some networks need a newer PyTorch: {_TORCH_FOR_EVERY_NETWORK} takes them all. "
         raise ExportError(
             f"{predictor.settings.network.name} cannot be written as ONNX: {_reason(error)}. "
             f"Nothing was written. {upgrade * is_old}docs/export.md says what a network of your "

@@ -31,6 +31,8 @@ class RankRequest(Body):
     """How many of the best to give."""
     events: list[dict[str, Any]] | None = None
     """The user's newer events, which join the stored history for this request alone."""
+    order_by: str | None = None
+    """Of several outcomes: one, or a formula such as `click + 2*like`. Unset: the first."""
 
 
 class RecommendRequest(Body):
@@ -44,11 +46,15 @@ class RecommendRequest(Body):
     """Whether the user's past items are allowed. Unset: if users repeat in the log."""
     events: list[dict[str, Any]] | None = None
     """The user's newer events, which join the stored history for this request alone."""
+    order_by: str | None = None
+    """Of several outcomes: one, or a formula such as `click + 2*like`. Unset: the first."""
 
 
 class PredictReply(Body):
     scores: list[float]
     """One for each row, in order."""
+    outcomes: dict[str, list[float | None]] | None = None
+    """For a model of several, each one's scores. Null where a row's arm lacks that outcome."""
     version: str | None
     """Null if the rows fell into both arms of an A/B test."""
     arm: Arm | None = None
@@ -65,6 +71,8 @@ class Ranked(Body):
     item: Any
     """Its ID, as it was sent."""
     score: float
+    outcomes: dict[str, float] | None = None
+    """For a model of several, each one's score."""
 
 
 class RankReply(Body):

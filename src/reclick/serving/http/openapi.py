@@ -116,6 +116,7 @@ def _value(column: Column, longest: int) -> Json:
         "number": ("A number.", {"type": _NUMBER}),
         "time": ("Unix seconds or milliseconds, or ISO 8601.", {"type": _NUMBER}),
         "ignored": ("The time of day, as in 18:30:00.", {"type": ["string", "null"]}),
+        "text": ("Free text.", {"type": _ID}),
         "group": ("The rows of one group share its earliest time.", {"type": _ID}),
         "list": (
             "IDs, oldest first." if column.history_of else "IDs.",

@@ -64,12 +64,19 @@ class Service:
             watch(arm, served[arm], answer)
         only: Arm | None = None if len(answers) > 1 else next(iter(arms), "control")
         version = only and served[only].version
-        if not self.experiment:
-            return PredictReply(scores=scores.tolist(), version=version)
-        versions = {arm: each.version for arm, each in served.items()}
-        return PredictReply(
-            scores=scores.tolist(), version=version, arm=only, arms=arms, versions=versions
-        )
+        reply = PredictReply(scores=scores.tolist(), version=version)
+        if names := dict.fromkeys(
+            name for each in served.values() for name in each.scorer.outcomes
+        ):
+            outcomes = {name: np.full(len(rows), None) for name in names}
+            for arm, answer in answers.items():
+                for name, each in answer.outcomes.items():
+                    outcomes[name][np.array(arms) == arm] = each
+            reply.outcomes = {name: each.tolist() for name, each in outcomes.items()}
+        if self.experiment:
+            reply.arm, reply.arms = only, arms
+            reply.versions = {arm: each.version for arm, each in served.items()}
+        return reply
 
     def rank(self, body: bytes, watch: Watcher) -> RankReply:
         request = bodies.parse(bodies.RankRequest, body, self.settings.max_rows)
@@ -77,10 +84,14 @@ class Service:
         (arm,) = self._arms(Records.one("context", request.context), served)
         scorer, version = served[arm].scorer, served[arm].version
         events = self._events(request.events, scorer)
-        answer = scorer.rank(request.context, request.candidates, events)
+        answer = scorer.rank(request.context, request.candidates, events, request.order_by)
         watch(arm, served[arm], answer)
         top = scorer.top(request.candidates, answer, request.k)
         items = [Ranked(index=i, item=t, score=s) for i, t, s in zip(*top.values(), strict=True)]
+        for item in items if answer.outcomes else ():
+            item.outcomes = {
+                name: float(each[item.index]) for name, each in answer.outcomes.items()
+            }
         reply = RankReply(items=items, version=version)
         return reply.model_copy(update={"arm": arm}) if self.experiment else reply
 
@@ -91,7 +102,7 @@ class Service:
         scorer, version = served[arm].scorer, served[arm].version
         events = self._events(request.events, scorer)
         top, answer = scorer.recommend(
-            request.context, request.k, request.items, request.repeats, events
+            request.context, request.k, request.items, request.repeats, events, request.order_by
         )
         watch(arm, served[arm], answer)
         items = [

@@ -12,7 +12,7 @@ from reclick.display.headline import (
     has_catalogue,
     scope,
 )
-from reclick.display.sheets import metrics_sheet, rivalry, slices_sheet, title_of
+from reclick.display.sheets import metrics_sheet, outcomes_sheet, rivalry, slices_sheet, title_of
 from reclick.display.text import number
 from reclick.metrics import Metrics
 from reclick.studies.reports.charts import calibration_chart, curve_chart
@@ -55,7 +55,8 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
             sections.insert(
                 0, Section("Beside the simple rules", f"On the {rows}.", sheets=[rules])
             )
-        sheets = list(filter(None, [catalogue_sheet(parts), metrics_sheet(parts)]))
+        found = [outcomes_sheet(metrics, metric), catalogue_sheet(parts), metrics_sheet(parts)]
+        sheets = list(filter(None, found))
         sections += [
             Section("Metrics", sheets=sheets),
             *_closer_look(metrics, metric, rows, model),
@@ -131,7 +132,18 @@ def _weak_slices(metrics: Metrics) -> list[str]:
 
 def _tiles(metrics: Metrics, metric: str, part: str) -> list[Tile]:
     wanted = dict.fromkeys(
-        [NDCG, RECALL, metric, "auc", "gini", "rmse", "user_auc", "logloss", "calibration"]
+        [
+            NDCG,
+            RECALL,
+            metric,
+            "auc",
+            "gini",
+            "rmse",
+            "request_auc",
+            "user_auc",
+            "logloss",
+            "calibration",
+        ]
     )
     return [
         Tile(

@@ -48,6 +48,11 @@ class FusedStepper:
         moments = state.moments[state.pairs[0][0]]
         self._layers = Layers(network, moments, self._inputs, self._shares)
         self._room = aligned_zeros(self._shares, 0)
+        heads = state.heads
+        parents = [-1 if parent is None else parent for parent in heads.parents]
+        self._heads = np.array(
+            [(at, parents[at], heads.weights[at]) for at in heads.parents_first], np.float64
+        )
 
     @classmethod
     def of(
@@ -58,7 +63,8 @@ class FusedStepper:
         if not (
             HAS_AVX2
             and type(network) in (DNN, DeepFM)
-            and type(state.loss) is BCE
+            and all(type(loss) is BCE for loss in state.heads.losses)
+            and (type(network) is DNN or len(state.heads) == 1)
             and type(bank) is NumbaBank
             and plan.frozen is None
             and not state.ranks.is_job
@@ -84,11 +90,16 @@ class FusedStepper:
         net = self._layers.net(int(sizes.max()))
         found, alive = self._inputs.reads(bank, batch, bounds)
         corrections = np.zeros(batch.size) if batch.corrections is None else batch.corrections
-        given = batch.dense, batch.labels[:, 0], batch.weights, corrections
+        given = (
+            batch.dense,
+            batch.labels,
+            batch.weights,
+            corrections,
+        )
         dense, labels, weights, corrections = (np.require(e, np.float32, ["C", "W"]) for e in given)
         answers, writes = self._placed(found, net)
         steps = Steps(
-            bounds, answers, writes, dense, labels, weights, corrections,
+            bounds, answers, writes, dense, labels, self._heads, weights, corrections,
             self._rates(np.array(rates)), bank.clocks(bounds), np.zeros((len(sizes), self._shares)),
         )  # fmt: skip
         run = partial(take_steps, net, self._tables(found), steps, new_board(self._shares))

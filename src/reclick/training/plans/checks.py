@@ -53,6 +53,7 @@ def check_torchrun(settings: Mapping[str, Any], is_update: bool = False) -> None
 
 
 def check_run(state: TrainingState, prepared: Prepared, settings: TrainingSettings) -> None:
+    _check_outcomes(state)
     _check_pairs(state, prepared.rows[TRAIN], prepared.notices)
     _check_tables_named(state)
     if settings.epochs:
@@ -76,7 +77,7 @@ def check_run(state: TrainingState, prepared: Prepared, settings: TrainingSettin
 
     def flaw(samples: Samples) -> str | None:
         # Whether a metric is defined does not depend on the scores.
-        metrics = measure(state.pipeline, samples, np.full(len(samples), 0.5))
+        metrics = measure(state.pipeline, samples, np.full(len(samples), 0.5), outcome=0)
         reasons: dict[str, str] = metrics["undefined"]
         return reasons.get(settings.metric)
 
@@ -110,6 +111,26 @@ def check_update(state: TrainingState, rows: Rows, notices: Notices, force: bool
             f"{share:.0%} of the new rows are older than data that the model was trained on. "
             "If they repeat it, `reclick rollback` undoes this update."
         )
+
+
+def _check_outcomes(state: TrainingState) -> None:
+    heads, outcomes = state.heads, state.pipeline.schema.outcomes
+    for at in heads.parents_first if outcomes else ():
+        name, loss, parent = outcomes[at].name, heads.losses[at], heads.parents[at]
+        if at and loss.meaning == "ranking":
+            raise InputError(
+                f"Only the first outcome can have a ranking loss. Put {name!r} first in --label, "
+                f"and pass --loss {loss.settings.name}."
+            )
+        if at and (loss.meaning == "value") != outcomes[at].real:
+            raise InputError(f"{loss.settings.name} does not suit {name!r}. Drop its setting.")
+        if parent is not None and {loss.outputs[0], heads.losses[parent].outputs[0]} != {"logit"}:
+            raise InputError(
+                f"outcomes.after.{name} multiplies two chances, and mse gives none. "
+                "Use ziln for the value, or drop the setting."
+            )
+    if outcomes and not any(heads.weights):
+        raise InputError("Every outcome has weight 0. Give one a larger weight.")
 
 
 def _check_tables_named(state: TrainingState) -> None:

@@ -40,9 +40,14 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
     )
     prepared = prepared.pairing_users() if state.loss.pairs_users else prepared
     pipeline, train = prepared.pipeline, prepared.samples[TRAIN]
-    state.calibration = _calibration(prepared, state.loss.meaning, settings.calibration)
     check_run(state, prepared, settings)
-    state.loss.fit(_in_float64(train.labels[:, 0]), _in_float64(train.weights))
+    losses = state.heads.losses
+    state.calibration = Calibration.of(
+        [_calibration(prepared, loss.meaning, settings.calibration) for loss in losses]
+    )
+    for at, loss in enumerate(losses):
+        own = train.of_outcome(at)
+        loss.fit(_in_float64(own.labels[:, 0]), _in_float64(own.weights))
     state.add_network(settings.seed)
 
     ledger, held_out = ledger_entries(prepared.whole, settings.periods), prepared.split_off
@@ -61,7 +66,7 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
     results = Results(settings.metric)
     run = partial(
         Run, state, settings, pipeline, prepared.rows,
-        recalibrate=state.calibration.refit, catch_up=catch_up,
+        recalibrate=any(each.refit for each in state.calibration.each), catch_up=catch_up,
     )  # fmt: skip
     if settings.schedule == "meda-incremental":
         periods = cut_periods(prepared.rows[TRAIN], settings.periods)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from reclick.config import Config
+from reclick.evaluation.outcomes import deciding
 from reclick.metrics import Metrics
 from reclick.training.results import PassResult, objective
 from reclick.training.schedules.auto import METHODS, Search
@@ -42,7 +43,7 @@ def explain(search: Search, kept: PassResult, members: list[int], valid: Metrics
         for best in bests
     ]
     if len(members) > 1:
-        reason = _of_ensemble(search, len(members), valid[results.metric])
+        reason = _of_ensemble(search, len(members), deciding(valid, results.metric) or 0.0)
     else:
         reason = _of_pass(search, kept, bests)
     tried = {each.method for each in map(search.trial_of, results.passes[1:]) if not each.without}
@@ -57,7 +58,7 @@ def explain(search: Search, kept: PassResult, members: list[int], valid: Metrics
 
 def _of_pass(search: Search, kept: PassResult, bests: list[PassResult]) -> str:
     results = search.results
-    first, value, metric = results.passes[0], results.value(kept), results.metric
+    first, value, metric = results.passes[0], results.value(kept), results.title
     if kept is first:
         by = "" if results.best() is first else " by more than noise"
         return f"Chose one epoch: no later pass beat its valid {metric} of {value:.4f}{by}."
@@ -73,13 +74,13 @@ def _of_pass(search: Search, kept: PassResult, bests: list[PassResult]) -> str:
 
 def _of_ensemble(search: Search, size: int, value: float) -> str:
     results = search.results
-    metric, best = results.metric, results.best()
+    metric, best = results.title, results.best()
     reason = (
         f"Averaged {size} passes: valid {metric} {value:.4f}, "
         f"{value - results.value(results.passes[0]):+.4f} against one epoch and "
         f"{value - results.value(best):+.4f} against the best pass, "
         f"of {search.trial_of(best).title}."
     )
-    if objective(metric, value) < results.objective(best):
+    if objective(results.metric, value) < results.objective(best):
         reason += " The ensemble does not pay here: try it smaller, or with more passes."
     return reason

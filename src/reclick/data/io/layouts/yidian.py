@@ -53,7 +53,7 @@ FORMATS = (
     Headerless(
         "yidian-articles",
         (
-            *hint("ignored", "title", reason="it names the article, as its ID does"),
+            *hint("text", "title"),
             *hint("ignored", "published", reason="a time, but not the row's own"),
             *hint("number", "images"),
             *hint("list", "keywords", separator=","),
