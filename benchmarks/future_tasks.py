@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-OTHER_OUTCOMES = ("long_view", "like", "profile_enter")
+OUTCOMES = ("click", "long_view", "like", "profile_enter")
 _RARE_REPEATS = 0.01
 
 
@@ -25,10 +25,11 @@ class Task:
     """Whether a user's past items may be recommended."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Task":
+    def read(cls, folder: Path, labels: tuple[str, ...] = ("click",)) -> "Task":
+        others = [name for name in OUTCOMES if name not in labels]
         facts = json.loads((folder / "task.json").read_text())
         past, future = (
-            pl.read_parquet(folder / f"{part}.parquet").drop(OTHER_OUTCOMES, strict=False)
+            pl.read_parquet(folder / f"{part}.parquet").drop(others, strict=False)
             for part in ("past", "future")
         )
         files = {key: folder / f"{key}s.parquet" for key in ("item", "user")}

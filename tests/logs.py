@@ -140,3 +140,39 @@ def as_kinds_of_event(labelled, delay=5, time="timestamp"):
     shown = labelled.with_columns(event_type=pl.lit("impression"))
     clicks = labelled.filter(label=1).with_columns(pl.col(time) + delay, event_type=pl.lit("click"))
     return pl.concat([shown, clicks]).drop("label").sort(time, maintain_order=True)
+
+
+def funnel(rows, buy_rate=0.3, seed=0):
+    """Impressions a minute apart. What makes a click likely makes a purchase after it likely."""
+    random = np.random.default_rng(seed)
+    user, item = random.integers(100, size=rows), random.integers(200, size=rows)
+    appeal = random.normal(size=100)[user] + random.normal(size=200)[item]
+    click = random.random(rows) < 1 / (1 + np.exp(1 - appeal))
+    buy = click & (random.random(rows) < 2 * buy_rate / (1 + np.exp(-appeal / 2)))
+    return pl.DataFrame(
+        {
+            "user": user,
+            "item": item,
+            "time": 1_700_000_000 + 60 * np.arange(rows),
+            "click": click.astype(int),
+            "buy": buy.astype(int),
+            "spend": buy * random.lognormal(1, 0.3, rows).round(2),
+        }
+    )
+
+
+def requests(count=1500, size=5, seed=0):
+    """Each shows some items and gets one click, more often on an item with a high `quality`."""
+    random = np.random.default_rng(seed)
+    quality = random.normal(size=(count, size))
+    chosen = (quality * 1.5 + random.gumbel(size=quality.shape)).argmax(axis=1)
+    return pl.DataFrame(
+        {
+            "request_id": np.repeat(np.arange(count), size),
+            "user": np.repeat(random.integers(60, size=count), size),
+            "item": random.integers(300, size=count * size),
+            "time": np.repeat(1_700_000_000 + 600 * np.arange(count), size),
+            "quality": quality.ravel(),
+            "click": (np.arange(size) == chosen[:, None]).ravel().astype(int),
+        }
+    )

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from logs import events_with_taste, in_history, item_table
+from logs import events_with_taste, in_history, item_table, requests
 
 from reclick.data.load.cache import FEWEST_BYTES
 
@@ -121,6 +121,21 @@ def write_task(folder, rows, cut, **facts):
     rows.filter(pl.col("time") >= cut).write_parquet(folder / "future.parquet")
     item_table().write_parquet(folder / "items.parquet")
     (folder / "task.json").write_text(json.dumps({"cut": cut.isoformat(), **facts}))
+
+
+def test_impressions(script, main, tmp_path):
+    log = requests(500).with_columns(pl.from_epoch("time"), title=pl.format("about {}", "item"))
+    for name in ("ebnerd", "kuairand"):
+        outcomes = {"long_view": pl.col("item") % 2, "like": pl.col("user") % 2}
+        write_task(tmp_path / name, log.with_columns(**outcomes), log["time"][2000])
+    module = script(
+        "impressions", NEWS=["ebnerd"], NETWORKS=["deepfm"], PASSES=1, SEEDS=2, EPOCHS=2
+    )
+    parts = (f"--part={name}" for name in module.PARTS if name != "text")
+    rows, out = main(module, tmp_path, *parts)
+    assert all(float(cell) > 0.7 for cell in rows["ebnerd"][:2] + rows["ebnerd, deepfm"][:3])
+    assert are_aucs(rows["like"][:2] + rows["MEDA, 2 epochs"])
+    assert "2 banks against one" in out
 
 
 def test_future(script, main, tmp_path):

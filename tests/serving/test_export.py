@@ -137,8 +137,9 @@ def test_an_export_that_scores_otherwise_is_refused_and_the_earlier_one_stays(
 ):
     right = runtime.ExportedModel.scores
 
-    def scores(self, samples):
-        return right(self, samples) + (error if is_wrong(next(samples.in_order(999))) else 0)
+    def scores(self, samples, outcome=None):
+        is_off = is_wrong(next(samples.in_order(999)))
+        return right(self, samples, outcome) + (error if is_off else 0)
 
     monkeypatch.setattr(runtime.ExportedModel, "scores", scores)
     shutil.copytree(exported, tmp_path / "earlier")

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
-from logs import NO_SPLIT, events_with_taste, item_table
+from logs import NO_SPLIT, events_with_taste, funnel, item_table
 
 import reclick
 from reclick.kernels.lanes import HAS_AVX2
@@ -28,7 +28,12 @@ BASE = NO_SPLIT | {
 def logs(clicks):
     tags = pl.concat_list(pl.col("item") % 5, pl.col("user") % 3).list.head(pl.col("item") % 3)
     rows = clicks.head(400).with_columns(tags=tags, weight=pl.col("item") % 4 / 2)
-    return {"rows": {"data": rows}, "events": {"data": events_with_taste(60), "join": item_table()}}
+    gaps = funnel(400).with_columns(like=pl.when(pl.col("user") % 3 > 0).then(pl.col("item") % 2))
+    return {
+        "rows": {"data": rows},
+        "events": {"data": events_with_taste(60), "join": item_table()},
+        "outcomes": {"data": gaps.drop("spend"), "label": "click,buy,like"},
+    }
 
 
 @pytest.fixture(params=[1, 3])
@@ -62,6 +67,8 @@ def trained(log, settings, fused):
         ("rows", {"embeddings.dim": 5, "network.hidden": "16,33", "network.pooling": "mean"}),
         ("rows", {"embeddings.optimizer": "adam", "network.hidden": "", "batch_size": 250}),
         ("rows", {"model": "deepfm", "embeddings.l2": 0.05, "embeddings.dim": 40}),
+        ("outcomes", {"outcomes.weight.like": 3, "outcomes.after.buy": "click"}),
+        ("outcomes", {"outcomes.after.buy": "none"}),
         ("events", {"embeddings.lazy_l2": 10}),
         ("events", {"model": "deepfm", "signals": False, "embeddings.muted": "category"}),
     ],

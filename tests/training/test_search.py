@@ -184,7 +184,7 @@ def test_one_epoch_is_kept_against_a_gain_within_noise(noise, keeps_the_first, m
 
 
 def test_the_noise_between_two_passes_is_their_differences_spread_over_new_samples():
-    random, schema = np.random.default_rng(0), SimpleNamespace(real_labels=False)
+    random, schema = np.random.default_rng(0), SimpleNamespace(is_real=lambda _: False, outcomes=())
 
     def drawn():
         labels = random.integers(2, size=(1000, 1)).astype(np.float32)

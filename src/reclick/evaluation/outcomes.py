@@ -18,7 +18,8 @@ def together(pipeline: Pipeline, samples: Samples, each: Sequence[Metrics]) -> M
         if found := [(m[name], share) for m, share in weighted if share and m[name] is not None]:
             values, weights = zip(*found, strict=True)
             mean[name] = float(np.average(values, weights=weights))
-    by_name = {outcome.name: metrics for outcome, metrics in zip(outcomes, each, strict=True)}
+    known = np.count_nonzero(~np.isnan(samples.labels), axis=0).tolist()
+    by_name = {o.name: m | {"rows": n} for o, m, n in zip(outcomes, each, known, strict=True)}
     return each[0] | {"outcomes": by_name, "mean": mean}
 
 

@@ -208,12 +208,13 @@ CASES = {
             "showPos": "position",
             "click": "label",
             "keywords": "list",
+            "title": "text",
             **CLOCK,
         }
         | dict.fromkeys(["network", "deviceName", "city", "category", "subcategory"], "category")
         | dict.fromkeys(["refresh", "A_0_24", "A_40+", "female", "images"], "number")
         | dict.fromkeys(
-            ["duration", "OS", "province", "A_25_29", "A_30_39", "male", "title", "published"],
+            ["duration", "OS", "province", "A_25_29", "A_30_39", "male", "published"],
             "ignored",
         ),
     ),

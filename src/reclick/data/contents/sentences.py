@@ -5,7 +5,8 @@ import json
 import tempfile
 import threading
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -42,7 +43,7 @@ class Sentences:
         """From the hub, or from a folder."""
         folder = Path(name).expanduser()
         encoder = _opened(str(folder) if folder.is_dir() else name, f"text.model={name}")
-        with tempfile.TemporaryDirectory() as place:
+        with tempfile.TemporaryDirectory() as place, _without_bars():
             encoder.save(place, create_model_card=False, safe_serialization=True)
             paths = sorted(each for each in Path(place).rglob("*") if each.suffix in _SUFFIXES)
             names = [each.relative_to(place).as_posix() for each in paths]
@@ -126,12 +127,27 @@ def _opened(place: str, what: str, local_files_only: bool = False) -> Any:
     from sentence_transformers import SentenceTransformer
 
     try:
-        return SentenceTransformer(
-            place, device="cpu", trust_remote_code=False, local_files_only=local_files_only
-        )
+        with _without_bars():
+            return SentenceTransformer(
+                place, device="cpu", trust_remote_code=False, local_files_only=local_files_only
+            )
     except Exception as error:  # The hub's and the loaders' errors share no base.
         raise InputError(
             f"{what} cannot be loaded ({first_line(error)}). Give the name or the folder of a "
             "sentence encoder that needs no code of its own, such as "
             "sentence-transformers/all-MiniLM-L6-v2."
         ) from error
+
+
+@contextmanager
+def _without_bars() -> Iterator[None]:
+    """They would break into reclick's own display. The caller's choice comes back afterwards."""
+    from transformers.utils import logging
+
+    were_on = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if were_on:
+            logging.enable_progress_bar()
