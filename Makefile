@@ -5,7 +5,7 @@ INSTALL := install --quiet --constraint constraints.txt
 # TorchRec asks for the CUDA build of FBGEMM, so on the CPU the two go in without their needs.
 TORCHREC := --no-deps torchrec fbgemm-gpu-cpu
 
-.PHONY: install demo test test-export test-wheel lint distributed test-distributed test-benchmarks peers
+.PHONY: install demo test test-export test-redis test-wheel lint distributed test-distributed test-benchmarks peers
 
 install: .venv/.installed
 
@@ -22,6 +22,10 @@ test: install
 
 test-export: install
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 tests/slow
+
+test-redis: install
+	redis-server --version
+	$(BIN)/python -m pytest tests/redis_server
 
 test-wheel: install
 	$(BIN)/python .ci/check_install.py

@@ -125,8 +125,9 @@ def meda(given: Namespace) -> Checks:
     for count in (2, EPOCHS):
         ways[f"{count} direct epochs"] = {"schedule": "direct", "epochs": count}
         ways[f"MEDA, {count} epochs"] = {"schedule": "meda", "epochs": count}
-    ways["One epoch in time order"] = {"schedule": "meda-incremental", "banks": 1}
-    ways["Incremental MEDA, 2 banks"] = {"schedule": "meda-incremental", "banks": 2}
+    by_day = {"schedule": "meda-incremental", "periods": "day"}
+    ways["One epoch, day by day"] = by_day | {"banks": 1}
+    ways["Incremental MEDA, 2 banks"] = by_day | {"banks": 2}
     fixed = {"preset": "paper", "keep": "last", "split.valid": 0, "split.test": 0}
     header("Frozen AUC", "Mean", *(f"Seed {seed}" for seed in range(SEEDS)))
     found = {}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from reclick.errors import (
     AlreadyTrainedError,
     ExportError,
+    HeldBackError,
     InputError,
     ReclickError,
     ReclickWarning,
@@ -13,7 +14,7 @@ from reclick.errors import (
 )
 
 if TYPE_CHECKING:
-    from reclick.api import Model, inspect, load, rollback, train
+    from reclick.api import Model, inspect, load, promote, rollback, train, versions
     from reclick.serving.export.runtime import load_export
     from reclick.serving.export.writer import export
     from reclick.simulation import simulate
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AlreadyTrainedError",
     "ExportError",
+    "HeldBackError",
     "InputError",
     "Model",
     "ReclickError",
@@ -33,11 +35,13 @@ __all__ = [
     "inspect",
     "load",
     "load_export",
+    "promote",
     "report",
     "rollback",
     "simulate",
     "train",
     "tune",
+    "versions",
 ]
 _HOMES = {
     "export": "reclick.serving.export.writer",

@@ -27,6 +27,22 @@ class AlreadyTrainedError(InputError):
         """Whether none of the data is new, as when a job that had finished is run again."""
 
 
+class HeldBackError(ReclickError):
+    """An update failed its gate, and changed nothing."""
+
+    def __init__(self, failures: list[str]) -> None:
+        super().__init__(failures)
+        self.failures = failures
+        """Each names its check, and then gives its figures."""
+
+    def __str__(self) -> str:
+        checks = " ".join(f"It failed the check of the {each}." for each in self.failures)
+        return (
+            f"The update is held back, and the model is as it was. {checks} "
+            "Mend the data or the settings, or pass --force if the world has changed."
+        )
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped a run, which has written a checkpoint."""
 

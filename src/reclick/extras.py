@@ -9,6 +9,7 @@ _MODULES = {
     "cloud": ("fsspec", "aiohttp", "s3fs", "gcsfs"),
     "distributed": ("torchrec", "fbgemm_gpu"),
     "onnx": ("onnx", "onnx_ir", "onnxscript", "onnxruntime"),
+    "redis": ("redis",),
     "report": ("jinja2", "matplotlib"),
     "serve": ("fastapi", "fastapi_offline", "httptools", "uvicorn", "prometheus_client"),
     "text": ("sentence_transformers",),

@@ -16,7 +16,7 @@ from reclick.arrays.ragged import Ids
 from reclick.embeddings import Field, Lookup, NumbaBank, TorchBank
 from reclick.kernels import threads
 from reclick.kernels.mlp import fused_mlp
-from reclick.kernels.updates import draw_uniform
+from reclick.kernels.updates import decay, draw_uniform
 from reclick.networks import precision
 from reclick.networks.deepfm import pair_sum
 from reclick.networks.dien import DIENSettings, EvolvingInterest
@@ -222,3 +222,10 @@ def test_kernels_follow_numbas_target_and_not_the_host():
     program = "from reclick.kernels.lanes import HAS_AVX2, LANES; print(HAS_AVX2, LANES)"
     generic = os.environ | {"NUMBA_CPU_NAME": "generic"}
     assert subprocess.check_output([sys.executable, "-c", program], env=generic) == b"False 8\n"
+
+
+@pytest.mark.parametrize("columns", [1, 16, 32])
+def test_a_row_whose_gradients_were_tiny_decays_to_zero(columns):
+    weights, state = np.ones((1, 16), np.float32), np.full((1, columns), 1e-42, np.float32)
+    decay(weights, state, np.zeros((1, 1), np.float32), np.zeros(1, np.int32), 1, 1, 0, 1.0)
+    assert not weights.any()

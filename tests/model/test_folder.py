@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from folders import stored
+from folders import contents, stored
 from logs import FEW_STEPS
 
 import reclick
@@ -17,10 +17,6 @@ from reclick.model import format
 from reclick.model.folder import locked
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_moved_folder_scores_the_same_in_a_new_process(model, clicks, tmp_path):

@@ -192,8 +192,8 @@ def test_a_sharp_drop_is_warned_of():
     model = reclick.train(log[:6000], epochs=1)
     assert model.update(log[6000:9000])["drops"] == []
     with pytest.warns(reclick.ReclickWarning) as caught:
-        model.update(log[9000:].with_columns(label=1 - pl.col("label")))
-    assert [str(each.message).split(" on ")[0] for each in caught] == [
+        model.update(log[9000:].with_columns(label=1 - pl.col("label")), force=True)
+    assert [str(each.message).split(" on ")[0] for each in caught[-2:]] == [
         "auc dropped sharply",
         "Calibration shifted",
     ]

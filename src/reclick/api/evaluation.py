@@ -132,6 +132,7 @@ def _of_rows(
         **evidence.sampling_of(samples),
         **evidence.assess_outcomes(pipeline, samples, list(scored.outcome_scores.T)),
         "unseen": scored.unseen,
+        "drift": scored.drift,
         "resampled": truth.unit,
         "slices": evidence.slices(asked, truth, scores, rival, with_lists=True)
         + evidence.slices(usual, truth, scores, rival),

@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.api import evaluation, scoring
+from reclick.api import evaluation, journals, scoring
 from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
-from reclick.data import ArrowStream, Ids, Scores, Source, load_update, score_column
+from reclick.data import ArrowStream, Ids, Notices, Rows, Scores, Source, load_update, score_column
 from reclick.display.run import RunDisplay
-from reclick.errors import InputError
+from reclick.errors import HeldBackError, InputError
 from reclick.metrics import Metrics
 from reclick.model import folder, format
 from reclick.model.devices import resolve_device
@@ -26,7 +26,7 @@ from reclick.model.predictor import Predictor
 from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
 from reclick.model.storage import Scratch
-from reclick.ranks import joined
+from reclick.ranks import current, joined
 from reclick.recommendation.recommender import Recommenders
 from reclick.settings import READING, StrPath, flat, for_reading, layers, resolve_update
 from reclick.training.checkpoints import clear_checkpoints
@@ -47,6 +47,8 @@ class Model:
         checkpoints: Path | None = None,
     ) -> None:
         self._state, self._checkpoints = state, checkpoints
+        self._journal: StrPath | None = None
+        """One that it was updated from, and that is trimmed once it has been saved."""
         self._synced: dict[Path, tuple[folder.Version, int]] = {}
         """For each folder: its version and this model's period, as of the last load or save."""
         if version is not None:
@@ -215,7 +217,8 @@ class Model:
         """The metrics on labelled rows, or on events with fixed sampled negatives.
 
         An undefined metric is None, with its reason under `undefined`. The others have 95%
-        `intervals`. `unseen` has each column's share of IDs that are new or missing. `slices` go
+        `intervals`. `unseen` has each column's share of IDs that are new or missing, and `drift`
+        its distance from its spread in training. `slices` go
         by how often training saw the user and the item, and by each of `by`: a column, or
         `frequency:COLUMN`. `events`, `join` and `settings` are as for `predict`.
 
@@ -253,8 +256,11 @@ class Model:
 
     def update(
         self,
-        data: Source,
+        data: Source | None = None,
         *,
+        journal: StrPath | None = None,
+        settle: float | str | None = None,
+        since: date | str | float | None = None,
         valid: Source | None = None,
         test: Source | None = None,
         join: Source | None = None,
@@ -272,8 +278,16 @@ class Model:
         """Score the next period, then give each selected bank one pass over it. Gives `summary`.
 
         It is all or nothing, and no folder changes until `save`. Settings hold for this update
-        alone. Data that was trained on before is refused, unless `force`.
+        alone. Data that was trained on before is refused, and a period or a new model that fails
+        the gate raises `HeldBackError`. `force` overrides both.
+
+        In place of `data`, a server's `journal` gives the events that the model lacks, and that
+        are older than `settle`: seconds, or as in "30m". Those before `since` are dropped for good.
         """
+        if (data is None) == (journal is None):
+            raise InputError("An update needs the next period's data or a --journal, but not both.")
+        if journal is None and (settle, since) != (None, None):
+            raise InputError("--settle and --since are for a --journal. Drop them.")
         given = flat(*layers(config, settings, {"batch_size": batch_size, "seed": seed}))
         chosen = resolve_update(
             self.summary["settings"], {"device": str(self._state.device)}, given
@@ -282,19 +296,38 @@ class Model:
         reading = for_reading(own, {key: given[key] for key in given if key.startswith(READING)})
         with checkpoint_folder(checkpoints, resume) as place, RunDisplay.of(progress) as display:
             check_torchrun(chosen.by_name(), is_update=True)
-            loaded = load_update(reading, data, valid=valid, test=test, join=join, events=events)
+            cursor, notices = self._state.lineage.cursor, Notices()
+            source: Source | Rows | None = data
+            if journal is not None:
+                period = journals.next_period(journal, reading, cursor, settle, since, notices)
+                # The journal has grown since any checkpoint.
+                reading, source, cursor, resume = period.pipeline, period.rows, period.cursor, False
+            assert source is not None
+            loaded = load_update(
+                reading, source, valid=valid, test=test, join=join, events=events, notices=notices
+            )
             # The caches hold the scoring banks in memory, where the update needs the room.
             self._drop_caches()
             self._state.banks.scratch = Scratch(place)
             state = self._state.branch(resolve_device(chosen.device))
             state.settings = ModelSettings.part_of(chosen)
-            run = plan_update(state, loaded, chosen, chosen.vocabulary, given, force)
+            run = plan_update(state, loaded, chosen, chosen.vocabulary, given, force, self.summary)
             display.updating(loaded.notices.notes, chosen, state.loss.title)
             warn(loaded.notices.warnings)
             watchers = [display, Reporter(callback)]
-            summary = run.train(chosen.by_name(), watchers, place, resume, self.summary["valid"])
+            try:
+                summary = run.train(
+                    chosen.by_name(), watchers, place, resume, self.summary["valid"]
+                )
+            except HeldBackError:
+                # Nothing of it is worth resuming.
+                if place is not None:
+                    current().by_first(partial(clear_checkpoints, place))
+                raise
             warn(summary.drops)
         state.settings = self._state.settings
+        state.lineage = state.lineage.model_copy(update={"cursor": cursor})
+        self._journal = journal or self._journal
         state.pipeline = replace(state.pipeline, schema=own.schema, settings=own.settings)
         self._state, self._checkpoints = state, place or self._checkpoints
         # A callback may have scored with the old model in the meantime.
@@ -302,25 +335,35 @@ class Model:
         self.summary = self.summary | summary.model_dump(exclude=OF_THE_FIRST_RUN)
         return self.summary
 
+    def read_journal(self, journal: StrPath) -> pl.DataFrame:
+        """A server's journal as labelled rows, with clicks matched, and each row's A/B `arm`."""
+        frame = journals.as_frame(journal, self._state.pipeline, notices := Notices())
+        warn(notices.warnings)
+        return frame
+
     def _drop_caches(self) -> None:
         for name in ("_predictor", "_scorer", "_recommenders"):
             vars(self).pop(name, None)
 
-    def save(self, path: StrPath) -> None:
+    def save(self, path: StrPath, *, stage: bool = False) -> None:
         """Publish the model as a new version of the folder. The old one stays whole throughout.
 
-        After training under torchrun, rank 0 writes it, and any other rank that calls waits.
+        With `stage`, the old one stays current too, until `promote`. After training under
+        torchrun, rank 0 writes it, and any other rank that calls waits.
         """
-        joined().wait_for_first(partial(self._publish, path))
+        joined().wait_for_first(partial(self._publish, path, stage))
 
-    def _publish(self, path: StrPath) -> None:
+    def _publish(self, path: StrPath, stage: bool) -> None:
         target = Path(path).expanduser().resolve()
         with folder.locked(Path(path).expanduser()):
             self._check_unchanged_since_loading(target)
             write = partial(format.write_version, self._state, self.summary)
-            version = folder.publish(target, write, self.summary["settings"]["keep_versions"])
+            keep = self.summary["settings"]["keep_versions"]
+            version = folder.publish(target, write, keep, stage)
             self._synced[target] = version, self._state.pipeline.encoder.period
             self._read_banks_from(version)
+        if self._journal is not None:
+            journals.trim(self._journal, target)
         if self._checkpoints is not None and self._checkpoints.exists():
             with folder.locked(self._checkpoints):
                 clear_checkpoints(self._checkpoints)
@@ -329,15 +372,15 @@ class Model:
     def _check_unchanged_since_loading(self, target: Path) -> None:
         if target not in self._synced:
             return
-        (version, period), current = self._synced[target], folder.current_or_none(target)
-        if current is None or current == version:
+        (version, period), now = self._synced[target], folder.current_or_none(target)
+        if now in (None, version, _parent_if_staged(version)):
             return
         changed = f"{target} has changed since this model was loaded, and saving would undo that."
         if self._state.pipeline.encoder.period > period:
             raise InputError(
                 f"{changed} Load it again and repeat the update, or save to another folder."
             )
-        if format.period_of(current) > period:
+        if now and format.facts_of(now).get("period", 0) > period:
             raise InputError(
                 f"{changed} Save to another folder, or undo the newer update with "
                 "`reclick rollback`."
@@ -375,6 +418,5 @@ def load(path: StrPath, *, device: str = "cpu") -> Model:
             return Model(state, summary, version=opened)
 
 
-def rollback(path: StrPath) -> str:
-    """Make the version before the current one current. Gives its name."""
-    return folder.roll_back(Path(path).expanduser()).path.name
+def _parent_if_staged(version: folder.Version) -> folder.Version | None:
+    return version.parent() if version in folder.staged(version.path.parents[1]) else None

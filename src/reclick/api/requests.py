@@ -15,6 +15,7 @@ from reclick.data import (
     ENTITIES,
     NO_TIME,
     FieldError,
+    Fresh,
     Record,
     Records,
     RequestEncoder,
@@ -37,19 +38,28 @@ class Answer:
     """For each column of IDs: how many values are missing or new, and out of how many."""
     outcomes: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     """The scores of each of several."""
+    samples: Samples | None = None
 
 
 class Scorer:
     """A model that is made ready for requests. A list in one may hold `longest` values."""
 
     def __init__(self, predictor: Predictor, longest: int | None = None) -> None:
-        self._predictor = predictor
-        longest = longest or predictor.pipeline.settings.read.max_list_length
-        self.encoder = RequestEncoder(predictor.pipeline, longest)
+        self._predictor, self.profile = predictor, predictor.profile
+        self._longest = longest or predictor.pipeline.settings.read.max_list_length
+        self._origin: tuple[Scorer, Fresh] | None = None
+        self.encoder = RequestEncoder(predictor.pipeline, self._longest)
         self.score_kind = predictor.calibration.meaning
         self.outcomes = predictor.outcomes
         self.needs_events = predictor.pipeline.needs_events
         self.can_recommend = len(predictor.pipeline.keys) == len(ENTITIES)
+
+    def with_fresh(self, fresh: Fresh) -> "Scorer":
+        """The same model, with the events that a server has been told."""
+        scorer = Scorer(replace(self._predictor, pipeline=fresh.pipeline), self._longest)
+        scorer.encoder = RequestEncoder(fresh.pipeline, self._longest, fresh.positives)
+        scorer._origin = self, fresh
+        return scorer
 
     def predict(self, rows: Records, events: Sequence[Record] | None = None) -> Answer:
         if not rows:
@@ -121,6 +131,8 @@ class Scorer:
 
     @cached_property
     def _recommenders(self) -> Recommenders:
+        if self._origin is not None:
+            return self._origin[0]._recommenders.with_fresh(self._origin[1])
         try:
             return Recommenders(self._predictor)
         except InputError as error:
@@ -185,6 +197,7 @@ class Scorer:
             each[:, 0] if order is None else order(each),
             UnseenCounts().add(self.encoder.schema, columns),
             dict(zip(self.outcomes, each.T, strict=False)),
+            samples,
         )
 
 

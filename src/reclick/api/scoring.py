@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from reclick.api.runs import warn
 from reclick.data import (
     Chunk,
+    Drift,
     Notices,
     Pipeline,
     Rows,
@@ -37,6 +38,7 @@ class Scored:
     outcome_scores: NDArray[np.float64]
     """(samples, outcomes)"""
     unseen: dict[str, float]
+    drift: dict[str, float]
     columns: pl.DataFrame
     """The columns that were asked for, by row of the input: `samples.rows` points into them."""
 
@@ -76,7 +78,7 @@ class Predictions(Iterator[pl.DataFrame]):
         self._predictor, self._notices = predictor, Notices()
         self._pipeline = refreshed(predictor.pipeline, events, join, self._notices)
         self._blocks = blocks_to_score(self._pipeline, data, carry, self._notices)
-        self._unseen = UnseenCounts()
+        self._unseen, self._drift = UnseenCounts(), Drift(predictor.profile)
         self.rows = 0
         """How many have been scored so far."""
 
@@ -84,11 +86,13 @@ class Predictions(Iterator[pl.DataFrame]):
         block = next(self._blocks, None)
         if block is None:
             warn(self._notices.warnings + self._notices.notes, stacklevel=4)
+            warn(self._drift.warnings(""), stacklevel=4)
             raise StopIteration
         rows, carried = block
         self.rows += len(rows)
         samples = self._pipeline.held_out_samples(rows)
         self._unseen.add(self._pipeline.schema, samples.by_row)
+        self._drift.add(samples)
         each = self._predictor.outcome_scores(samples).T
         scores = map(pl.Series, self.columns, [each[0], *each])
         return pl.DataFrame([*carried.get_columns(), *scores])
@@ -97,6 +101,11 @@ class Predictions(Iterator[pl.DataFrame]):
     def unseen(self) -> dict[str, float]:
         """So far, each column's share of IDs that are new or missing."""
         return self._unseen.shares
+
+    @property
+    def drift(self) -> dict[str, float]:
+        """So far, each column's distance from its spread in training, from 0 to 1."""
+        return self._drift.distances
 
 
 def predict(
@@ -126,4 +135,6 @@ def score_labelled(
     rows, wanted = labelled_rows(pipeline, data, columns, notices)
     warn(notices.warnings + notices.notes, stacklevel=4)
     samples, unseen = pipeline.held_out_samples(rows), pipeline.unseen_shares(rows)
-    return Scored(pipeline, rows, samples, predictor.outcome_scores(samples), unseen, wanted)
+    drift, scores = Drift(predictor.profile).add(samples), predictor.outcome_scores(samples)
+    warn(drift.warnings(""), stacklevel=4)
+    return Scored(pipeline, rows, samples, scores, unseen, drift.distances, wanted)

@@ -26,7 +26,9 @@ COMMANDS = {
     },
     "Put it into production": {
         "update": "Score the next period, then train on it",
-        "rollback": "Go back to the version before the current one",
+        "versions": "List a model's versions, with their metrics",
+        "promote": "Make a staged version the current one",
+        "rollback": "Go back to an earlier version",
         "serve": "Score, rank and recommend over HTTP",
         "export": "Write a model as ONNX, to score without PyTorch",
     },

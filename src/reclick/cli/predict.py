@@ -63,4 +63,5 @@ def predict(
     show_unseen(screen, frames.unseen)
     if loaded.score_kind == "ranking":
         say(screen, loaded.score_note)
-    return {"rows": frames.rows, "score_kind": loaded.score_kind, "unseen": frames.unseen} | result
+    inputs = {"unseen": frames.unseen, "drift": frames.drift}
+    return {"rows": frames.rows, "score_kind": loaded.score_kind} | inputs | result

@@ -44,13 +44,16 @@ def serve(
     *,
     host: Annotated[str | None, Parameter(help="Where to listen; 127.0.0.1 by default.")] = None,
     port: Annotated[int | None, Parameter(help="8000 by default; 0 for any that is free.")] = None,
+    journal: Annotated[
+        str | None, Parameter(help="Where POST /events keeps events: a file, or redis://...")
+    ] = None,
     device: Device = "cpu",
     plugin: Plugins = None,
     experiment: ExperimentFlags = ExperimentFlags(),
     limits: LimitFlags = LimitFlags(),
     scoring: ScoringFlags = ScoringFlags(),
 ) -> None:
-    """Score, rank and recommend over HTTP, and follow the model's updates.
+    """Score, rank and recommend over HTTP, take events, and follow the model's updates.
 
     If RECLICK_TOKEN is set, requests need it as a bearer token.
     """
@@ -62,5 +65,5 @@ def serve(
     # A full collection of the libraries' objects would hold up every request that waits.
     gc.freeze()
     given = scoring.keywords() | asdict(experiment) | asdict(limits)
-    given["reading"] = given.pop("settings")
+    given |= {"reading": given.pop("settings"), "journal": journal}
     Server(settings_from(model=model, host=host, port=port, device=device, **given)).run()

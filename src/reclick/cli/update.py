@@ -20,15 +20,27 @@ from reclick.ranks import current, is_quiet
 
 def update(
     model: ModelFolder,
-    data: Data,
+    data: Data = [],  # noqa: B006
     /,
     *,
+    journal: Annotated[
+        str | None, Parameter(help="In place of DATA: a server's journal, a file or redis://...")
+    ] = None,
+    settle: Annotated[
+        str | None, Parameter(help="How long the journal's clicks may take; 1h for most logs.")
+    ] = None,
+    since: Annotated[
+        str | None, Parameter(help="Drop the journal's events before this time, for good.")
+    ] = None,
     valid: Annotated[str | None, Parameter(help="Rows to measure after each pass.")] = None,
     test: Annotated[str | None, Parameter(help="Rows to measure at the end.")] = None,
     join: NewerTables = None,
     events: Events = None,
     force: Annotated[
-        bool, Parameter(help="Train on data that the model has already seen.")
+        bool, Parameter(help="Pass the gate anyway, and train on data that was seen before.")
+    ] = False,
+    stage: Annotated[
+        bool, Parameter(help="Save the new version, but leave the current one until `promote`.")
     ] = False,
     resume: Resume = False,
     batch_size: Annotated[int | None, Parameter(help="Rows in a step.")] = None,
@@ -39,7 +51,7 @@ def update(
     json: Json = False,
     settings: SettingFlags = SettingFlags(),
 ) -> dict[str, Any]:
-    """Score the next period, then train on it. All or nothing."""
+    """Score the next period, then train on it. Only what passes the gate is saved."""
     from reclick import api
     from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
@@ -57,7 +69,10 @@ def update(
         loaded = api.load(place, device=device)
         try:
             loaded.update(
-                data,
+                data or None,
+                journal=journal,
+                settle=settle,
+                since=since,
                 valid=valid,
                 test=test,
                 join=join,
@@ -75,10 +90,10 @@ def update(
             if not (resume and error.wholly):
                 raise
             current().by_first(lambda: clear_checkpoints(place))
-            say(screen, "Nothing to resume: the model has been trained on all of this already.")
+            done = "Nothing to resume: the model has been trained on all of this already."
+            say(screen, error if journal else done)
         else:
-            loaded.save(place)
-            show_update(
-                screen, Summary(**loaded.summary), model, folder.current_version(place).path.name
-            )
+            loaded.save(place, stage=stage)
+            version = folder.staged(place)[-1] if stage else folder.current_version(place)
+            show_update(screen, Summary(**loaded.summary), model, version.path.name, stage)
     return loaded.summary

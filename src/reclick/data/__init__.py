@@ -13,6 +13,9 @@ from reclick.data.features.base import Query
 from reclick.data.io import output, sources
 from reclick.data.io.readers.arrow import as_polars
 from reclick.data.io.sources import ArrowStream, Source, rereadable
+from reclick.data.live.fresh import Fresh, FreshEvents
+from reclick.data.live.period import Cursor, Settled, labelled, with_descriptions
+from reclick.data.live.told import EventBatch, EventReader, Told
 from reclick.data.load.cache import prepare_with_cache
 from reclick.data.load.id_lists import IdList, Ids, read_id_list
 from reclick.data.load.other_systems import (
@@ -39,6 +42,7 @@ from reclick.data.pipeline.files import StoredPipeline, migrated, write_pipeline
 from reclick.data.pipeline.id_dropout import IdDropout
 from reclick.data.pipeline.item_scores import item_scores
 from reclick.data.pipeline.pipeline import Pipeline
+from reclick.data.pipeline.profile import Drift, Profile
 from reclick.data.pipeline.rules import Picks, Rules
 from reclick.data.pipeline.unseen import UnseenCounts
 from reclick.data.requests.encoder import OF_THE_CONTEXT, RequestEncoder
@@ -46,6 +50,7 @@ from reclick.data.requests.events import event_columns
 from reclick.data.requests.records import FieldError, Record, Records
 from reclick.data.requests.values import read_time
 from reclick.data.schema import names
+from reclick.data.schema.history_settings import Seconds
 from reclick.data.schema.names import in_name_order, name_order
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.outcomes import Outcome, column_of, score_column
@@ -77,10 +82,16 @@ __all__ = [
     "BatchUsers",
     "Chunk",
     "Column",
+    "Cursor",
     "DataSettings",
+    "Drift",
     "Encoder",
+    "EventBatch",
+    "EventReader",
     "Feed",
     "FieldError",
+    "Fresh",
+    "FreshEvents",
     "IdColumn",
     "IdDropout",
     "IdList",
@@ -92,6 +103,7 @@ __all__ = [
     "Picks",
     "Pipeline",
     "Prepared",
+    "Profile",
     "Query",
     "Record",
     "Records",
@@ -102,8 +114,11 @@ __all__ = [
     "Samples",
     "Schema",
     "Scores",
+    "Seconds",
+    "Settled",
     "Source",
     "StoredPipeline",
+    "Told",
     "UnseenCounts",
     "UpdateData",
     "VocabularySettings",
@@ -123,6 +138,7 @@ __all__ = [
     "fingerprint",
     "in_name_order",
     "item_scores",
+    "labelled",
     "labelled_rows",
     "ledger_entries",
     "lists",
@@ -143,6 +159,7 @@ __all__ = [
     "sources",
     "split",
     "table_of",
+    "with_descriptions",
     "with_newer",
     "write_pipeline",
 ]

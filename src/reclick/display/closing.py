@@ -32,12 +32,20 @@ def show_closing(console: Console, summary: Summary, out: Path) -> None:
     say(console, f"  reclick update {model} NEXT_PERIOD")
 
 
-def show_update(console: Console, summary: Summary, model: Path, version: str) -> None:
+def show_update(
+    console: Console, summary: Summary, model: Path, version: str, is_staged: bool
+) -> None:
     before, held_out = summary.periods[-1].metrics, summary.held_out
     after = {name: each for name, each in parts_of(summary).items() if held_out[name] != before}
     _show_parts(console, {"before training": before, **after}, summary.settings["metric"])
-    say(console, f"Saved to {model} as version {version}.", "bold")
-    say(console, f"To undo it: reclick rollback {quoted(model)}")
+    for note in summary.gate:
+        say(console, note)
+    if is_staged:
+        say(console, f"Staged in {model} as version {version}.", "bold")
+        say(console, f"To make it current: reclick promote {quoted(model)} {version}")
+    else:
+        say(console, f"Saved to {model} as version {version}.", "bold")
+        say(console, f"To undo it: reclick rollback {quoted(model)}")
 
 
 def parts_of(summary: Summary) -> dict[str, Metrics]:

@@ -12,7 +12,7 @@ from reclick.display.headline import has_catalogue, scope
 from reclick.display.live import LiveDisplay
 from reclick.display.sheets import title_of
 from reclick.display.tables import show_data
-from reclick.evaluation.drift import PeriodResult
+from reclick.evaluation.periods import PeriodResult
 from reclick.losses import LOSSES
 from reclick.metrics import CATALOGUE_METRICS, Metrics
 from reclick.ranks import current, is_quiet

@@ -18,8 +18,10 @@ def together(pipeline: Pipeline, samples: Samples, each: Sequence[Metrics]) -> M
         if found := [(m[name], share) for m, share in weighted if share and m[name] is not None]:
             values, weights = zip(*found, strict=True)
             mean[name] = float(np.average(values, weights=weights))
-    known = np.count_nonzero(~np.isnan(samples.labels), axis=0).tolist()
-    by_name = {o.name: m | {"rows": n} for o, m, n in zip(outcomes, each, known, strict=True)}
+    by_name = {}
+    for outcome, metrics, labels in zip(outcomes, each, samples.labels.T, strict=True):
+        counts = {"rows": int(np.sum(~np.isnan(labels))), "positives": int(np.sum(labels > 0))}
+        by_name[outcome.name] = metrics | counts
     return each[0] | {"outcomes": by_name, "mean": mean}
 
 

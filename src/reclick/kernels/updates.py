@@ -118,13 +118,14 @@ def decay(
         if idle <= 0:
             continue
         factor, pull = np.float32(max(1 - staleness * idle, 0)), np.float32(-l2 * idle)
+        # The fast reciprocal root of a subnormal float32 is NaN, and a saturated loss leaves such.
         if l2 > 0 and state.shape[1] > 1:
             for k in range(width):
-                squares = state[row, state.shape[1] - width + k]
+                squares = np.float64(state[row, state.shape[1] - width + k])
                 if squares > 0:
                     weights[row, k] *= math.exp(pull / math.sqrt(squares))
         elif l2 > 0 and state[row, 0] > 0:
-            factor *= math.exp(pull / math.sqrt(state[row, 0]))
+            factor *= math.exp(pull / math.sqrt(np.float64(state[row, 0])))
         set_row(row_at(weights, row), row_at(weights, row), width, factor)
 
 

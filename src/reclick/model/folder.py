@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from reclick.errors import InputError
+from reclick.errors import InputError, suggest
 from reclick.files import digest, flush, move, replacing
 from reclick.model.locks import as_only_writer
 from reclick.model.storage import StoredFile, reading, writing
 
 _NAME = re.compile(r"\d{6,}")
 _CHECKSUMS = "checksums.json"
+_STAGED = "STAGED"
 
 Writer = Callable[[Path], Mapping[str, str]]
 """Fills a folder, and gives the checksums of those files for which it knows them already."""
@@ -87,12 +88,14 @@ def locked(folder: Path) -> Iterator[None]:
                 shutil.rmtree(folder)
 
 
-def publish(folder: Path, write: Writer, keep: int) -> Version:
-    """Have `write` fill a new version, then switch to it. Until then readers see the old one.
+def publish(folder: Path, write: Writer, keep: int, stage: bool = False) -> Version:
+    """Have `write` fill a new version, then switch to it, unless it is only to be staged.
 
     The caller holds the lock. A version that equals the current one is not published again.
     """
     versions, parent = folder / "versions", current_or_none(folder)
+    if stage and parent is None:
+        raise InputError(f"{folder} has no current version to stage one beside. Drop --stage.")
     draft = versions / f".draft-{uuid.uuid4().hex}"
     try:
         with writing(folder):
@@ -106,6 +109,8 @@ def publish(folder: Path, write: Writer, keep: int) -> Version:
             if parent is not None and _is_intact_with(parent, checksums):
                 _switch(folder, parent)
                 return parent
+            for same in (v for v in staged(folder)[-1:] if stage and _is_intact_with(v, checksums)):
+                return same
             (draft / _CHECKSUMS).write_text(json.dumps(checksums, indent=1), encoding="utf-8")
             (draft / "PARENT").write_text(parent.path.name if parent else "", encoding="ascii")
             for path in (*draft.iterdir(), draft):
@@ -114,29 +119,85 @@ def publish(folder: Path, write: Writer, keep: int) -> Version:
             version = Version(versions / f"{number:06}")
             move(draft, version.path)
             flush(versions)
-            _switch(folder, version)
+            if stage:
+                _note_staged(folder, [*staged(folder), version][-keep:])
+            else:
+                _switch(folder, version)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    _prune(version, keep)
+    _prune(folder, keep)
     return version
 
 
-def roll_back(folder: Path) -> Version:
-    """Switch to the version before the current one, which stays on disk until the next publish."""
+def kept(folder: Path) -> list[Version]:
+    """Oldest first."""
+    return list(map(Version, _versions(folder / "versions")))
+
+
+def ancestry(version: Version) -> list[Version]:
+    """It, and then those that it came from."""
+    found = [version]
+    while parent := found[-1].parent():
+        found.append(parent)
+    return found
+
+
+def staged(folder: Path) -> list[Version]:
+    """Those that have never been current, oldest first."""
+    names: list[str] = []
+    with suppress(OSError, ValueError):
+        names = (folder / _STAGED).read_text(encoding="ascii").split()
+    return [version for version in kept(folder) if version.path.name in names]
+
+
+def roll_back(folder: Path, to: str | int | None = None) -> Version:
+    """The version that was current stays on disk until the next publish."""
     current_version(folder)
     with locked(folder):
-        parent = current_version(folder).parent()
-        if parent is None:
+        version = current_version(folder).parent() if to is None else _named(folder, to)
+        if version is None:
             raise InputError(f"{folder} has no earlier version to go back to. It stays as it is.")
-        try:
-            _check_files(parent)
-        except InputError as error:
+        return _make_current(folder, version, "The earlier version" if to is None else None)
+
+
+def promote(folder: Path, name: str | int | None = None) -> Version:
+    """Switch to a version, by default to the newest that is staged."""
+    current_version(folder)
+    with locked(folder):
+        if name is not None:
+            return _make_current(folder, _named(folder, name))
+        if not (waiting := staged(folder)):
             raise InputError(
-                f"The earlier version cannot be used. {str(error).partition('. Restore')[0]}."
-            ) from error
-        with writing(folder):
-            _switch(folder, parent)
-    return parent
+                f"{folder} has no staged version. Name one of `reclick versions`, or make one "
+                "with `reclick update --stage`."
+            )
+        if waiting[-1].parent() != (current := current_version(folder)):
+            raise InputError(
+                f"Version {waiting[-1].path.name} was not staged from the current one, "
+                f"{current.path.name}, and would undo it. To promote it anyway, name it."
+            )
+        return _make_current(folder, waiting[-1])
+
+
+def _named(folder: Path, name: str | int) -> Version:
+    by_name = {version.path.name: version for version in kept(folder)}
+    if (found := by_name.get(str(name).strip().zfill(6))) is None:
+        raise InputError(f"{folder} keeps no version {name}. {suggest('', by_name)}")
+    return found
+
+
+def _make_current(folder: Path, version: Version, called: str | None = None) -> Version:
+    try:
+        _check_files(version)
+    except InputError as error:
+        problem = str(error).partition(". Restore")[0]
+        called = called or f"Version {version.path.name}"
+        raise InputError(f"{called} cannot be used. {problem}.") from error
+    with writing(folder):
+        _switch(folder, version)
+        if version in (waiting := staged(folder)):
+            _note_staged(folder, [each for each in waiting if each != version])
+    return version
 
 
 def _switch(folder: Path, version: Version) -> None:
@@ -144,14 +205,20 @@ def _switch(folder: Path, version: Version) -> None:
         scratch.write_text(f"{version.path.name}\n", encoding="ascii")
 
 
-def _prune(newest: Version, keep: int) -> None:
-    kept = [newest]
-    while len(kept) < keep and (parent := kept[-1].parent()):
-        kept.append(parent)
-    for path in _versions(newest.path.parent):
-        if Version(path) not in kept:
+def _note_staged(folder: Path, versions: list[Version]) -> None:
+    with replacing(folder / _STAGED) as scratch:
+        scratch.write_text("".join(f"{each.path.name}\n" for each in versions), encoding="ascii")
+
+
+def _prune(folder: Path, keep: int) -> None:
+    """A staged version goes once those that came after it fill the room."""
+    line = ancestry(current_version(folder))[:keep]
+    waiting = [each for each in staged(folder) if int(each.path.name) > int(line[-1].path.name)]
+    for version in kept(folder):
+        if version not in (*line, *waiting):
             # Renamed first, so that a kill cannot leave half a version under a version's name.
             with suppress(OSError):
+                path = version.path
                 shutil.rmtree(path.rename(path.with_name(f".draft-{uuid.uuid4().hex}")))
 
 

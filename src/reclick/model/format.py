@@ -126,11 +126,11 @@ def _check_rows(bank: Path, pipeline: Pipeline) -> None:
             raise ValueError(f"{name} has {shape[0]} rows of {rows}")
 
 
-def period_of(version: Version) -> int:
-    """How many periods its model has taken in, or 0 if that cannot be read."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        return int(json.loads((version.path / "model.json").read_bytes())["period"])
-    return 0
+def facts_of(version: Version) -> dict[str, Any]:
+    """Its model.json, unchecked, or nothing if that cannot be read."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((version.path / "model.json").read_bytes()))
+    return {}
 
 
 def bank_files(version: Version, trained: tuple[bool, ...]) -> list[StoredFile | None]:

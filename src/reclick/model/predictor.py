@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from reclick import arrays
-from reclick.data import Batch, Pipeline, Samples
+from reclick.data import Batch, Pipeline, Profile, Samples
 from reclick.embeddings import Bank
 from reclick.kernels.threads import results_of
 from reclick.losses import Heads
@@ -40,6 +40,7 @@ class Predictor:
     """The (network, bank) pairs that score. Their raw scores are averaged."""
     calibration: Calibration
     ranks: Ranks
+    profile: Profile
     order: Order | None = None
     """What stands in place of the first outcome as the score."""
 

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from reclick.config import Config
-from reclick.data import Pipeline, Rows
+from reclick.data import Cursor, Pipeline, Profile, Rows
 from reclick.embeddings import Bank, create_bank
-from reclick.evaluation.drift import PeriodResult
+from reclick.evaluation.periods import PeriodResult
 from reclick.losses import LOSSES, Heads, Loss
 from reclick.model.banks import BankStore
 from reclick.model.calibration import Calibration
@@ -43,6 +43,8 @@ class Lineage(Config):
     """For each bank, the trial that `auto` chose. Updates go on with it."""
     latest: int | None = None
     """The newest time in that data, in microseconds."""
+    profile: Profile = Profile()
+    cursor: Cursor = Cursor()
 
     def with_data(self, ledger: dict[str, str], rows: Rows) -> Self:
         times = [self.latest, rows.latest if rows.schema.name_of("time") else None]
@@ -50,10 +52,10 @@ class Lineage(Config):
         return self.model_copy(update={"ledger": self.ledger | ledger, "latest": latest})
 
     def after_run(
-        self, periods: list[PeriodResult], trials: list[StoredTrial], epochs: int
+        self, periods: list[PeriodResult], trials: list[StoredTrial], epochs: int, profile: Profile
     ) -> Self:
         added = {"periods": (*self.periods, *periods), "trials": self.trials or tuple(trials)}
-        return self.model_copy(update=added | {"epochs": epochs})
+        return self.model_copy(update=added | {"epochs": epochs, "profile": profile})
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ class TrainingState:
         return Predictor(
             self.pipeline, self.settings, self.device, self.heads,
             tuple(network.eval() for network in self.networks), self.load_scoring_banks(),
-            tuple(self.pairs), self.calibration, self.ranks,
+            tuple(self.pairs), self.calibration, self.ranks, self.lineage.profile,
         )  # fmt: skip
 
     def dense_tensors(self) -> dict[str, Tensor]:

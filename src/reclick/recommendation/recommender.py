@@ -1,5 +1,6 @@
 """Each user's top k: a cheap shortlist from the whole catalogue, which the model then orders."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +18,7 @@ from reclick.data import (
     NO_TIME,
     TEST,
     Batch,
+    Fresh,
     IdColumn,
     Picks,
     Pipeline,
@@ -194,6 +196,16 @@ class Recommenders:
         self.has_repeats = rules.has_repeats or not self.has_events
         self._newest = Recommender(predictor, rules, self.has_repeats)
         self._last: tuple[int, pl.Series | None, Recommender] = self.present, None, self._newest
+
+    def with_fresh(self, fresh: Fresh) -> "Recommenders":
+        """For requests that then bring their user's events, with `Recommender.with_events_of`."""
+        old, changed = self._newest, copy(self)
+        changed._newest = replace(old, rules=old.rules.with_fresh(fresh.items, fresh.positives))
+        added = len(changed._newest.rules.items) - len(old.rules.items)
+        vectors = np.pad(old._item_vectors, ((0, added), (0, 0))) if added else old._item_vectors
+        vars(changed._newest).update(_item_vectors=vectors)
+        changed._last = self.present, None, changed._newest
+        return changed
 
     @property
     def users(self) -> pl.Series:

@@ -17,7 +17,7 @@ import torch
 from reclick.config import Config
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, fingerprint, row_hashes
 from reclick.errors import InputError, Interrupted, ReclickError
-from reclick.evaluation.drift import PeriodResult
+from reclick.evaluation.periods import PeriodResult
 from reclick.model import folder
 from reclick.model.calibration import Calibration
 from reclick.model.state import Snapshot, TrainingState

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from reclick.data import Samples
-from reclick.evaluation.drift import PeriodResult
+from reclick.evaluation.periods import PeriodResult
 from reclick.model.state import TrainingState
 from reclick.training.measured import Measured
 from reclick.training.results import PassResult

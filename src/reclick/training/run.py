@@ -13,14 +13,15 @@ import numpy as np
 import torch
 
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
-from reclick.evaluation.drift import drop_warnings
 from reclick.evaluation.evidence import digests
+from reclick.evaluation.periods import drop_warnings
 from reclick.metrics import Metrics
 from reclick.model.state import TrainingState
 from reclick.ranks import current
 from reclick.recommendation.baselines import Baselines
 from reclick.training.catch_up import Anchor, catch_up_settings, catch_up_stage
 from reclick.training.checkpoints import Checkpoints, Position, RunRecord, fingerprints
+from reclick.training.gate import Gate
 from reclick.training.measured import Measured
 from reclick.training.progress import CatchUpProgress, Progress
 from reclick.training.results import PassResult, Results
@@ -60,6 +61,7 @@ class Run:
     """Drops from the final pipeline what the model no longer needs."""
     catch_up: Rows | None = None
     """The held-out rows that the chosen model is trained on, once it has been measured."""
+    gate: Gate | None = None
     _is_catch_up: bool = False
     _watchers: Sequence[Progress] = ()
     _checkpoints: Checkpoints | None = None
@@ -101,6 +103,8 @@ class Run:
                 self._record.selection.assemble(state, members, last=len(self.results))
             state.calibration = calibration
             state.load_scoring_banks()
+            if self.gate is not None:
+                self.gate.check_model(state)
             test = self._validator.measure(stage, TEST)
             follows = self.catch_up is not None and self.recalibrate
             anchor = Anchor.of(state, self.rows[TRAIN]) if follows else None
@@ -109,7 +113,8 @@ class Run:
         summary = self._summary(kept, members, valid, test, baseline)
         trials = [trial for number in members if (trial := self._plans[number - 1].trial)]
         epochs = max(result.epoch for result in summary.passes)
-        state.lineage = state.lineage.after_run(summary.periods, trials, epochs)
+        profile = state.lineage.profile.after(stage.pipeline, stage.samples[TRAIN])
+        state.lineage = state.lineage.after_run(summary.periods, trials, epochs, profile)
         if self.catch_up is None:
             return summary
         further = self._catching_up(self.catch_up, members)
@@ -170,6 +175,8 @@ class Run:
                 from reclick.training.distributed import sharded
 
                 stack.enter_context(sharded(state, identity | {"resume": resume}, ranks))
+            if self.gate is not None:
+                self.gate.score_present(state)
             if resume and self._checkpoints and (record := self._checkpoints.restore(state)):
                 self._record = record
                 for watcher in self._watchers:
@@ -188,6 +195,9 @@ class Run:
             record.periods.append(self._validator.before_training_on(stage.preview))
             for watcher in self._watchers:
                 watcher.period_scored(record.periods[-1])
+        if stage.preview and self.gate is not None:
+            number = stage.pipeline.encoder.period
+            self.gate.check_period(next(each for each in record.periods if each.period == number))
         state.pipeline = stage.pipeline
         for plan in stage.passes:
             self._plans.append(plan)
@@ -324,7 +334,8 @@ class Run:
             evidence=evidence,
             baselines=self._baselines(valid, test),
             periods=periods,
-            drops=drop_warnings(periods, earlier),
+            drops=[*(self.gate.overridden if self.gate else ()), *drop_warnings(periods, earlier)],
+            gate=self.gate.notes if self.gate else [],
             score_kind=state.calibration.meaning,
             score_note=state.calibration.note,
             loss=state.loss.with_settings(trial.loss if trial else {}).title,

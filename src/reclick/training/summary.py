@@ -3,7 +3,7 @@
 from typing import Any
 
 from reclick.config import Config
-from reclick.evaluation.drift import PeriodResult
+from reclick.evaluation.periods import PeriodResult
 from reclick.losses.base import Meaning
 from reclick.metrics import Metrics
 from reclick.recommendation.baselines import Baselines
@@ -28,6 +28,8 @@ class Summary(Config):
     periods: list[PeriodResult]
     drops: list[str]
     """A warning for each sharp change from one period to the next."""
+    gate: list[str] = []  # noqa: RUF012
+    """What the gate of an update could not judge."""
     score_kind: Meaning
     score_note: str
     loss: str

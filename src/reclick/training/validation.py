@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, Samples
-from reclick.evaluation.drift import PeriodResult
+from reclick.data import TEST, TRAIN, VALID, Drift, Pipeline, Rows, Samples
+from reclick.evaluation.periods import PeriodResult
 from reclick.model.state import TrainingState
 from reclick.recommendation.next_period import NextPeriod, Shortlists
 from reclick.training.measured import Measured, Scores, recalibrated, with_negatives_restored
@@ -45,11 +45,15 @@ class Validator:
         found = Measured(pipeline, samples, raw, self.state.calibration, shortlists)
         metrics = found.metrics | ({"intervals": found.hits.intervals} if found.hits else {})
         metrics |= {"baselines": found.baselines(rows, TEST)}
+        drift = Drift(self.state.lineage.profile).add(samples)
+        is_timed = rows.is_timed and pipeline.schema.name_of("time")
         return PeriodResult(
             period=pipeline.encoder.period + 1,
             name=preview.period.name,
             positives=rows.count(only_positives=True),
-            metrics=metrics | {"unseen": pipeline.unseen_shares(rows)},
+            metrics=metrics | {"unseen": pipeline.unseen_shares(rows), "drift": drift.distances},
+            seconds=(rows.latest - int(rows.times.min())) / 1e6 if is_timed else None,
+            drifted=tuple(drift.warnings(f" in {preview.period.name}")),
         )
 
     def _raw_scores(self, samples: Samples, shortlists: Shortlists | None) -> Scores:

@@ -67,6 +67,13 @@ class KindSignals(Feature):
         kinds = {name: each.with_events(state, rows, part) for name, each in self.kinds.items()}
         return replace(self, kinds=kinds)
 
+    @property
+    def signals(self) -> list[Signals]:
+        return list(self.kinds.values())
+
+    def with_signals(self, signals: Iterator[Signals]) -> Self:
+        return replace(self, kinds={name: next(signals) for name in self.kinds})
+
     def trimmed(self, state: SharedState, rows: Rows, settings: VocabularySettings) -> Self:
         kinds = {name: each.trimmed(state, rows, settings) for name, each in self.kinds.items()}
         return replace(self, kinds=kinds)

@@ -139,6 +139,17 @@ class Signals(Feature):
             self, log=(self.log.with_trained if part == TRAIN else self.log.with_newer)(new)
         )
 
+    def segment_of(self, state: SharedState, rows: Rows) -> Segment:
+        """Of rows whose times have been checked, in their order."""
+        return _segment(self.plan, state, rows, TEST, self.kind, self.outcome, is_checked=True)
+
+    @property
+    def signals(self) -> list["Signals"]:
+        return [self]
+
+    def with_signals(self, signals: Iterator["Signals"]) -> "Signals":
+        return next(signals)
+
     def doubts(self, state: SharedState, rows: Rows) -> Iterator[str]:
         """One user's events leave the crowd's counts as they are. Those of more stand for all."""
         rows = state.counted(rows)
@@ -213,15 +224,17 @@ class Signals(Feature):
 
 
 def _segment(
-    plan: Plan, state: SharedState, rows: Rows, part: int, kind: int | None, outcome: Outcome | None
-) -> Segment:
+    plan: Plan, state: SharedState, rows: Rows, part: int, kind: int | None,
+    outcome: Outcome | None, is_checked: bool = False,
+) -> Segment:  # fmt: skip
     """In the order of the rows. Each keeps the attributes that its item has now."""
     rows = state.counted(rows) if kind is None else rows.with_other_kinds
     if state.schema.events:
         rows = rows.filter(rows.positive)
     if plan.is_timed and not rows.is_timed:
         rows = rows.filter(rows.times != NO_TIME)
-    if plan.is_timed and len(rows) and rows.latest > (last := plan.last_plausible(rows)):
+    may_stray = plan.is_timed and len(rows) and not is_checked
+    if may_stray and rows.latest > (last := plan.last_plausible(rows)):
         rows = rows.filter(rows.times <= last)
     if kind is not None:
         rows = rows.filter(np.asarray(rows.labels) == kind)

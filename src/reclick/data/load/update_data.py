@@ -29,15 +29,15 @@ class UpdateData:
 
 def load_update(
     pipeline: Pipeline,
-    data: Source,
+    data: Source | Rows,
     *,
     valid: Source | None,
     test: Source | None,
     join: Source | None,
     events: Source | None,
+    notices: Notices,
 ) -> UpdateData:
-    notices, rows = Notices(), {}
-    pipeline = refreshed(pipeline, events, join, notices, TRAIN)
+    pipeline, rows = refreshed(pipeline, events, join, notices, TRAIN), {}
     loader, after = loader_for(pipeline, notices), pipeline.latest and pipeline.latest + 1
     typed = partial(read_rows, schema=pipeline.schema, labelled=True, looked_up=pipeline.looked_up)
 
@@ -45,7 +45,10 @@ def load_update(
         _check_columns(table, pipeline, has_join=join is not None)
         return typed(table)
 
-    rows[TRAIN], name = loader.load(data, checked, pipeline.settings.history, after)
+    if isinstance(data, Rows):
+        rows[TRAIN], name = data, data.store.file_names[0]
+    else:
+        rows[TRAIN], name = loader.load(data, checked, pipeline.settings.history, after)
     _check_values(name, rows[TRAIN], pipeline)
     for part, source in ((VALID, valid), (TEST, test)):
         if source is not None:

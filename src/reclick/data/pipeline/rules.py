@@ -3,7 +3,7 @@
 They give a model its shortlists, and the baselines that it has to beat.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.kernels import pack_slices
 from reclick.data.features.signals import Signals
+from reclick.data.parse.chunk import stack
 from reclick.data.parse.values import distinct
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.history_settings import LONGEST, HistorySettings
@@ -30,6 +31,7 @@ from reclick.data.store.rows import Rows
 
 _RECENT_SHARE = 0.1
 _MOST_HALVINGS = 30
+_NEWEST = 50
 _OWN_OVER_POPULAR = 4
 """A user's own items fade so many times slower than popularity does."""
 
@@ -86,6 +88,32 @@ class Rules:
         if log.base is self.log.base:
             vars(newer).update(_places=self._places)
         return newer
+
+    def with_fresh(self, items: pl.Series, positives: Sequence[EventLog]) -> "Rules":
+        """With the newer `items` at the catalogue's end, and the newer `positives` in popularity.
+
+        The newest of those items count as popular, or no shortlist would ever have them.
+        """
+        new = items.filter(self.index.find(items) < 0)
+        fresh = replace(self, items=stack([self.items, new]) if len(new) else self.items)
+        index = fresh.index if len(new) else self.index
+        before = int(self.log.base.positives.times.max(initial=0))
+        now = max([before, *(log.latest for log in positives)]) if self.log.moments else before
+        total = np.zeros(len(fresh.items) + 1)
+        halvings = min((now - before) / self.half_life, _MOST_HALVINGS)
+        total[: len(self.items)] = self.popularity * 2.0**-halvings
+        for log in positives:
+            ages = (log.times - now).clip(max=0) / self.half_life
+            total += np.bincount(log.items.among(index) % len(total), np.exp2(ages), len(total))
+        if len(new):
+            newest, bar = (
+                total[len(self.items) : -1][-_NEWEST:],
+                np.sort(total[:-1])[-2 * _NEWEST :],
+            )
+            np.maximum(newest, bar[0], out=newest)
+        own = {"index": index, "half_life": self.half_life, "_places": self._places}
+        vars(fresh).update(own, popularity=total[:-1])
+        return fresh
 
     @cached_property
     def index(self) -> KeyIndex:

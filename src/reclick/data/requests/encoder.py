@@ -15,6 +15,7 @@ from reclick.data.requests.events import read_events
 from reclick.data.requests.records import FieldError, Records
 from reclick.data.requests.values import read_column
 from reclick.data.schema.roles import Column
+from reclick.data.state.events import EventLog
 from reclick.data.store.columns import IdColumn, ListColumn, ids_of
 from reclick.data.store.rows import Rows
 from reclick.forks import check_not_forked
@@ -24,10 +25,12 @@ OF_THE_CONTEXT = ("user", "time", "group", "ignored")
 
 
 class RequestEncoder:
-    """A list in a request may hold `longest` values."""
+    """A list in a request may hold `longest` values. `positives` are newer than the log's."""
 
-    def __init__(self, pipeline: Pipeline, longest: int) -> None:
-        self.pipeline, self._longest = pipeline, longest
+    def __init__(
+        self, pipeline: Pipeline, longest: int, positives: Sequence[EventLog] | None = None
+    ) -> None:
+        self.pipeline, self._longest, self._positives = pipeline, longest, positives
         schema = self.schema = pipeline.schema
         self.columns = [*schema.given, *(c for c in schema.columns if c.role in schema.timing)]
         self.columns += [schema[column.clock] for column in self.columns if column.clock]
@@ -147,10 +150,12 @@ class RequestEncoder:
     def _with(self, events: Rows | None, rows: Rows) -> Pipeline:
         """The pipeline with a request's events. Only the log of its own users is copied."""
         pipeline = self.pipeline
-        if events is None:
+        if events is None and self._positives is None:
             return pipeline
-        log = pipeline.log and pipeline.log.of_users(rows.ids("user"))
-        return replace(pipeline, log=log).with_newer_events(events)
+        if (log := pipeline.log) is not None:
+            log = log.of_users(rows.ids("user"), self._positives or ())
+        pipeline = replace(pipeline, log=log)
+        return pipeline if events is None else pipeline.with_newer_events(events)
 
     def _typed(
         self,

@@ -1,12 +1,15 @@
 """The events that a request brings."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
-from reclick.arrays import Array
+from reclick.arrays import Array, Indices
 from reclick.data.parse.counts import halves
 from reclick.data.parse.values import as_kinds
 from reclick.data.requests.records import Records
 from reclick.data.schema import names
+from reclick.data.schema.event_kinds import EventKinds
 from reclick.data.schema.outcomes import Outcome
 from reclick.data.schema.roles import Column, Schema, is_of_events
 from reclick.data.store.columns import NumberColumn
@@ -22,15 +25,32 @@ def event_columns(schema: Schema) -> list[Column]:
 
 def read_events(events: Records, schema: Schema, longest: int) -> Rows:
     """An event without a label is a positive."""
-    events, keys = events.spelled_as(schema), schema.keys
+    events = events.spelled_as(schema)
+    rows, places = typed_events(events, schema, event_columns(schema), longest)
+    for entity, key in schema.keys.items():
+        if (missing := rows.column(key).missing(slice(None))).any():
+            at = int(places[missing.argmax()])
+            raise events.error(at, key, f"is missing: give the {entity}.")
+    if schema.kinds and schema.kinds.needs_matching and schema.labels[0] in events.keys:
+        return with_actions_matched(rows, schema.kinds)
+    return rows
+
+
+def with_actions_matched(rows: Rows, kinds: EventKinds) -> Rows:
+    """An action without a showing stands for one."""
+    rows = Rows(matched(rows.store, kinds, keeps_orphans=True).store, rows.places)
+    return rows.filter(rows.store.owners >= 0)
+
+
+def typed_events(
+    events: Records, schema: Schema, wanted: Iterable[Column], longest: int
+) -> tuple[Rows, Indices]:
+    """Also gives each row's place among the events, since one of counts makes up to two."""
     columns = {
         column.name: events.read(column, schema.time_format, longest)
-        for column in event_columns(schema)
-        if column.role != "ignored" and column.name in {*events.keys, *keys.values()}
+        for column in wanted
+        if column.role != "ignored" and column.name in {*events.keys, *schema.keys.values()}
     }
-    for entity, key in keys.items():
-        if (missing := columns[key].missing(slice(None))).any():
-            raise events.error(int(missing.argmax()), key, f"is missing: give the {entity}.")
     unclaimed = events.keys - {column.name for column in schema.columns}
     others = [Column(name=n, role="label", reason="") for n in names.named_for("label", unclaimed)]
     labels = np.ones(len(events))
@@ -41,10 +61,7 @@ def read_events(events: Records, schema: Schema, longest: int) -> Rows:
     rows = Rows.of_columns(schema, columns, len(events), np.nan_to_num(labels))
     if schema.impressions:
         return _as_weighted_rows(rows, events, schema[schema.labels[0]])
-    if schema.kinds and schema.kinds.needs_matching and schema.labels[0] in events.keys:
-        rows = Rows(matched(rows.store, schema.kinds, keeps_orphans=True).store, rows.places)
-        return rows.filter(rows.store.owners >= 0)
-    return rows
+    return rows, np.arange(len(rows))
 
 
 def _outcome(events: Records, schema: Schema, outcome: Outcome, labels: Array) -> Array:
@@ -60,7 +77,7 @@ def _outcome(events: Records, schema: Schema, outcome: Outcome, labels: Array) -
     return found
 
 
-def _as_weighted_rows(rows: Rows, events: Records, label: Column) -> Rows:
+def _as_weighted_rows(rows: Rows, events: Records, label: Column) -> tuple[Rows, Indices]:
     clicks, shown = np.array(rows.labels), np.ones(len(rows))
     for values, name in ((clicks, label.name), (shown, str(label.out_of))):
         if at := events.having(name):
@@ -70,4 +87,4 @@ def _as_weighted_rows(rows: Rows, events: Records, label: Column) -> Rows:
     places, labels, weights = halves(clicks, shown)
     columns = {name: rows.column(name).take(places) for name in rows.store.columns}
     columns[str(label.out_of)] = NumberColumn(weights)
-    return Rows.of_columns(rows.schema, columns, len(places), labels)
+    return Rows.of_columns(rows.schema, columns, len(places), labels), places

@@ -34,6 +34,8 @@ def read_usual(
     try:
         if column.role == "time":
             return None if time_format else NumberColumn(np.array([*map(_time, values)], np.int64))
+        if column.role == "weight":
+            return None
         if column.role == "number":
             return NumberColumn(np.array(values, np.float64)) if kinds <= _NUMBERS else None
         if kinds == {int} and not whole_numbers_in(column.missing):

@@ -28,7 +28,7 @@ from reclick.errors import InputError
 
 _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
 _INT64 = range(-(2**63), 2**63)
-_NO_IDS = ("number", "time", "label", "outcome")
+_NO_IDS = ("number", "time", "label", "outcome", "weight")
 
 
 def read_column(

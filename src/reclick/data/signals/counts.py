@@ -5,7 +5,7 @@ costs a binary search and a few multiplications, and all the arrays can be mappe
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Decay(NamedTuple):
     def width(self) -> int:
         """Of what `Counts.add_to` fills: the sums of rows, the sums of hits, and the recencies."""
         return 2 * self.scales + RECENCIES
+
+
+class Summed(Protocol):
+    def add_to(self, out: Array, first: Indices, second: Indices, now: Array) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ def _accumulate(
             if at % _STRIDE == _STRIDE - 1:
                 last_hits[at // _STRIDE] = last_hit
                 for each in range(2 * scales):
-                    sums[at // _STRIDE, each] = totals[each] if totals[each] > 1e-15 else 0.0
+                    sums[at // _STRIDE, each] = totals[each] if abs(totals[each]) > 1e-15 else 0.0
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.data.signals.counts import Counts, Decay
+from reclick.data.signals.counts import Counts, Decay, Summed
 from reclick.data.signals.neighbours import MOST_EVENTS, Neighbours
 from reclick.data.signals.segment import ITEM, USER, Key, Runs, Segment, find_run
 from reclick.data.store.columns import IdColumn
@@ -30,14 +30,18 @@ class Indexed:
 
     segment: Segment
     hits: Array
-    _counts: dict[Key, Counts] = field(default_factory=dict)
+    _counts: dict[Key, Summed] = field(default_factory=dict)
     _neighbours: dict[int, Neighbours] = field(default_factory=dict)
     _profiles: list[Indices] = field(default_factory=list)
 
-    def counts(self, key: Key, decay: Decay) -> Counts:
+    def counts(self, key: Key, decay: Decay) -> Summed:
         if key not in self._counts:
             self._counts[key] = Counts.of(self.segment, key, self.hits, decay)
         return self._counts[key]
+
+    def has_earlier(self, new: Segment) -> Array:
+        """Whether each of the `new` rows' users has an earlier row here with its item."""
+        return new.returns_to(self.segment)
 
     def profiles(self, base: Segment) -> Indices:
         """The items of the positives, by user and time, as `base` numbers them."""
@@ -72,12 +76,16 @@ class SignalLog:
         return Segment.merged(pieces) if pieces[1:] else pieces[0]
 
     def _with(self, new: Segment) -> "SignalLog":
+        return replace(self, segments=(*self.segments, self.indexed(new)))
+
+    def indexed(self, new: Segment) -> Indexed:
+        """As the next segment."""
         hits = new.positive
         if self.of_events:
             hits = new.returns()
             for each in self.segments:
-                hits |= new.returns_to(each.segment)
-        return replace(self, segments=(*self.segments, Indexed(new, hits)))
+                hits |= each.has_earlier(new)
+        return Indexed(new, hits)
 
     def with_newer(self, new: Segment) -> "SignalLog":
         """A row that the log has already counts once."""
@@ -125,6 +133,8 @@ class SignalLog:
         """
         room = np.full(len(nows), most)
         for each, codes in reversed(list(zip(self.segments, users, strict=True))):
+            if not len(each.segment.positives) and each is not self.segments[0]:
+                continue
             runs = each.segment.positives.sorted_by((USER,))[0]
             starts, stops = _newest_of_users(*runs, arrays.plain(codes), nows, room)
             room -= stops - starts

@@ -87,6 +87,11 @@ class Plan(Config):
         """The shortest time that matters."""
         return self.decay.half_lives[-1] / 8
 
+    @property
+    def summed(self) -> list[Key]:
+        """The keys, and then all rows together, or without times the pair that is left out."""
+        return [*self.keys, () if self.is_timed else PAIR]
+
     def name_of(self, key: Key) -> str:
         return " x ".join(self.columns[at] for at in key)
 

@@ -12,7 +12,7 @@ from reclick.arrays import Array, Indices
 from reclick.data.signals import counts, neighbours, visits
 from reclick.data.signals.log import SignalLog
 from reclick.data.signals.plan import Plan
-from reclick.data.signals.segment import ITEM, PAIR, USER, Key
+from reclick.data.signals.segment import ITEM, USER
 from reclick.data.store.columns import NO_TIME, IdColumn
 from reclick.jit import kernel
 
@@ -93,8 +93,7 @@ class Reader:
         for each, own in zip(self.log.segments, codes, strict=True) if plan.is_timed else ():
             times, users = each.segment.sorted_by(())[0].times, each.segment.columns[USER].codes
             _raise_clocks(times, users, own[USER], limits, newest, others)
-        keys: list[Key] = [*plan.keys, () if plan.is_timed else PAIR]
-        lists = self.lists[rows]
+        keys, lists = plan.summed, self.lists[rows]
         read = np.unique(lists[lists >= 0]).tolist() if plan.has_neighbours else []
         self.log.index(keys, plan.decay, read)
         found, zeros = counts.blank(size, len(keys), plan.decay), np.zeros(size, np.int32)

@@ -1,7 +1,7 @@
 """The log of positive events, from which histories are cut."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -62,15 +62,19 @@ class EventLog:
         times, parts = arrays.gather(self.times, places), arrays.gather(self.parts, places)
         return EventLog(self.users.take(places), self.items.take(places), times, parts, self.floor)
 
-    def of_users(self, users: IdColumn) -> "EventLog":
-        """Their events alone, at a cost that does not grow with the log."""
+    def of_users(self, users: IdColumn, newer: Sequence["EventLog"] = ()) -> "EventLog":
+        """Their events alone, here and in `newer` logs, at a cost that does not grow with any."""
+        own, *others = (log._own(users) for log in (self, *newer))
+        if others := [log for log in others if len(log.times)]:
+            own = own.with_others(others)
+        floor = max(log.latest for log in (self, *newer))
+        return EventLog(own.users.compacted(), own.items.compacted(), own.times, own.parts, floor)
+
+    def _own(self, users: IdColumn) -> "EventLog":
         found = np.unique(users.among(self._user_index))
         found = found[found >= 0]
         runs = map(np.arange, self._offsets[found], self._offsets[found + 1])
-        some = self.take(np.concatenate([np.empty(0, np.intp), *runs]))
-        return replace(
-            some, users=some.users.compacted(), items=some.items.compacted(), floor=self.latest
-        )
+        return self.take(np.concatenate([np.empty(0, np.intp), *runs]))
 
     def filter(self, keep: NDArray[np.bool_]) -> "EventLog":
         return self if keep.all() else self.take(arrays.where(keep))
@@ -83,7 +87,14 @@ class EventLog:
 
     def extended(self, rows: Rows, part: int) -> "EventLog":
         """With the positives of `rows`. An event that it has already takes the earlier part."""
-        both, order = _sorted([self, _positives(rows, part)])
+        return self.with_others([_positives(rows, part)], part)
+
+    @classmethod
+    def merged(cls, logs: Sequence["EventLog"]) -> "EventLog":
+        return _sorted(logs)[0]
+
+    def with_others(self, logs: Sequence["EventLog"], part: int = TEST) -> "EventLog":
+        both, order = _sorted([self, *logs])
         keep = np.ones(len(order), bool)
         for _, at in arrays.spans(both._offsets):
             is_new = order[at] >= len(self.times)

@@ -55,7 +55,7 @@ class AttributeTable:
     @cached_property
     def frame(self) -> pl.DataFrame:
         frames = [layer.frame for layer in self.layers]
-        return _merged(frames) if frames[1:] else frames[0]
+        return merged_tables(frames) if frames[1:] else frames[0]
 
 
 Tables: TypeAlias = Mapping[Entity, AttributeTable]
@@ -80,7 +80,7 @@ def with_newer(
         ]
         if found := [frame for frame in found if frame.width > 1]:
             older = tables[entity].layers if entity in tables else ()
-            newest = _merged(found) if found[1:] or not older else found[0]
+            newest = merged_tables(found) if found[1:] or not older else found[0]
             tables[entity] = AttributeTable((*older, Layer(newest)))
     return tables
 
@@ -128,7 +128,7 @@ def attach(frame: pl.DataFrame, table: pl.DataFrame, key: str) -> pl.DataFrame:
     return frame.with_columns(columns)
 
 
-def _merged(frames: list[pl.DataFrame]) -> pl.DataFrame:
+def merged_tables(frames: list[pl.DataFrame]) -> pl.DataFrame:
     """One row for each key, with every column. The last frame that has a key's value gives it."""
     key = frames[0].columns[0]
     merged = distinct(*(frame[key] for frame in frames)).to_frame(key)

@@ -30,28 +30,40 @@ class Matched(NamedTuple):
     """The median, in seconds."""
 
 
-def matched(store: Store, kinds: EventKinds, keeps_orphans: bool) -> Matched:
-    """An action belongs to its request's showing, or else to its user's last one of its item."""
-    given, size = np.asarray(store.labels), len(store)
-    nothing = arrays.constant(size, -1, np.int32)
+def _links(store: Store, kinds: EventKinds) -> list[Indices | None]:
+    """The codes of the request, the user, the visitor and the item."""
     guests = ids_of(store.columns[kinds.visitor]) if kinds.visitor in store.columns else None
     found = (store.ids("group"), store.ids("user"), guests, store.ids("item"))
-    request, user, visitor, item = (nothing if each is None else each.codes for each in found)
-    is_shown = arrays.computed(size, lambda at: given[at] == SHOWN)
-    actions = arrays.where(arrays.computed(size, lambda at: given[at] == PREDICTED))
-    showings, window = np.full(len(actions), -1, np.int32), kinds.window
+    return [None if each is None else each.codes for each in found]
+
+
+def showings_of(store: Store, kinds: EventKinds, is_shown: Array, actions: Indices) -> Indices:
+    """For each action: its request's showing, or else its user's last one of its item, or -1."""
+    nothing = arrays.constant(len(store), -1, np.int32)
+    request, user, visitor, item = (nothing if e is None else e for e in _links(store, kinds))
+    showings = np.full(len(actions), -1, np.int32)
     has_request, has_item = (arrays.gather(each, actions) >= 0 for each in (request, item))
     for first, second, chosen in (
         (request, item, has_request & has_item),
-        (request, arrays.constant(size, 0, np.int32), has_request & ~has_item),
+        (request, arrays.constant(len(store), 0, np.int32), has_request & ~has_item),
         (user, item, ~has_request),
         (visitor, item, ~has_request),
     ):
         if first is not nothing and (chosen := chosen & (showings < 0)).any():
             keys = first, second
             showings[chosen] = _last(
-                store, is_shown, actions[chosen], keys, window, first is request
+                store, is_shown, actions[chosen], keys, kinds.window, first is request
             )
+    return showings
+
+
+def matched(store: Store, kinds: EventKinds, keeps_orphans: bool) -> Matched:
+    given, size = np.asarray(store.labels), len(store)
+    nothing = arrays.constant(size, -1, np.int32)
+    request, user, visitor, _ = (nothing if e is None else e for e in _links(store, kinds))
+    is_shown = arrays.computed(size, lambda at: given[at] == SHOWN)
+    actions = arrays.where(arrays.computed(size, lambda at: given[at] == PREDICTED))
+    showings = showings_of(store, kinds, is_shown, actions)
     labelled = showings[showings >= 0]
     labels = arrays.computed(size, lambda at: given[at].astype(np.int8))
     labels[actions[showings >= 0] if keeps_orphans else actions] = MERGED

@@ -3,8 +3,9 @@
 import asyncio
 import hmac
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import metadata
 from typing import Any
 
@@ -14,9 +15,10 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect
 
 from reclick.data import FieldError
+from reclick.journal import JournalError
 from reclick.serving.http import bodies, openapi
 from reclick.serving.http.bodies import Body, Problem, Readiness, TooLargeError
-from reclick.serving.http.live import log
+from reclick.serving.http.feed import log
 from reclick.serving.http.metrics import Metrics
 from reclick.serving.http.service import Service, Watcher
 
@@ -34,6 +36,7 @@ _PROBLEMS = {
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 _Work = Callable[[bytes, Watcher], Body]
+_Handler = Callable[[Request], Awaitable[Response]]
 
 
 class Routes:
@@ -41,8 +44,9 @@ class Routes:
 
     def __init__(self, service: Service) -> None:
         self._service, self._settings = service, service.settings
-        self.is_draining, self._queued = False, 0
+        self.is_draining, self._queued, self._batches = False, 0, 0
         self.worker = ThreadPoolExecutor(1, "reclick-scoring")
+        self.keeper = ThreadPoolExecutor(1, "reclick-events")
         self._metrics = Metrics(service, lambda: self._queued)
 
     def app(self) -> FastAPI:
@@ -61,6 +65,7 @@ class Routes:
             ("/predict", self.predict, "PredictRequest", bodies.PredictReply),
             ("/rank", self.rank, "RankRequest", bodies.RankReply),
             ("/recommend", self.recommend, "RecommendRequest", bodies.RecommendReply),
+            ("/events", self.events, "EventsRequest", bodies.EventsReply),
         ):
             content = {"application/json": {"schema": openapi.reference(request)}}
             extra = {"requestBody": {"required": True, "content": content}}
@@ -75,15 +80,21 @@ class Routes:
 
     async def predict(self, request: Request) -> Response:
         """Score rows."""
-        return await self._answer("/predict", request, self._service.predict)
+        return await self._answer("/predict", request, partial(self._scored, self._service.predict))
 
     async def rank(self, request: Request) -> Response:
         """Give the best of one user's candidates."""
-        return await self._answer("/rank", request, self._service.rank)
+        return await self._answer("/rank", request, partial(self._scored, self._service.rank))
 
     async def recommend(self, request: Request) -> Response:
         """Give one user's best items of the whole catalogue."""
-        return await self._answer("/recommend", request, self._service.recommend)
+        return await self._answer(
+            "/recommend", request, partial(self._scored, self._service.recommend)
+        )
+
+    async def events(self, request: Request) -> Response:
+        """Take impressions, clicks and new items. They count for every later request."""
+        return await self._answer("/events", request, self._taken)
 
     async def health(self) -> dict[str, str]:
         """Whether the process answers."""
@@ -91,7 +102,8 @@ class Routes:
 
     async def ready(self) -> Response:
         """Whether to send it requests, and which versions it serves."""
-        state = Readiness(ready=not self.is_draining, models=self._service.states())
+        models, journal = self._service.states(), self._service.intake.state
+        state = Readiness(ready=not self.is_draining, models=models, journal=journal)
         return _reply(state, 200 if state.ready else 503)
 
     async def metrics(self, request: Request) -> Response:
@@ -100,13 +112,15 @@ class Routes:
             generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST
         )
 
-    async def _answer(self, route: str, request: Request, work: _Work) -> Response:
+    async def _answer(self, route: str, request: Request, handle: _Handler) -> Response:
         began = time.perf_counter()
         try:
-            response = self._unauthorised(request) or await self._scored(request, work)
+            response = self._unauthorised(request) or await handle(request)
         except FieldError as error:
             status = 413 if isinstance(error, TooLargeError) else 422
             response = _reply(Problem(detail=str(error), field=error.field), status)
+        except JournalError as error:
+            response = _reply(Problem(detail=f"{error} Send the batch again later."), 503)
         except TimeoutError:
             response = _refusal(408)
         except ClientDisconnect:
@@ -117,11 +131,31 @@ class Routes:
         self._metrics.answered(route, response.status_code, time.perf_counter() - began)
         return response
 
-    async def _scored(self, request: Request, work: _Work) -> Response:
+    async def _taken(self, request: Request) -> Response:
+        """Batches are kept one by one, and those that wait are then taken in together."""
+        body, loop = await self._body(request), asyncio.get_running_loop()
+        if self._batches >= self._settings.max_queue:
+            return _refusal(503)
+        self._batches += 1
+        try:
+            reply = await loop.run_in_executor(self.keeper, self._service.events, body)
+            await loop.run_in_executor(self.keeper, self._service.intake.follow)
+        finally:
+            self._batches -= 1
+        return _reply(reply)
+
+    def _score(self, work: _Work, body: bytes) -> Response:
+        self._service.is_idle.clear()
+        try:
+            return _reply(work(body, self._metrics.scored))
+        finally:
+            self._service.is_idle.set()
+
+    async def _scored(self, work: _Work, request: Request) -> Response:
         body = await self._body(request)
         if self._queued >= self._settings.max_queue:
             return _refusal(503)
-        job = self.worker.submit(lambda: _reply(work(body, self._metrics.scored)))
+        job = self.worker.submit(self._score, work, body)
         # Once the body is read, the only message left is that the client has gone.
         scored, left = asyncio.wrap_future(job), asyncio.ensure_future(request.receive())
         self._queued += 1

@@ -50,6 +50,17 @@ class RecommendRequest(Body):
     """Of several outcomes: one, or a formula such as `click + 2*like`. Unset: the first."""
 
 
+class EventsRequest(Body):
+    events: list[dict[str, Any]]
+    """Rows in the shape of the training log, or an item with its attributes alone."""
+
+
+class EventsReply(Body):
+    accepted: int
+    duplicates: int
+    """Those whose `event_id` the journal had already."""
+
+
 class PredictReply(Body):
     scores: list[float]
     """One for each row, in order."""
@@ -106,9 +117,18 @@ class ModelState(Body):
     """Whether the folder has another version, which could not be loaded."""
 
 
+class JournalState(Body):
+    kind: str
+    """`sqlite`, `redis`, or `memory`, which a restart empties."""
+    connected: bool
+    lag_seconds: float
+    """How long ago the server last had all of the journal's events."""
+
+
 class Readiness(Body):
     ready: bool
     models: dict[Arm, ModelState]
+    journal: JournalState
 
 
 class Problem(Body):
@@ -117,7 +137,7 @@ class Problem(Body):
     """The part of the request that is at fault."""
 
 
-RequestT = TypeVar("RequestT", PredictRequest, RankRequest, RecommendRequest)
+RequestT = TypeVar("RequestT", PredictRequest, RankRequest, RecommendRequest, EventsRequest)
 
 
 def parse(kind: type[RequestT], body: bytes, most_rows: int) -> RequestT:

@@ -13,10 +13,12 @@ from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from reclick.api.requests import Answer
+from reclick.data import Drift
 from reclick.serving.http.experiment import Arm
 from reclick.serving.http.live import Served
 from reclick.serving.http.service import Service
 
+_ROWS_FOR_DRIFT = 100_000
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.015, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _CHANCES = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, *(tenths / 10 for tenths in range(1, 10)), 0.95)
 _AMOUNTS = (0.0, *(step * 10.0**power for power in range(-1, 6) for step in (1, 3)))
@@ -44,6 +46,8 @@ class Metrics(Collector):
         self._scores: dict[tuple[Arm, str], _Scores] = {}
         self._latest: dict[tuple[Arm, str], tuple[str, int, int]] = {}
         """By arm and column: the latest version, and its counts of unseen IDs and of all."""
+        self._drifts: dict[Arm, tuple[str, Drift]] = {}
+        """By arm: the latest version, and its recent rows."""
         self.registry = registry = CollectorRegistry()
         self._requests = Counter(
             "reclick_requests", "Requests answered.", ["route", "status"], registry=registry
@@ -76,6 +80,10 @@ class Metrics(Collector):
         with self._lock:
             edges = _AMOUNTS if kind == "value" else _CHANCES
             self._scores.setdefault((arm, kind), _Scores(edges)).add(answer.scores)
+            if self._drifts.get(arm, ("",))[0] != served.version:
+                self._drifts[arm] = served.version, Drift(served.scorer.profile, _ROWS_FOR_DRIFT)
+            if answer.samples is not None:
+                self._drifts[arm][1].add(answer.samples)
         for column, (unseen, ids) in answer.unseen.items():
             self._unseen.labels(arm, column).inc(unseen)
             self._ids.labels(arm, column).inc(ids)
@@ -106,7 +114,27 @@ class Metrics(Collector):
             loads.add_metric([arm, "switched"], model.switches)
             loads.add_metric([arm, "failed"], model.failures)
         scores = HistogramMetricFamily("reclick_score", "Every score.", labels=["arm", "kind"])
+        drift = GaugeMetricFamily(
+            "reclick_drift",
+            "How far recent rows are from training's, from 0 to 1.",
+            labels=["arm", "column"],
+        )
         with self._lock:
             for key, each in self._scores.items():
                 scores.add_metric(key, each.buckets(), each.total)
-        return [info, stale, loads, scores]
+            for arm, (_, recent) in self._drifts.items():
+                for column, distance in recent.distances.items():
+                    drift.add_metric([arm, column], distance)
+        return [info, stale, loads, scores, drift, *self._of_the_journal()]
+
+    def _of_the_journal(self) -> list[Metric]:
+        intake, state = self._service.intake, self._service.intake.state
+        events = CounterMetricFamily("reclick_events", "Events sent here.", labels=["outcome"])
+        events.add_metric(["accepted"], intake.accepted)
+        events.add_metric(["duplicate"], intake.duplicates)
+        lag = "How long ago the server last had all of the journal's events."
+        return [
+            events,
+            GaugeMetricFamily("reclick_journal_up", "0 while it is away.", state.connected),
+            GaugeMetricFamily("reclick_journal_lag_seconds", lag, state.lag_seconds),
+        ]

@@ -11,13 +11,22 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 
 from reclick.data import ENTITIES, OF_THE_CONTEXT, Column, Role, event_columns
-from reclick.serving.http.bodies import Body, PredictRequest, RankRequest, RecommendRequest
+from reclick.serving.http.bodies import (
+    Body,
+    EventsRequest,
+    PredictRequest,
+    RankRequest,
+    RecommendRequest,
+)
+from reclick.serving.http.intake import EVENT_ID
 from reclick.serving.http.service import Service
 
 Json = dict[str, Any]
 
 _ID = ["string", "number", "boolean", "null"]
 _NUMBER = ["number", "string", "null"]
+_LABEL = {"type": _ID, "description": "As in the training log."}
+_EVENT_ID = {"type": ["string", "integer", "null"], "description": "A repeated event counts once."}
 _EXAMPLES = {"number": 1.0, "list": ["1", "2"], "vector": None}
 
 
@@ -32,7 +41,7 @@ def document(app: FastAPI, service: Service) -> Json:
     made["components"]["schemas"] |= _Requests(service).schemas()
     if service.settings.token:
         made["components"]["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
-        for path in ("/predict", "/rank", "/recommend", "/metrics"):
+        for path in ("/predict", "/rank", "/recommend", "/events", "/metrics"):
             for operation in made["paths"][path].values():
                 operation["security"] = [{"bearer": []}]
     return made
@@ -69,10 +78,19 @@ class _Requests:
             "PredictRequest": predict,
             "RankRequest": rank,
             "RecommendRequest": self._recommend(context),
+            "EventsRequest": self._events(row),
             "Row": self._record(columns, self._required),
             "Context": self._record(columns),
             "Candidate": self._record(c for c in columns if c.role not in OF_THE_CONTEXT),
         }
+
+    def _events(self, row: Json) -> Json:
+        schema, request = self._scorers[0].encoder.schema, EventsRequest.model_json_schema()
+        event = self._record(self._columns.values())
+        labels = {c.name: _LABEL for c in schema.columns if c.role in ("label", "outcome")}
+        event["properties"] |= labels | {EVENT_ID: _EVENT_ID}
+        request["properties"]["events"] |= self._list_of(event)
+        return request | {"examples": [{"events": [row | dict.fromkeys(schema.labels, 0)]}]}
 
     def _recommend(self, context: Json) -> Json:
         schema = self._scorers[0].encoder.schema

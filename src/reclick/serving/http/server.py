@@ -19,11 +19,12 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from reclick.errors import InputError, first_line
 from reclick.serving.http.app import Routes
-from reclick.serving.http.live import log
+from reclick.serving.http.feed import log
 from reclick.serving.http.service import Service
 from reclick.serving.http.settings import TOKEN_VARIABLE, ServerSettings
 
 _SECONDS_TO_FINISH = 30
+_SECONDS_BETWEEN_READS = 0.1
 _SECONDS_IDLE = 75
 """Longer than load balancers keep a connection, or they would use one that has just been closed."""
 
@@ -57,16 +58,21 @@ class Server:
 
     def run(self) -> None:
         """Until a signal or `stop`. Requests that are under way are answered first."""
-        follower = threading.Thread(target=self._follow, name="reclick-versions", daemon=True)
-        with _logging(), self._socket, self.routes.worker:
+        followers = [
+            threading.Thread(target=self._follow, name="reclick-versions", daemon=True),
+            threading.Thread(target=self._follow_journal, name="reclick-journal", daemon=True),
+        ]
+        with _logging(), self._socket, self.service.journal, self.routes.worker, self.routes.keeper:
             self._socket.listen(self._uvicorn.config.backlog)
             self._announce()
-            follower.start()
+            for follower in followers:
+                follower.start()
             try:
                 self._uvicorn.run([self._socket])
             finally:
                 self._stopped.set()
-                follower.join()
+                for follower in followers:
+                    follower.join()
             log.info("Stopped.")
 
     def stop(self) -> None:
@@ -87,7 +93,23 @@ class Server:
                 served.version,
                 served.scorer.score_kind,
             )
+        journal = self.service.journal
+        if journal.kind == "memory":
+            log.info("Events are held in memory, and a restart loses them. --journal keeps them.")
+        elif not self.service.intake.state.connected:
+            log.warning("%s cannot be reached, so scoring starts without its events.", journal.name)
+        elif warning := journal.warning():
+            log.warning("%s", warning)
         log.info("Serving on %s, with its pages at %s/docs. Ctrl+C stops it.", self.url, self.url)
+
+    def _follow_journal(self) -> None:
+        """For the events that other servers are told."""
+        while not self._stopped.wait(_SECONDS_BETWEEN_READS):
+            try:
+                self.service.intake.follow()
+            except Exception:
+                log.exception("The journal's events cannot be taken in.")
+                self._stopped.wait(_SECONDS_TO_FINISH)
 
     def _follow(self) -> None:
         has_loaded = False

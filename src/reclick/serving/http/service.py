@@ -1,13 +1,18 @@
 """What the routes do, apart from HTTP."""
 
+import threading
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from reclick.api.requests import Answer, Scorer
 from reclick.data import Records
+from reclick.journal import open_journal
+from reclick.model import folder
 from reclick.serving.http import bodies
 from reclick.serving.http.bodies import (
+    EventsReply,
     ModelState,
     PredictReply,
     Ranked,
@@ -16,8 +21,12 @@ from reclick.serving.http.bodies import (
     RecommendReply,
 )
 from reclick.serving.http.experiment import Arm, Experiment
+from reclick.serving.http.intake import Intake
 from reclick.serving.http.live import LiveModel, Served
 from reclick.serving.http.settings import ServerSettings
+
+_SECONDS_TO_GIVE_WAY = 0.02
+"""At each step of taking in events, which would else take turns with a request at the GIL."""
 
 Watcher = Callable[[Arm, Served, Answer], None]
 
@@ -25,14 +34,21 @@ Watcher = Callable[[Arm, Served, Answer], None]
 class Service:
     def __init__(self, settings: ServerSettings) -> None:
         self.settings = settings
-        self.experiment = settings.treatment and Experiment(
-            settings.share, settings.salt, settings.split_by
-        )
+        split = settings.share, settings.salt, settings.split_by
+        self.experiment = Experiment(*split) if settings.treatment else None
+        self.is_idle = threading.Event()
+        """Set while no request is being scored."""
+        self.is_idle.set()
+        pause = partial(self.is_idle.wait, _SECONDS_TO_GIVE_WAY)
+        folder.current_version(settings.model.expanduser())
+        self.journal = journal = open_journal(settings.journal, create=True)
         self.models: dict[Arm, LiveModel] = {
-            "control": LiveModel(settings.model, settings, self._check_control)
+            "control": LiveModel(settings.model, settings, self._check_control, journal, pause)
         }
-        if settings.treatment:
-            self.models["treatment"] = LiveModel(settings.treatment, settings, lambda _: None)
+        if other := settings.treatment:
+            self.models["treatment"] = LiveModel(other, settings, lambda _: None, journal, pause)
+        self.intake = Intake(journal, self.models, self.experiment, pause)
+        self.intake.follow()
 
     def _check_control(self, scorer: Scorer) -> None:
         if self.experiment:
@@ -110,6 +126,10 @@ class Service:
         ]
         reply = RecommendReply(items=items, version=version)
         return reply.model_copy(update={"arm": arm}) if self.experiment else reply
+
+    def events(self, body: bytes) -> EventsReply:
+        request = bodies.parse(bodies.EventsRequest, body, self.settings.max_rows)
+        return self.intake.keep(request.events)
 
     def _arms(self, records: Records, served: dict[Arm, Served]) -> list[Arm]:
         if not self.experiment:

@@ -20,6 +20,7 @@ class ServerSettings(Config):
     port: int = Field(8000, ge=0, le=65_535)
     token: str | None = Field(None, repr=False)
     device: str = "cpu"
+    journal: str | None = Field(None, repr=False, min_length=1)
     events: str | None = None
     join: list[str] | None = None
     reading: dict[str, Any] = {}  # noqa: RUF012

@@ -1,12 +1,18 @@
 """Setting up the update of a model with new periods."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from reclick.data import (
     TRAIN,
     VALID,
+    DataSettings,
     Notices,
+    Rows,
     UpdateData,
     VocabularySettings,
     cut_periods,
@@ -14,7 +20,9 @@ from reclick.data import (
     split,
 )
 from reclick.errors import AlreadyTrainedError
+from reclick.evaluation.gate import FEWEST_ROWS
 from reclick.model.state import StoredTrial, TrainingState
+from reclick.training.gate import Gate, earlier_periods
 from reclick.training.plans.checks import check_update
 from reclick.training.results import Results
 from reclick.training.run import Run
@@ -23,6 +31,7 @@ from reclick.training.settings import TrainingSettings
 from reclick.training.stages import period_stages
 
 _DECAYS = {"lazy_l2", "staleness"}
+_MOST_FOR_THE_GATE = 2000
 
 
 def plan_update(
@@ -32,8 +41,12 @@ def plan_update(
     vocabulary: VocabularySettings,
     given: Collection[str],
     force: bool,
+    summary: Mapping[str, Any],
 ) -> Run:
-    """`state` is trained in place, so give a branch. `given` names the user's settings."""
+    """`state` is trained in place, so give a branch. `given` names the user's settings.
+
+    `summary` is that of the model's last run.
+    """
     rows, pipeline = data.rows[TRAIN], replace(data.pipeline, pairs_users=state.loss.pairs_users)
     ledger = ledger_entries(rows, settings.periods)
     known = [key for key in ledger if key in state.lineage.ledger]
@@ -68,10 +81,8 @@ def plan_update(
             "The calibration stays as it was. To refit it, give --valid like the first."
         )
     newest = None
-    if recalibrate and VALID not in held_out and pipeline.settings.carry:
-        wanted = pipeline.settings.split.model_copy(update={"test": 0, "method": "auto"})
-        chosen = split(periods[-1].rows, wanted, Notices())[0] == VALID
-        newest = chosen if chosen.any() else None
+    if VALID not in held_out and pipeline.settings.carry:
+        newest = _newest(periods[-1].rows, pipeline.settings, recalibrate)
     stages = period_stages(pipeline, periods, passes, held_out, vocabulary, state.held_out, newest)
     left_over = None if newest is None else periods[-1].rows.filter(newest)
     if state.held_out is not None:
@@ -80,14 +91,27 @@ def plan_update(
         )
     if left_over is not None:
         data.notices.note(
-            f"{len(left_over):,} rows are held out for calibration, until the next update."
+            f"{len(left_over):,} rows are held out for {'calibration and ' * recalibrate}the gate, "
+            "until the next update."
         )
+    judged = held_out.get(VALID, left_over)
+    gate = Gate(earlier_periods(state, summary), pipeline.with_events(rows, VALID), judged, force)
     state.lineage, state.held_out = state.lineage.with_data(ledger, rows), left_over
     return Run(
         state, settings, pipeline, data.rows, stages, Results(settings.metric),
         planned=sum(map(len, passes)), keep="banks", recalibrate=recalibrate,
-        trim=lambda grown: grown.trimmed(rows, vocabulary),
+        trim=lambda grown: grown.trimmed(rows, vocabulary), gate=gate,
     )  # fmt: skip
+
+
+def _newest(rows: Rows, settings: DataSettings, recalibrate: bool) -> NDArray[np.bool_] | None:
+    """The rows to hold out. The gate alone needs few, and none if they would be too few."""
+    share = settings.split.valid
+    if not recalibrate:
+        share = min(share, _MOST_FOR_THE_GATE / len(rows)) * (share * len(rows) >= FEWEST_ROWS)
+    wanted = settings.split.model_copy(update={"valid": share, "test": 0, "method": "auto"})
+    chosen = split(rows, wanted, Notices())[0] == VALID
+    return chosen if chosen.any() else None
 
 
 def _overruled(trial: StoredTrial, given: Collection[str]) -> StoredTrial:

@@ -5,8 +5,8 @@ trial that could end highest, and one that cannot catch up gets no more. A diffe
 noise of the validation rows is not followed up.
 """
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from math import inf
 from typing import Any, Literal
 
@@ -108,7 +108,7 @@ class Search:
     """The columns that signals could stand in for."""
     has_signals: bool = False
     of_the_loss: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
-    """Other values to try for settings of the loss."""
+    """Other values to try for settings of the loss, the one that matters most first."""
     trials: list[Trial] = field(default_factory=list)
 
     def passes(self) -> Iterator[Pass]:
@@ -118,8 +118,13 @@ class Search:
         if settings.epochs is not None and settings.epochs < 2 * settings.ensemble:
             self.trials.append(meda)
         else:
+            later = dict(self.of_the_loss)
+            if later and self._passes_left() >= 2 * _BUDGET_FOR_ALL:
+                name = next(iter(later))
+                yield from self._choose_objective(meda, name, later.pop(name))
+                meda = self._leader()
             yield from self._race_the_methods(meda)
-            yield from self._tune_loss()
+            yield from self._tune_loss(later)
             yield from self._try_thin_columns()
             yield from self._tune_strength()
             yield from self._try_without_signals()
@@ -134,9 +139,9 @@ class Search:
         return next(trial for trial in self.trials if trial.name == result.trial)
 
     def _race_the_methods(self, meda: Trial) -> Iterator[Pass]:
-        *slower, fastest = self._rivals()
-        if not _FEWEST_PASSES < self._passes_left() < _BUDGET_FOR_ALL:
-            yield from self._race(meda, *slower, fastest)
+        *slower, fastest = (replace(each, loss=meda.loss) for each in self._rivals())
+        if meda.passes or not _FEWEST_PASSES < self._passes_left() < _BUDGET_FOR_ALL:
+            yield from self._race(*[meda] * (not meda.passes), *slower, fastest)
             return
         # Too few passes to start everything, so the method that starts fastest goes first.
         self.trials.append(meda)
@@ -147,9 +152,20 @@ class Search:
         yield from self._race()
         yield from self._race(*slower)
 
-    def _tune_loss(self) -> Iterator[Pass]:
+    def _choose_objective(self, meda: Trial, name: str, values: Sequence[float]) -> Iterator[Pass]:
+        """Which method wins depends on the loss, so its main setting gets a short race first."""
+        for trial in (meda, *(Trial("meda", loss={name: value}) for value in values)):
+            self.trials.append(trial)
+            for _ in range(_FEWEST_PASSES):
+                yield from self._advance(trial)
+            if trial is not meda and self._leader() is trial:
+                break
+        for trial in self.trials:
+            trial.waits = trial is not self._leader()
+
+    def _tune_loss(self, settings: Mapping[str, Sequence[float]]) -> Iterator[Pass]:
         """One setting after another. The first value that takes the lead is kept."""
-        for name, values in self.of_the_loss.items():
+        for name, values in settings.items():
             leader = self._leader()
             for value in values:
                 rival = self._varied(leader, leader.thin, leader.without)

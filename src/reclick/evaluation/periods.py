@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from reclick.config import Config
 from reclick.metrics import Metrics
 
-_PERIODS_COMPARED = 7
+PERIODS_COMPARED = 7
 _SHARP_DROP = 0.03
 _CALIBRATION_FACTOR = 1.5
 
@@ -19,13 +19,20 @@ class PeriodResult(Config):
     name: str
     positives: int
     metrics: Metrics
+    seconds: float | None = None
+    """How long it lasted, if its rows have times."""
+    drifted: tuple[str, ...] = ()
+    """A warning for each column that has."""
 
 
 def drop_warnings(periods: Sequence[PeriodResult], earlier: Sequence[Metrics]) -> list[str]:
     return [
         f"{warning} If its data is at fault, `reclick rollback` undoes an update."
         for at, period in enumerate(periods)
-        for warning in _drops(period, [*earlier, *(each.metrics for each in periods[:at])])
+        for warning in (
+            *period.drifted,
+            *_drops(period, [*earlier, *(each.metrics for each in periods[:at])]),
+        )
     ]
 
 
@@ -35,7 +42,7 @@ def _drops(period: PeriodResult, earlier: Sequence[Metrics]) -> Iterator[str]:
     rarer_class = max(min(period.positives, metrics["rows"] - period.positives), 1)
 
     def usual(name: str) -> float | None:
-        values = [each[name] for each in earlier if each[name] is not None][-_PERIODS_COMPARED:]
+        values = [each[name] for each in earlier if each[name] is not None][-PERIODS_COMPARED:]
         return statistics.median(values) if values and metrics[name] is not None else None
 
     name = "auc" if metrics["gini"] is None else "gini"

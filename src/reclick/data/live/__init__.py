@@ -1,0 +1,1 @@
+"""Events that a server is told after its model was trained."""
