@@ -1,4 +1,4 @@
-"""A server in a process of its own, and the clients that serving.py sends against it."""
+"""A server in a process of its own, and the clients that benchmarks send against it."""
 
 import http.client
 import itertools
@@ -24,10 +24,11 @@ SECONDS_TO_SETTLE = 2.5
 class Running:
     """`reclick serve` at its default settings, on a free port of the loopback address."""
 
-    def __init__(self, folder: Path, source: Path | None = None) -> None:
+    def __init__(self, folder: Path, source: Path | None = None, *flags: object) -> None:
         """`source` is the folder with the reclick to run, if not the installed one."""
         env = os.environ | ({"PYTHONPATH": str(source)} if source else {})
         command = [sys.executable, "-m", "reclick", "serve", str(folder), "--port", "0"]
+        command += map(str, flags)
         self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env)
         lines = []
         for line in self.process.stderr:
@@ -120,7 +121,9 @@ def fuzz(server: Running, examples: int) -> tuple[int, list[str]]:
     """How many requests schemathesis sent, valid and not, and those that got a 5xx."""
     schema = schemathesis.openapi.from_url(f"http://127.0.0.1:{server.port}/openapi.json")
     statuses, faults = [], []
-    for route, mode in itertools.product(("/predict", "/rank"), schemathesis.GenerationMode):
+    for route, mode in itertools.product(
+        ("/predict", "/rank", "/events"), schemathesis.GenerationMode
+    ):
 
         @hypothesis.settings(
             max_examples=examples,

@@ -138,6 +138,34 @@ def test_impressions(script, main, tmp_path):
     assert "2 banks against one" in out
 
 
+def test_gate(script, main, tmp_path):
+    log = requests(1000, 8).drop("request_id").with_columns(pl.from_epoch("time"))
+    write_task(tmp_path / "kuairand", log, log["time"][6000])
+    pl.DataFrame({"user": range(60), "age": range(60)}).write_parquet(
+        tmp_path / "kuairand/users.parquet"
+    )
+    rows, _ = main(
+        script("gate", complete_journey=complete_journey, WEEKS=2), tmp_path / "kuairand"
+    )
+    assert rows["kuairand, no clicks"][0] == rows["kuairand, no clicks"][1] != "0"
+    assert rows["kuairand, ordinary"][1] == "0"
+    assert rows["Complete Journey, ordinary"][:2] == ["2", "0"]
+
+
+def test_live_events(script, main, tmp_path):
+    log = requests(300).with_columns(pl.from_epoch("time")).drop("quality")
+    write_task(
+        tmp_path / "ebnerd",
+        log.unique(["request_id", "item"], maintain_order=True),
+        log["time"][1350],
+    )
+    sizes = {"SECONDS": 1, "ROUNDS": 1, "FILLED": 1000, "EVENTS": 1000, "KILLS": 1}
+    rows, out = main(script("live_events", **sizes), tmp_path / "ebnerd")
+    assert "holds   the scores equal predict --events" in out
+    assert "holds   no acknowledged event is lost or doubled" in out
+    assert float(rows["busy"][2]) > 0 < float(rows["1,000"][0])
+
+
 def test_future(script, main, tmp_path):
     """Users keep to one category, which popularity cannot know and the others should find."""
     cut, minutes = datetime(2024, 1, 4), pl.duration(minutes=pl.col("time"))

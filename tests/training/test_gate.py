@@ -59,7 +59,7 @@ def test_a_model_goes_on_as_if_the_bad_night_had_not_come(model, trained):
 def test_a_worse_model_is_held_back_though_its_period_is_fine(model):
     wild = {"learning_rate": 3, "embeddings.learning_rate": 30}
     with pytest.raises(
-        HeldBackError, match="new model: its auc is .* rows that neither trained on"
+        HeldBackError, match=r"new model: its auc is .* rows that neither trained on"
     ):
         model.update(DAY, settings=wild)
 

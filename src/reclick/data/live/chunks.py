@@ -13,7 +13,8 @@ import polars as pl
 
 from reclick.arrays import Array
 from reclick.data.features.signals import Signals
-from reclick.data.live.matching import UNLINKED, as_events, links_of
+from reclick.data.live.links import UNLINKED
+from reclick.data.live.matching import as_events
 from reclick.data.live.told import Told
 from reclick.data.load.outcomes import as_known
 from reclick.data.pipeline.pipeline import Pipeline
@@ -47,7 +48,7 @@ class Chunk:
 
     @cached_property
     def _links(self) -> tuple[Array, Array]:
-        links = links_of(self.told)
+        links = self.told.links
         return links[order := links.argsort()], order
 
     def linked_to(self, links: Array) -> Array:
@@ -80,9 +81,10 @@ class Chunks:
         return [log for log in logs if log is not None and len(log.times)]
 
     def add(self, told: Told) -> None:
-        links = np.unique(links_of(told))
+        links = np.unique(told.links)
         if not told.acts.all():
             self._append(self.showings, [told.take(~told.acts)])
+        self.pause()
         parts = [told.take(told.acts)] if told.acts.any() else []
         # Whether an event is a return to its item depends on those before it.
         is_ordered = any(each.log.of_events for each in self.signals) and bool(parts)
@@ -93,7 +95,8 @@ class Chunks:
                 del self.actions[at:]
                 break
         if parts:
-            wanted = np.intersect1d(links, np.concatenate([links_of(each) for each in parts]))
+            self.pause()
+            wanted = np.intersect1d(links, np.concatenate([each.links for each in parts]))
             found = ((chunk, chunk.linked_to(wanted)) for chunk in self.showings)
             parts += [chunk.told.take(places) for chunk, places in found if len(places)]
             self._append(self.actions, parts, splits=is_ordered)
@@ -188,7 +191,7 @@ def _most(signals: Signals) -> int:
 
 def _cut(told: Told, time: int) -> tuple[Told, Told]:
     """An action stays with its showing."""
-    is_old, links = told.rows.times < time, links_of(told)
+    is_old, links = told.rows.times < time, told.links
     if told.acts.any():
         is_old |= np.isin(links, links[is_old & (links != UNLINKED)])
     return told.take(is_old), told.take(~is_old)

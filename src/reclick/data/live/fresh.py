@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from reclick.arrays import Array
 from reclick.data.features.kind_signals import KindSignals
 from reclick.data.features.signals import Signals
 from reclick.data.live.chunks import Chunks, Pause
@@ -15,6 +16,7 @@ from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.roles import Entity
 from reclick.data.state.events import EventLog
 from reclick.data.state.tables import AttributeTable, Layer, last_of_each, look_up, merged_tables
+from reclick.data.store.columns import IdColumn, TypedColumn
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
 
@@ -50,6 +52,7 @@ class FreshEvents:
         if "item" in schema.keys:
             self._list(rows.ids("item").counted().ids)
         if len(rows) and schema.reads_events:
+            self._pause()
             self._chunks.add(batch.told)
 
     @property
@@ -73,7 +76,7 @@ class FreshEvents:
         for name in (column.name for column in schema.attributes(entity) if rows.has(column.name)):
             self._pause()
             own, known = rows.column(name), look_up(bare, tables, name)
-            differs |= (own.hashes() != known.hashes()) & ~own.missing(slice(None))
+            differs |= (_marks(own) != _marks(known)) & ~own.missing(slice(None))
         if (differs := differs & (rows.ids(entity).codes >= 0)).any():
             codes = rows.ids(entity).codes
             yield from described_by(rows.filter(np.isin(codes, codes[differs])), entity)
@@ -98,6 +101,10 @@ class FreshEvents:
         if len(new := items.filter(self._index.find(items) < 0)):
             self._items = stack([self._items, new])
             self._index = KeyIndex(self._items)
+
+
+def _marks(column: TypedColumn) -> Array:
+    return column.marks() if isinstance(column, IdColumn) else column.hashes()
 
 
 def described_by(rows: Rows, entity: Entity) -> Iterator[pl.DataFrame]:

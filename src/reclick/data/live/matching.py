@@ -8,34 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from reclick import arrays
 from reclick.arrays import Array, Indices
+from reclick.data.live.links import UNLINKED
 from reclick.data.live.told import Told
 from reclick.data.requests.events import with_actions_matched
 from reclick.data.schema.event_kinds import PREDICTED, SHOWN
 from reclick.data.store.columns import NumberColumn
 from reclick.data.store.rows import Rows
 from reclick.data.store.showings import showings_of
-
-UNLINKED = np.uint64(0)
-
-
-def links_of(told: Told) -> Array:
-    """A hash that all the events which may belong together share."""
-    rows, schema = told.rows, told.rows.schema
-    user, item, group = schema.name_of("user"), schema.name_of("item"), schema.name_of("group")
-    links, kinds = np.full(len(told), UNLINKED), schema.kinds
-    if schema.events or schema.impressions or not item or (kinds and not kinds.needs_matching):
-        return links
-    ways = [user, kinds.visitor, group] if kinds else [group, schema.name_of("time") and user]
-    for name in filter(rows.has, reversed(ways)):
-        column = rows.column(str(name))
-        own = arrays.mix(column.hashes())
-        if name == user and not kinds:
-            own ^= rows.times.astype(np.uint64)
-        links = np.where(column.missing(slice(None)), links, own)
-    mixed = arrays.mix(arrays.mix(links) ^ rows.column(item).hashes()) | np.uint64(1)
-    return np.where(links == UNLINKED, UNLINKED, mixed)
 
 
 def partners(told: Told) -> Indices:
@@ -50,7 +30,7 @@ def partners(told: Told) -> Indices:
         showings = showings_of(rows.store, kinds, labels == SHOWN, actions)
         found[actions[showings >= 0]] = showings[showings >= 0]
         return found
-    links = links_of(told)
+    links = told.links
     order = np.lexsort((told.numbers, told.acts, links))
     firsts = order[links[order].searchsorted(links)]
     # Two clicks without a showing are two rows, as in a file. Outcomes of one row are not.
@@ -70,7 +50,7 @@ def merged(told: Told) -> Told:
     store = replace(
         rows.store, labels=highest(np.asarray(rows.labels)), columns=rows.store.columns | outcomes
     )
-    return Told(Rows(store, rows.places), told.numbers).take(places == np.arange(len(told)))
+    return replace(told, rows=Rows(store, rows.places)).take(places == np.arange(len(told)))
 
 
 def as_events(told: Told) -> Rows:

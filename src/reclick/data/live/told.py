@@ -1,7 +1,7 @@
 """Events as a client sends them, in the shape of the training log, and as typed rows."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from reclick.arrays import Array
+from reclick.data.live.links import links_of
 from reclick.data.parse.times import CALENDAR_TIMES_FROM, DAY
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.requests.events import event_columns, typed_events
@@ -31,6 +32,7 @@ class Told:
     rows: Rows
     numbers: Array
     """Each one's place in the journal, which is also when it came, in microseconds."""
+    links: Array
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -40,7 +42,8 @@ class Told:
         places = np.flatnonzero(places) if places.dtype == bool else places
         some = self.rows.take(places)
         own = {name: some.column(name) for name in some.store.columns}
-        return Told(_rows(some.schema, own, some.labels, some.times), self.numbers[places])
+        rows = _rows(some.schema, own, some.labels, some.times)
+        return Told(rows, self.numbers[places], self.links[places])
 
     @classmethod
     def concat(cls, parts: Sequence["Told"]) -> "Told":
@@ -51,7 +54,8 @@ class Told:
             own = {name: columns.concat([rows.column(name) for rows in each]) for name in names}
             labels = np.concatenate([np.asarray(rows.labels) for rows in each])
             rows = _rows(each[0].schema, own, labels, np.concatenate([r.times for r in each]))
-            whole = cls(rows, np.concatenate([part.numbers for part in parts]))
+            numbers, links = zip(*((part.numbers, part.links) for part in parts), strict=True)
+            whole = cls(rows, np.concatenate(numbers), np.concatenate(links))
         # The two halves of a row of counts share their number.
         marks = 2 * whole.numbers + whole.rows.positive
         order = np.lexsort((marks, whole.rows.times))
@@ -61,7 +65,7 @@ class Told:
     def with_numbers(self, name: str) -> "Told":
         """As a column too, which stays with each row through matching."""
         rows, own = self.rows, self.rows.store.columns | {name: NumberColumn(self.numbers)}
-        return Told(_rows(rows.schema, own, rows.labels, rows.times), self.numbers)
+        return replace(self, rows=_rows(rows.schema, own, rows.labels, rows.times))
 
     @cached_property
     def acts(self) -> Array:
@@ -167,7 +171,8 @@ class EventReader:
             own[first.key] = NumberColumn(np.where(is_silent, np.nan, rows.outcome(first)))
         times = self._times(records, rows.times, numbers, time) if time else numbers
         own |= {time: NumberColumn(times)} if time else {}
-        return Told(_rows(schema, own, labels, times), numbers)
+        rows = _rows(schema, own, labels, times)
+        return Told(rows, numbers, links_of(rows))
 
     def _times(self, records: Records, times: Array, numbers: Array, name: str) -> Array:
         is_missing = times == NO_TIME

@@ -7,9 +7,10 @@ apart from the others, so what a value means never depends on its neighbours.
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, time
+from functools import lru_cache
 from itertools import chain
 from types import NoneType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -27,6 +28,7 @@ from reclick.data.store.columns import ListColumn, NumberColumn, TypedColumn, id
 from reclick.errors import InputError
 
 _TYPES = {int: pl.Int64, float: pl.Float64, str: pl.String, bool: pl.Boolean}
+_FEW_VALUES, _SHORT = 6, 500
 _INT64 = range(-(2**63), 2**63)
 _NO_IDS = ("number", "time", "label", "outcome", "weight")
 
@@ -37,6 +39,8 @@ def read_column(
     """Raises BadValueError. A list may hold `longest` values."""
     if column.role not in ("list", "vector"):
         usual = read_usual(values, column, time_format)
+        if usual is None and (few := _as_few(values, column, time_format)):
+            return few.typed.take(few.places)
         return stored(read_single(values, column, time_format), column) if usual is None else usual
     rows = _as_lists(values, column.separator)
     lengths = np.array([len(row or ()) for row in rows], np.int32)
@@ -50,7 +54,40 @@ def read_column(
     return ListColumn.of(ids, lengths, np.array([row is None for row in rows], bool))
 
 
+class _Few(NamedTuple):
+    series: pl.Series
+    typed: TypedColumn
+    places: Indices
+
+
+def _as_few(values: list[Any], column: Column, time_format: str | None) -> _Few | None:
+    """Flags and labels have a few spellings, which are read once for all requests."""
+    # 1 and true are equal in Python, and may not be as IDs.
+    marked = [(type(value), value) for value in values]
+    try:
+        if not 0 < len(own := set(marked)) <= _FEW_VALUES or len(repr(own)) > _SHORT:
+            return None
+        found = _read_once(seen := tuple(sorted(own, key=repr)), column, time_format)
+    except (TypeError, BadValueError):
+        return None
+    return _Few(*found, np.fromiter(map(seen.index, marked), np.int32, len(values)))
+
+
+@lru_cache(1024)
+def _read_once(
+    seen: tuple[tuple[type, Any], ...], column: Column, time_format: str | None
+) -> tuple[pl.Series, TypedColumn]:
+    series = _read_each([value for _, value in seen], column, time_format)
+    is_label = column.role in ("label", "outcome")
+    return series, NumberColumn(series.to_numpy()) if is_label else stored(series, column)
+
+
 def read_single(values: list[Any], column: Column, time_format: str | None = None) -> pl.Series:
+    few = _as_few(values, column, time_format)
+    return few.series.gather(few.places) if few else _read_each(values, column, time_format)
+
+
+def _read_each(values: list[Any], column: Column, time_format: str | None) -> pl.Series:
     kinds = set(map(type, values)) - {NoneType}
     is_id = column.role not in _NO_IDS
     if kinds - _TYPES.keys() or (is_id and float in kinds) or _may_overflow(values, kinds):

@@ -21,6 +21,7 @@ NO_TIME = np.iinfo(np.int64).max
 """Stands for a missing time, and sorts last."""
 
 _KEYS_A_ROW = 4
+_FEW_ROWS = 20_000
 _HOURS = pl.Series("id", range(24))
 
 
@@ -69,6 +70,11 @@ class IdColumn:
         used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
         return IdColumn(codes[:-1].astype(np.int32) - 1, self.keys.gather(used[1:]))
 
+    def marks(self) -> Array:
+        """As `hashes`, but quick, and good only within this process."""
+        own = self.compacted()
+        return np.append(own.keys.cast(pl.String).hash().to_numpy(), np.uint64(1))[own.codes]
+
     def mapped(self, function: Callable[[pl.Series], Array], missing: int = -1) -> Indices:
         """For each row, the number that `function` gives for its ID. It sees each ID once."""
         own = self.compacted()
@@ -86,9 +92,18 @@ class IdColumn:
     @classmethod
     def concat(cls, parts: Sequence["IdColumn"]) -> "IdColumn":
         keys = parts[0].keys
-        if any(part.keys is not keys for part in parts):
-            keys = distinct(*(part.counted().ids for part in parts))
-        return cls(arrays.concatenated([part.among(keys) for part in parts]), keys)
+        if all(part.keys is keys for part in parts):
+            return cls(arrays.concatenated([part.codes for part in parts]), keys)
+        are_whole = all(p.keys.dtype == pl.Int64 and not p.keys.has_nulls() for p in parts)
+        if are_whole and sum(map(len, parts)) < _FEW_ROWS:
+            # For a request's few rows, the calls below would cost as much as its scoring.
+            codes = np.concatenate([part.codes for part in parts]).astype(np.int32)
+            ids = np.concatenate([p.keys.to_numpy()[p.codes[p.codes >= 0]] for p in parts])
+            used, codes[codes >= 0] = np.unique(ids, return_inverse=True)
+            return cls(codes, pl.Series(keys.name, used))
+        parts = [part.compacted() for part in parts]
+        index = KeyIndex(keys := distinct(*(part.counted().ids for part in parts)))
+        return cls(arrays.concatenated([part.among(index) for part in parts]), keys)
 
 
 @dataclass(frozen=True)

@@ -145,11 +145,8 @@ class Routes:
         return _reply(reply)
 
     def _score(self, work: _Work, body: bytes) -> Response:
-        self._service.is_idle.clear()
-        try:
+        with self._service.turns.scoring():
             return _reply(work(body, self._metrics.scored))
-        finally:
-            self._service.is_idle.set()
 
     async def _scored(self, work: _Work, request: Request) -> Response:
         body = await self._body(request)

@@ -1,8 +1,6 @@
 """What the routes do, apart from HTTP."""
 
-import threading
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -24,9 +22,7 @@ from reclick.serving.http.experiment import Arm, Experiment
 from reclick.serving.http.intake import Intake
 from reclick.serving.http.live import LiveModel, Served
 from reclick.serving.http.settings import ServerSettings
-
-_SECONDS_TO_GIVE_WAY = 0.02
-"""At each step of taking in events, which would else take turns with a request at the GIL."""
+from reclick.serving.http.turns import Turns
 
 Watcher = Callable[[Arm, Served, Answer], None]
 
@@ -36,10 +32,8 @@ class Service:
         self.settings = settings
         split = settings.share, settings.salt, settings.split_by
         self.experiment = Experiment(*split) if settings.treatment else None
-        self.is_idle = threading.Event()
-        """Set while no request is being scored."""
-        self.is_idle.set()
-        pause = partial(self.is_idle.wait, _SECONDS_TO_GIVE_WAY)
+        self.turns = Turns()
+        pause = self.turns.give_way
         folder.current_version(settings.model.expanduser())
         self.journal = journal = open_journal(settings.journal, create=True)
         self.models: dict[Arm, LiveModel] = {
