@@ -109,7 +109,7 @@ def replay(bench: Bench) -> Checks:
         client.post("/events", body(events=late))
         late.clear()
         model = reclick.load(bench.model)
-        model.update(journal=bench.journal)
+        model.update(None, journal=bench.journal)
         model.save(bench.model)
         while client.post("/predict", body(rows=[]))["version"] == "000001":
             time.sleep(0.1)

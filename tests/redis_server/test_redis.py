@@ -109,7 +109,7 @@ def test_an_update_reads_it_and_trims_it(store, folder):
     with serving(folder, journal=store.address) as client:
         send(client, LATER.with_row_index("event_id"))
         model = reclick.load(folder)
-        assert model.update(journal=store.address)["periods"][0]["metrics"]["rows"] == 1000
+        assert model.update(None, journal=store.address)["periods"][0]["metrics"]["rows"] == 1000
         send(client, LAST)
         model.save(folder)
         agree([client], folder, LAST)

@@ -69,7 +69,7 @@ def test_events_count_once_across_a_restart_an_update_and_a_rollback(folder, jou
     with serving(folder, journal=journal) as client:
         assert scores(client) == expected(folder, LATER)
         model, by_file = reclick.load(folder), reclick.load(folder)
-        model.update(journal=journal)
+        model.update(None, journal=journal)
         by_file.update(LATER)
         assert model.predict(ROWS) == pytest.approx(by_file.predict(ROWS), abs=1e-5)
         send(client, LAST)
@@ -150,7 +150,7 @@ def test_a_new_item_joins_the_catalogue_with_its_attributes_and_outlasts_an_upda
         send(client, [new, *LATER.to_dicts()])
         check(LATER)
         model = reclick.load(folder)
-        model.update(journal=journal)
+        model.update(None, journal=journal)
         model.save(folder)
         served(client, "000002")
         check(None)
@@ -179,11 +179,11 @@ def test_since_drops_a_bad_stretch_that_the_gate_held_back(folder, journal):
         send(client, pl.concat([LATER.with_columns(label=1), LAST], how="vertical_relaxed"))
     model = reclick.load(folder)
     with pytest.raises(reclick.HeldBackError):
-        model.update(journal=journal)
-    summary = model.update(journal=journal, since=LAST["timestamp"][0])
+        model.update(None, journal=journal)
+    summary = model.update(None, journal=journal, since=LAST["timestamp"][0])
     assert summary["periods"][0]["metrics"]["rows"] == 500
     with pytest.raises(reclick.AlreadyTrainedError, match="no event that this model lacks"):
-        model.update(journal=journal)
+        model.update(None, journal=journal)
 
 
 def test_kinds_of_event_are_matched_for_an_update_as_in_a_file(tmp_path, journal):
@@ -192,7 +192,7 @@ def test_kinds_of_event_are_matched_for_an_update_as_in_a_file(tmp_path, journal
     with serving(folder, journal=journal) as client:
         send(client, later)
     model, by_file = reclick.load(folder), reclick.load(folder)
-    model.update(journal=journal)
+    model.update(None, journal=journal)
     by_file.update(later)
     assert model.predict(ROWS) == pytest.approx(by_file.predict(ROWS), abs=1e-5)
     assert model.read_journal(journal)["click"].sum() == LATER["label"].sum()
@@ -208,7 +208,7 @@ def test_the_journal_is_trimmed_behind_the_oldest_version_of_either_arm(tmp_path
         for part in parts:
             send(client, part)
             own = reclick.load(arms[0])
-            own.update(journal=journal)
+            own.update(None, journal=journal)
             own.save(arms[0])
         assert held(journal) == 1000
         rows = model.read_journal(journal).sort("timestamp")
@@ -220,7 +220,7 @@ def test_the_journal_is_trimmed_behind_the_oldest_version_of_either_arm(tmp_path
         for part in (LAST[:250], LAST[250:]):
             send(client, part)
             other = reclick.load(arms[1])
-            other.update(journal=journal)
+            other.update(None, journal=journal)
             other.save(arms[1])
     assert held(journal) == 1000
 

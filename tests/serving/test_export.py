@@ -137,9 +137,9 @@ def test_an_export_that_scores_otherwise_is_refused_and_the_earlier_one_stays(
 ):
     right = runtime.ExportedModel.scores
 
-    def scores(self, samples, outcome=None):
+    def scores(self, samples, **options):
         is_off = is_wrong(next(samples.in_order(999)))
-        return right(self, samples, outcome) + (error if is_off else 0)
+        return right(self, samples, **options) + (error if is_off else 0)
 
     monkeypatch.setattr(runtime.ExportedModel, "scores", scores)
     shutil.copytree(exported, tmp_path / "earlier")

@@ -446,7 +446,7 @@ def test_the_pages_examples_run(run, monkeypatch):
         for route, body, shown in calls:
             assert plain.post(route, content=body).json().keys() == json.loads(shown).keys()
             assert split.post(route, content=body).json()["arm"] in ("control", "treatment")
-    outcomes(random, 0.2).write_csv("outcomes.csv")
+    monkeypatch.setattr(reclick.Model, "read_journal", lambda *_: outcomes(random, 0.2))
     for code in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
         exec(code, names)
     assert names["best"].shape == (2, 3)

@@ -256,7 +256,7 @@ class Model:
 
     def update(
         self,
-        data: Source | None = None,
+        data: Source | None,
         *,
         journal: StrPath | None = None,
         settle: float | str | None = None,
@@ -281,7 +281,7 @@ class Model:
         alone. Data that was trained on before is refused, and a period or a new model that fails
         the gate raises `HeldBackError`. `force` overrides both.
 
-        In place of `data`, a server's `journal` gives the events that the model lacks, and that
+        With None for `data`, a server's `journal` gives the events that the model lacks, and that
         are older than `settle`: seconds, or as in "30m". Those before `since` are dropped for good.
         """
         if (data is None) == (journal is None):

@@ -7,7 +7,7 @@ from typing import Any
 from reclick.data import Pipeline, Rows, Samples
 from reclick.errors import HeldBackError
 from reclick.evaluation.evidence import truth_of
-from reclick.evaluation.gate import can_judge, model_failures, period_failures
+from reclick.evaluation.gate import FEWEST_ROWS, can_judge, model_failures, period_failures
 from reclick.evaluation.periods import PeriodResult
 from reclick.metrics.bootstrap import Floats
 from reclick.model.state import TrainingState
@@ -33,14 +33,14 @@ class Gate:
         self.earlier.append(period)
 
     def score_present(self, state: TrainingState) -> None:
-        if self.rows is not None:
+        if self.rows is not None and len(self.rows) >= FEWEST_ROWS:
             self._present = state.predictor().outcome_scores(self._samples(state, self.rows))
 
     def check_model(self, state: TrainingState) -> None:
         if self.rows is None or self._present is None:
             self.notes.append(
-                "No rows were held out to compare the new model with the present one. "
-                "--valid gives some."
+                "Too few rows were held out to compare the new model with the present one. "
+                "--valid can give more."
             )
             return
         samples = self._samples(state, self.rows)

@@ -30,7 +30,8 @@ from reclick.data.store.rows import Rows
 from reclick.data.store.split import TEST
 
 KEPT = 50_000
-"""So many of the newest showings, and of the newest actions, are not yet folded into sums."""
+"""So many of the newest showings stay as rows for late clicks to find, and a quarter as many
+actions. Older ones are folded into sums."""
 _SMALL = 1024
 _RATIO = 8
 
@@ -100,8 +101,8 @@ class Chunks:
             found = ((chunk, chunk.linked_to(wanted)) for chunk in self.showings)
             parts += [chunk.told.take(places) for chunk, places in found if len(places)]
             self._append(self.actions, parts, splits=is_ordered)
-        for chunks in (self.showings, self.actions):
-            self._fold(chunks)
+        self._fold(self.showings, KEPT)
+        self._fold(self.actions, KEPT // 4)
 
     def holds(self, items: pl.Series) -> bool:
         index, chunks = KeyIndex(items.unique()), (*self.showings, *self.actions)
@@ -160,16 +161,16 @@ class Chunks:
             whole = whole.filter(~whole.found_in(own.segment))
         return whole
 
-    def _fold(self, chunks: list[Chunk]) -> None:
+    def _fold(self, chunks: list[Chunk], kept: int) -> None:
         """What a request of the present must not yet see stays as rows."""
-        if sum(len(chunk.told) for chunk in chunks) < 2 * KEPT:
+        if sum(len(chunk.told) for chunk in chunks) < 2 * kept:
             return
         times = chunks[0].told.rows.times
         later = sum(len(chunk.told) for chunk in chunks[1:])
         lag = self.pipeline.settings.history.lag_in_microseconds
         wait = max([lag, *(each.delay for each in self.signals)])
-        end = times[min(len(times) + later - KEPT, len(times) - 1)] - wait + 1
-        if times.searchsorted(end) < KEPT // 2:
+        end = times[min(len(times) + later - kept, len(times) - 1)] - wait + 1
+        if times.searchsorted(end) < kept // 2:
             return
         old, rest = _cut(Told.concat([chunk.told for chunk in chunks]), int(end))
         chunks.clear()

@@ -14,6 +14,7 @@ from reclick.data.live.told import EventBatch
 from reclick.data.parse.chunk import stack
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.roles import Entity
+from reclick.data.signals.folded import load_kernels
 from reclick.data.state.events import EventLog
 from reclick.data.state.tables import AttributeTable, Layer, last_of_each, look_up, merged_tables
 from reclick.data.store.columns import IdColumn, TypedColumn
@@ -40,6 +41,7 @@ class FreshEvents:
         self._own, self._pause = pipeline, pause
         counting = (f for f in pipeline.features.values() if isinstance(f, Signals | KindSignals))
         self._chunks = Chunks(pipeline, [s for each in counting for s in each.signals], pause)
+        load_kernels()
         self._newer: dict[Entity, pl.DataFrame] = {}
         self._items = pl.Series("id", items, None if items else pl.Int64)
         self._index = KeyIndex(self._items)

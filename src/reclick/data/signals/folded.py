@@ -96,6 +96,13 @@ class Folded(Indexed):
         return np.asarray((pairs.keys[at] == wanted) & (pairs.times[at, 0] < new.times))
 
 
+def load_kernels() -> None:
+    """Compiling them at the first fold would hold up a server's requests."""
+    codes, times = np.zeros(1, np.int32), np.zeros((1, 3), np.int64)
+    totals = Totals(times[:, 0].copy(), times, np.zeros((1, 2), np.float32), np.ones(2)).plus()
+    totals.add_to(np.zeros((5, 1), np.float32), codes, codes, totals.keys)
+
+
 def _packed(first: Array, second: Array) -> Array:
     return np.asarray(first.astype(np.int64) << 32 | second)
 

@@ -4,6 +4,7 @@ import asyncio
 import ctypes
 import gc
 import ipaddress
+import itertools
 import logging
 import os
 import socket
@@ -25,6 +26,7 @@ from reclick.serving.http.settings import TOKEN_VARIABLE, ServerSettings
 
 _SECONDS_TO_FINISH = 30
 _SECONDS_BETWEEN_READS = 0.1
+_READS_BETWEEN_TRIMS = 20
 _SECONDS_IDLE = 75
 """Longer than load balancers keep a connection, or they would use one that has just been closed."""
 
@@ -104,7 +106,11 @@ class Server:
 
     def _follow_journal(self) -> None:
         """For the events that other servers are told."""
-        while not self._stopped.wait(_SECONDS_BETWEEN_READS):
+        for reads in itertools.count(1):
+            if self._stopped.wait(_SECONDS_BETWEEN_READS):
+                return
+            if not reads % _READS_BETWEEN_TRIMS:
+                _trim_heap()
             try:
                 self.service.intake.follow()
             except Exception:
@@ -116,7 +122,8 @@ class Server:
         while not self._stopped.wait(self._settings.poll):
             # By now the last requests have let go of the version before.
             if has_loaded:
-                _give_memory_back()
+                gc.collect()
+                _trim_heap()
             has_loaded = any([model.refresh() for model in self.service.models.values()])  # noqa: C419
 
 
@@ -196,9 +203,8 @@ def _bound(host: str, port: int) -> socket.socket:
     return made
 
 
-def _give_memory_back() -> None:
-    """glibc keeps what was freed unless it is asked, and each version would add to that."""
-    gc.collect()
+def _trim_heap() -> None:
+    """glibc keeps what was freed unless it is asked. Versions and events would add to that."""
     if sys.platform == "linux":
         with suppress(OSError, AttributeError):
             ctypes.CDLL(None).malloc_trim(0)
