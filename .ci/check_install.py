@@ -1,12 +1,10 @@
 """Install reclick as a user would, in a new environment outside the checkout, and run it.
 
-python .ci/check_install.py          a wheel built from this checkout
-python .ci/check_install.py --git    its last commit, by pip install git+file://...
-
-The environment first gets only what an export needs, and scores one with no PyTorch.
+The environment first gets only what an export needs, and scores one with no PyTorch. The commands
+then run from a wheel of this checkout, and from its last commit, by pip install git+file://...
 """
 
-import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -31,17 +29,13 @@ def run(*command: object) -> str:
     return subprocess.check_output(words, env=ENVIRONMENT, encoding="utf-8")
 
 
-def check(by_git: bool) -> None:
+def check() -> None:
     venv.create("env")
     scripts = Path("env", "Scripts" if sys.platform == "win32" else "bin").absolute()
     pip = sys.executable, "-m", "pip", "--quiet"
     install = *pip, "--python", "env", "install", "--no-compile", "-c", ROOT / "constraints.txt"
-    if by_git:
-        # Older pips refuse `name @ git+file:///...`, for its empty host.
-        source = "git+" + ROOT.as_uri().replace("file://", "file://localhost", 1)
-    else:
-        run(*pip, "wheel", "--no-deps", ROOT)
-        source = next(Path.cwd().glob("reclick-*.whl")).as_uri()
+    run(*pip, "wheel", "--no-deps", ROOT)
+    source = next(Path.cwd().glob("reclick-*.whl")).as_uri()
 
     reclick.simulate(2000).write_csv("log.csv")
     model = reclick.train("log.csv", model="din", schedule="direct", epochs=1)
@@ -54,19 +48,26 @@ def check(by_git: bool) -> None:
     assert_frame_equal(scores, pl.DataFrame({"score": model.predict("log.csv")}), abs_tol=1e-5)
 
     run(*install, f"reclick[report] @ {source}")
-    command = scripts / "reclick"
-    run(command, "train", "log.csv", "--out", "model", "--schedule", "direct", "--epochs", 1)
-    scores = pl.read_csv(run(command, "predict", "model", "log.csv").encode())["score"]
+    check_commands(scripts / "reclick", "from-a-wheel")
+    # Older pips refuse `name @ git+file:///...`, for its empty host.
+    source = "git+" + ROOT.as_uri().replace("file://", "file://localhost", 1)
+    run(*install, "--no-deps", "--force-reinstall", f"reclick @ {source}")
+    check_commands(scripts / "reclick", "from-git")
+    print("The export scores without PyTorch, and the commands run from a wheel and from git.")
+
+
+def check_commands(command: Path, model: str) -> None:
+    run(command, "train", "log.csv", "--out", model, "--schedule", "direct", "--epochs", 1)
+    scores = pl.read_csv(run(command, "predict", model, "log.csv").encode())["score"]
     assert len(scores) == 2000
     assert 0 < scores.min() < scores.max() < 1
-    run(command, "report", "model", "--out", "report.html")
-    assert "<svg" in Path("report.html").read_text(encoding="utf-8")
-    print("The export scores without PyTorch, and train, predict and report run.")
+    top = pl.read_csv(run(command, "recommend", model, "--k", 3).encode())
+    assert top["rank"].to_list()[:4] == [1, 2, 3, 1]
+    assert json.loads(run(command, "explain", model, "log.csv", "--json"))["importance"]["item"] > 0
+    run(command, "report", model)
+    assert "<svg" in Path(model, "report.html").read_text(encoding="utf-8")
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--git", action="store_true")
-    by_git = parser.parse_args().git
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(folder):
-        check(by_git)
+        check()

@@ -55,6 +55,9 @@ def __getattr__(name: str) -> Any:
     # PyTorch takes seconds to import, and `reclick --help` should not wait for it.
     if name in __all__:
         return getattr(import_module(_HOMES.get(name, "reclick.api")), name)
+    if name in ("mlflow", "sklearn"):
+        import_module("reclick.extras").require(name, by=f"reclick.{name}", only=name)
+        return import_module(f"reclick.{name}")
     if name == "__version__":
         return import_module("importlib.metadata").version("reclick")
     raise AttributeError(f"module 'reclick' has no attribute {name!r}")

@@ -14,6 +14,7 @@ from reclick.inspection import describe
 from reclick.losses import LOSSES
 from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
+from reclick.model.vectors import start_width
 from reclick.ranks import current
 from reclick.settings import Settings, flat, resolve
 from reclick.training.plans.checks import check_torchrun
@@ -50,7 +51,12 @@ class DataSet:
             self._last = (settings, real), current().first_and_then_others(read)
         prepared = self._last[1]
         pairs = meaning == "ranking" and hasattr(stated.loss, "within")
-        chosen = resolve(*layers, defaults=defaults_for(prepared, stated, flat(*layers), pairs))
+        given, tables = flat(*layers), stated.embeddings
+        defaults = defaults_for(prepared, stated, given, pairs)
+        stated_width = tables.dim if "embeddings.dim" in given else None
+        if width := start_width(prepared.pipeline, tables.start, stated_width):
+            layers = [*layers, {"embeddings.dim": width}]
+        chosen = resolve(*layers, defaults=defaults)
         if chosen.negatives != stated.negatives:
             prepared = self._sampled_as(prepared, DataSettings.part_of(chosen))
         # A run adds notices of its own, which the next run must not inherit.
@@ -85,7 +91,7 @@ class DataSet:
             )
             prepared = replace(prepared, rows=rows, samples=samples)  # type: ignore[arg-type]
         run = plan_training(prepared, ModelSettings.part_of(chosen), chosen)
-        run.catch_up = None if is_study else run.catch_up
+        run.catch_up, run.explains = None if is_study else run.catch_up, not is_study
         for key, found in vars(prepared.notices).items():
             description[key] = list(dict.fromkeys([*found, *description[key]]))
         display.prepared(description, chosen, run.state.loss.title)

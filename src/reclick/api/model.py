@@ -6,13 +6,15 @@ from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, overload
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from reclick.api import evaluation, journals, scoring
+from reclick import extras
+from reclick.api import evaluation, explaining, journals, scoring
 from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
@@ -26,6 +28,7 @@ from reclick.model.predictor import Predictor
 from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
 from reclick.model.storage import Scratch
+from reclick.model.vectors import Vectors
 from reclick.ranks import current, joined
 from reclick.recommendation.recommender import Recommenders
 from reclick.settings import READING, StrPath, flat, for_reading, layers, resolve_update
@@ -79,6 +82,21 @@ class Model:
     def __repr__(self) -> str:
         network = self._state.settings.network.name
         return f"<reclick.Model: {network}, trained with {self.summary['loss']}>"
+
+    def _repr_html_(self) -> str | None:
+        """For a notebook. Without the extra `report`, that shows the plain text."""
+        if extras.missing("report"):
+            return None
+        from reclick.display.pages.model_page import notebook_page
+
+        return notebook_page(self).html(inline=True)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's folder, so it opens in every release that the folder does."""
+        with TemporaryDirectory() as place:
+            digests = format.write_version(self._state, self.summary, Path(place))
+            files = {path.name: path.read_bytes() for path in Path(place).iterdir()}
+        return _unpickled, (files, digests)
 
     @overload
     def predict(
@@ -136,6 +154,7 @@ class Model:
         k: int | None = 10,
         events: ArrowStream | Iterable[Mapping[str, Any]] | None = None,
         order_by: str | None = None,
+        reasons: int = 0,
     ) -> pl.DataFrame:
         """One user's best `k` candidates, or all with None: their `index`, `item` and `score`.
 
@@ -143,6 +162,7 @@ class Model:
         dicts or a frame, and `events` are dicts or a frame. The scores are those of `predict`.
         A repeated candidate comes once. With several outcomes, `score` is the first, or else
         `order_by`: one of them, or a formula such as "click + 2*like" or "click * buy^0.5".
+        Each item gets so many `reasons`: its largest contributions, as `explain` gives them.
         """
         if k is not None and k < 1:
             raise InputError(f"k is {k}. Give 1 or more, or None for all the candidates.")
@@ -152,6 +172,8 @@ class Model:
         answer = scorer.rank(context, given, newer, order_by)
         top = scorer.top(given, answer, k)
         each = {score_column(name): own[top["index"]] for name, own in answer.outcomes.items()}
+        if reasons > 0:
+            top["reasons"] = scorer.reasons(answer, top["index"], reasons, order_by)
         return pl.DataFrame(top | each, strict=False)
 
     def recommend(
@@ -234,6 +256,46 @@ class Model:
         rival = against._reading(settings) if isinstance(against, Model) else against
         columns = [by] if isinstance(by, str) else by
         return evaluation.evaluate(self._reading(settings), data, events, join, rival, columns)
+
+    def explain(
+        self,
+        data: Source,
+        *,
+        rows: Iterable[int] | int | None = None,
+        outcome: str | None = None,
+        metric: str | None = None,
+        events: Source | None = None,
+        join: Source | None = None,
+        settings: Mapping[str, Any] | None = None,
+    ) -> dict[str, Any]:
+        """What each column, history and family of signals is worth on labelled rows or events.
+
+        `importance` has the loss in `metric` when each is shuffled, and `intervals` its 95% ends.
+        With `rows`, counted from 0, it explains their scores instead: each of the result's `rows`
+        has `contributions` that add up to its `total`, the score's logit, less the `baseline`.
+        The other arguments are as for `predict`.
+        """
+        given = self._reading(settings), data, events, join, outcome
+        if rows is None:
+            usual, ledger = self.summary["settings"]["metric"], self._state.lineage.ledger
+            return explaining.of_all_rows(*given, usual, metric, ledger)
+        if metric is not None:
+            raise InputError("A row's score is explained in no metric. Drop --metric or --rows.")
+        return explaining.of_chosen_rows(*given, rows)
+
+    def embeddings(self, column: str = "item") -> pl.DataFrame:
+        """A column's IDs, each with its `embedding`. Another model's lie in another space."""
+        return Vectors.of(self._predictor, column).frame
+
+    def similar(self, item: Any, *, k: int = 10, column: str = "item") -> pl.DataFrame:
+        """The `k` IDs whose embeddings are nearest to that of `item`, with their `similarity`."""
+        if column not in self._vectors:
+            self._vectors[column] = Vectors.of(self._predictor, column)
+        return self._vectors[column].nearest(item, k)
+
+    @cached_property
+    def _vectors(self) -> dict[str, Vectors]:
+        return {}
 
     def _reading(self, settings: Mapping[str, Any] | None) -> Predictor:
         """The model as it reads files with these settings."""
@@ -342,7 +404,7 @@ class Model:
         return frame
 
     def _drop_caches(self) -> None:
-        for name in ("_predictor", "_scorer", "_recommenders"):
+        for name in ("_predictor", "_scorer", "_recommenders", "_vectors"):
             vars(self).pop(name, None)
 
     def save(self, path: StrPath, *, stage: bool = False) -> None:
@@ -416,6 +478,19 @@ def load(path: StrPath, *, device: str = "cpu") -> Model:
                 raise
         else:
             return Model(state, summary, version=opened)
+
+
+def _unpickled(files: Mapping[str, bytes], digests: dict[str, str]) -> Model:
+    """Stored pickles name this function."""
+
+    def write(draft: Path) -> dict[str, str]:
+        for name, content in files.items():
+            (draft / name).write_bytes(content)
+        return digests
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as place:
+        version = folder.publish(Path(place), write, 1, False)
+        return Model(*format.read_version(version, resolve_device("cpu")))
 
 
 def _parent_if_staged(version: folder.Version) -> folder.Version | None:

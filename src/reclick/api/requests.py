@@ -24,6 +24,7 @@ from reclick.data import (
     as_polars,
 )
 from reclick.errors import InputError
+from reclick.explanation.contributions import Explainer
 from reclick.model.order import Order
 from reclick.model.predictor import Predictor
 from reclick.recommendation.recommender import Recommenders, present_of
@@ -88,6 +89,20 @@ class Scorer:
         items = [best[at] for at in places]
         return {"index": places, "item": items, "score": answer.scores[places].tolist()}
 
+    def reasons(
+        self, answer: Answer, places: Sequence[int], count: int, order_by: str | None
+    ) -> list[list[dict[str, Any]]]:
+        """For some of an answer's samples, the `count` parts that move each score the most."""
+        if answer.samples is None:
+            return []
+        chosen, order = np.array(places, np.intp), self._order(order_by)
+        found = self._explainer.explain(answer.samples, chosen, order=order)
+        return [[e for e in each.contributions[:count] if e["contribution"]] for each in found]
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return self._origin[0]._explainer if self._origin else Explainer(self._predictor)
+
     def _distinct(self, candidates: Sequence[Any], places: list[int]) -> dict[int, Any]:
         """The items by place, without those that repeat an earlier one's ID and other columns."""
         schema = self.encoder.schema
@@ -109,8 +124,8 @@ class Scorer:
         self, context: Record, k: int, items: Sequence[Any] | None = None,
         repeats: bool | None = None, events: Sequence[Record] | None = None,
         order_by: str | None = None,
-    ) -> tuple[list[tuple[Any, float]], Answer]:  # fmt: skip
-        """One user's best `k` items with their scores, and the answer for the whole shortlist."""
+    ) -> tuple[list[tuple[Any, int]], Answer]:  # fmt: skip
+        """One user's best `k` items, each with its place in the answer for the whole shortlist."""
         recommenders, order = self._recommenders, self._order(order_by)
         pipeline, user = self.encoder.user(Records.one("context", context), _events(events))
         time = present_of(pipeline) if user.latest == NO_TIME else user.latest
@@ -127,7 +142,7 @@ class Scorer:
             ids = recommender.rules.items.gather(pairs[1][best]).to_list()
         else:
             ids = [items[at] for at in places[pairs[1][best]]]
-        return list(zip(ids, answer.scores[best].tolist(), strict=True)), answer
+        return list(zip(ids, best.tolist(), strict=True)), answer
 
     @cached_property
     def _recommenders(self) -> Recommenders:
@@ -170,7 +185,10 @@ class Scorer:
         scores = []
         for events in [[], [event]] if schema.reads_events else [None]:
             scores.append(self.predict(Records.of("rows", [row, row]), events).scores)
-            scores.append(self.rank(context, [1, "2"] if item else [{}, {}], events).scores)
+            ranked = self.rank(context, [1, "2"] if item else [{}, {}], events)
+            scores.append(ranked.scores)
+            if ranked.samples is not None:
+                ranked.samples.words(np.zeros(1, np.intp))
             if self.can_recommend:
                 scores.append(self.recommend({schema.keys["user"]: 1}, 1, events=events)[1].scores)
         if not np.isfinite(np.concatenate(scores)).all():

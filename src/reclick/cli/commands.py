@@ -22,6 +22,8 @@ COMMANDS = {
         "evaluate": "Measure a model, with intervals and slices",
         "predict": "Score the rows of a file",
         "recommend": "Give each user's best items of the whole catalogue",
+        "explain": "Show what each input is worth, or why a row got its score",
+        "embeddings": "Write a column's IDs with their vectors",
         "report": "Write one HTML file on a model or a study",
     },
     "Put it into production": {
@@ -43,7 +45,7 @@ COMMANDS = {
 def overview() -> str:
     lines = ["Usage: reclick COMMAND", "", _ABOUT]
     for group, commands in COMMANDS.items():
-        lines += ["", group, *(f"  {name:<11}{summary}" for name, summary in commands.items())]
+        lines += ["", group, *(f"  {name:<12}{summary}" for name, summary in commands.items())]
     ending = "`reclick COMMAND --help` shows a command's flags, and `--version` the version."
     return "\n".join([*lines, "", ending])
 

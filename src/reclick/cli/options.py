@@ -42,6 +42,9 @@ Plugins = Annotated[
     Parameter(help="A Python file or module that registers your own network or loss. Repeatable."),
 ]
 Log = Annotated[Path | None, Parameter(help="A .jsonl file that gains a line for each pass.")]
+Mlflow = Annotated[
+    bool, Parameter(help="Log the run, its report and the model to MLflow, as its variables say.")
+]
 Resume = Annotated[bool, Parameter(help="Go on from the last checkpoint, if there is one.")]
 Device = Annotated[str, Parameter(help="cpu (the default), cuda, cuda:N or auto.")]
 

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from reclick.cli.options import Data, Json, Log, Plugins, Resume, RunFlags
+from reclick.cli.options import Data, Json, Log, Mlflow, Plugins, Resume, RunFlags
 from reclick.ranks import is_quiet
 
 
@@ -14,6 +14,7 @@ def train(
     out: Annotated[Path, Parameter(help="The model folder to write.")],
     resume: Resume = False,
     log: Log = None,
+    mlflow: Mlflow = False,
     plugin: Plugins = None,
     json: Json = False,
     flags: RunFlags = RunFlags(),
@@ -22,13 +23,14 @@ def train(
     from reclick import api
     from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
+    from reclick.cli.tracking import tracked
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
     from reclick.display.text import console
     from reclick.training.summary import Summary
 
     screen = console(stderr=json)
-    with checkpoint_folder(out.expanduser()):
+    with checkpoint_folder(out.expanduser()), tracked(mlflow, screen) as track:
         model = api.train(
             data,
             checkpoints=out,
@@ -38,6 +40,7 @@ def train(
             **flags.keywords(),
         )
         model.save(out)
-    if not is_quiet():
-        show_closing(screen, Summary(**model.summary), out)
+        if not is_quiet():
+            show_closing(screen, Summary(**model.summary), out)
+        track(model)
     return model.summary

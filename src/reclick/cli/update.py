@@ -8,6 +8,7 @@ from reclick.cli.options import (
     Events,
     Json,
     Log,
+    Mlflow,
     ModelFolder,
     NewerTables,
     Plugins,
@@ -47,6 +48,7 @@ def update(
     seed: Annotated[int | None, Parameter(help="By default, that of the first training.")] = None,
     device: Device = "cpu",
     log: Log = None,
+    mlflow: Mlflow = False,
     plugin: Plugins = None,
     json: Json = False,
     settings: SettingFlags = SettingFlags(),
@@ -55,6 +57,7 @@ def update(
     from reclick import api
     from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
+    from reclick.cli.tracking import tracked
     from reclick.display.closing import show_update
     from reclick.display.run import RunDisplay
     from reclick.display.text import console, say
@@ -65,7 +68,7 @@ def update(
     screen, place = console(stderr=json), model.expanduser()
     screen.quiet = is_quiet()
     folder.current_version(place)
-    with checkpoint_folder(place):
+    with checkpoint_folder(place), tracked(mlflow, screen) as track:
         loaded = api.load(place, device=device)
         try:
             loaded.update(
@@ -96,4 +99,5 @@ def update(
             loaded.save(place, stage=stage)
             version = folder.staged(place)[-1] if stage else folder.current_version(place)
             show_update(screen, Summary(**loaded.summary), model, version.path.name, stage)
+            track(loaded)
     return loaded.summary

@@ -41,6 +41,7 @@ from reclick.data.parse.values import as_ids, codes
 from reclick.data.pipeline.files import StoredPipeline, migrated, write_pipeline
 from reclick.data.pipeline.id_dropout import IdDropout
 from reclick.data.pipeline.item_scores import item_scores
+from reclick.data.pipeline.parts import Spelled, parts_of
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.pipeline.profile import Drift, Profile
 from reclick.data.pipeline.rules import Picks, Rules
@@ -57,7 +58,7 @@ from reclick.data.schema.outcomes import Outcome, column_of, score_column
 from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, Role, Schema
 from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
-from reclick.data.state.tables import attach
+from reclick.data.state.tables import attach, look_up
 from reclick.data.state.vocabulary import VocabularySettings
 from reclick.data.store.columns import NO_TIME, IdColumn
 from reclick.data.store.fingerprint import fingerprint, row_hashes
@@ -117,6 +118,7 @@ __all__ = [
     "Seconds",
     "Settled",
     "Source",
+    "Spelled",
     "StoredPipeline",
     "Told",
     "UnseenCounts",
@@ -143,11 +145,13 @@ __all__ = [
     "ledger_entries",
     "lists",
     "load_update",
+    "look_up",
     "migrated",
     "name_order",
     "names",
     "of_measured_rows",
     "output",
+    "parts_of",
     "prepare_with_cache",
     "read_id_list",
     "read_other_system",

@@ -96,6 +96,8 @@ class RunDisplay(LiveDisplay):
             self._start_table(result.valid)
         figures = self._figures(result.valid or {})
         valid = [text.number(figures.get(name)) for name in self._headers]
+        if is_best and valid:
+            self._best = f"Best {next(iter(self._headers.values()))}: {valid[0]}."
         embeddings = "fresh" if result.fresh else "kept"
         if self._by_bank:
             embeddings, is_best = f"bank {result.bank}", False
@@ -149,6 +151,6 @@ class RunDisplay(LiveDisplay):
         left = timedelta(seconds=round((self._rows - self._done) / rate))
         pace = f"{self._done / self._rows:4.0%}  {rate:,.0f} rows/s  {left} left"
         if self._animated:
-            self._bar(self._title, pace)
+            self._bar(text.plain(self._title), pace)
         else:
             text.say(self._console, f"{self._title}: {pace}")

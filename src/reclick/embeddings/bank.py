@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from reclick.data import UNKNOWN, Batch, in_name_order
 from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.settings import BETA1, BETA2, EmbeddingSettings, ResetSettings
 from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros
+
+Start = Callable[[NDArray[np.int64]], NDArray[np.float32]]
+"""The vectors that some rows of a table start from. A row without one has NaN."""
 
 _COUNTERS = ("steps", "period", "pass_rows", "rows_trained")
 
@@ -72,6 +75,8 @@ class Bank(ABC):
         self.rate_factor = 1.0
         self.counts: Mapping[str, NDArray[np.float32]] = {}
         """For the vocabularies that know it, how often each row's ID has been seen, at least 1."""
+        self.starts: Mapping[str, Start] = {}
+        """For the vocabularies that have pretrained vectors."""
         wanted = {
             each.table(f): (f.vocabulary, each.width) for each in lookups for f in each.fields
         }
@@ -176,6 +181,7 @@ class Bank(ABC):
                 chosen = torch.from_numpy(rows[table.vocabulary]).to(self.device) - first
                 random = np.random.default_rng([*seed, place])
                 fresh = fresh_rows(len(chosen), whole, self.settings, random)
+                self._start(fresh, table, rows[table.vocabulary])
                 is_held = (chosen >= 0) & (chosen < len(table.weights))
                 table.weights[chosen[is_held]] = fresh[is_held]
                 table.state[chosen[is_held]] = 0
@@ -246,10 +252,21 @@ class Bank(ABC):
             else:
                 noise = noise_by_counts(self._counts(whole)[block], whole, how.epsilon, random)
             noise = noise[start - block.start : stop - block.start]
+            self._start(noise, table, np.arange(start, stop), 1 - how.keep)
             kept = table.weights[start - first : stop - first]
             kept.copy_(noise.add_(kept, alpha=how.keep) if how.keep else noise)
             if start == UNKNOWN and not how.keep:
                 kept[UNKNOWN] = 0
+
+    def _start(self, fresh: Tensor, table: Table, rows: np.ndarray, share: float = 1.0) -> None:
+        """Put pretrained vectors in place of `fresh` ones. A wider table repeats them."""
+        if (start := self.starts.get(table.vocabulary)) is None:
+            return
+        given = torch.from_numpy(start(rows)).to(fresh.device)
+        repeats, rest = divmod(fresh.shape[1], given.shape[1])
+        if not rest:
+            is_given = given.isfinite().all(dim=1)
+            fresh[is_given] = share * given[is_given].repeat(1, repeats)
 
     def _unknown_row(self, table: Table) -> Tensor:
         return table.weights[UNKNOWN].clone()

@@ -39,6 +39,8 @@ class EmbeddingSettings(Regularisers):
     """How fresh rows are drawn."""
     init_scale: float = Field(0.01, ge=0)
     """The bound of `uniform`, or the deviation of `normal`."""
+    start: Names = ()
+    """Vector columns of the user or the item. Their tables start from them, at each reset too."""
     unknown_rate: float = Field(0.002, ge=0, lt=1)
     """The least chance that an ID is hidden, which trains the unknown row. 0 hides none."""
     engine: Literal["auto", "torch"] = "auto"

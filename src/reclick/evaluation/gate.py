@@ -20,6 +20,7 @@ _SIZE_FACTOR = 8.0
 _FEWEST_FOR_SIZE = 3
 _SIGNAL_KEPT = 0.4
 _LEAST_SIGNAL = 0.05
+_OUTGROWN = 4
 _AUC_LOST = 0.01
 _LOSS_GAINED = 0.05
 """A share of the log loss."""
@@ -69,7 +70,9 @@ def period_failures(period: PeriodResult, earlier: Sequence[PeriodResult]) -> It
         usual, of = [figures_of(each)[outcome] for each in recent], f" of {outcome}" * bool(outcome)
         if not period.metrics.get("sampled_negatives"):
             problems[f"click rate{of}"] = _rate(own, usual)
-        problems[f"signal{of}"] = _signal(own, usual)
+        # A model of far fewer rows than the period has cannot be expected to know much of it.
+        is_outgrown = own.rows > _OUTGROWN * recent[0].metrics.get("first_rows", math.inf)
+        problems[f"signal{of}"] = _signal(own, usual[is_outgrown:])
         # The first training's held-out rows are no period, and their number says nothing.
         problems.setdefault("size", _size(own, usual[not recent[0].period :]))
     return (f"{name}: {period.name} {problem}" for name, problem in problems.items() if problem)

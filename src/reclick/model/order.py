@@ -52,6 +52,12 @@ class Order:
             )
         return cls(tuple(factors), tuple(map(tuple, powers)))
 
+    @property
+    def outcome(self) -> int | None:
+        """The place of the one outcome that it is, unless it is a formula."""
+        is_plain = self.factors == (1,) and [*filter(None, self.powers[0])] == [1]
+        return self.powers[0].index(1) if is_plain else None
+
     def __call__(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         """(rows, outcomes) -> (rows,). A value below 0 has no root, and counts as 0 under one."""
         total = np.zeros(len(scores))

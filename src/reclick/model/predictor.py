@@ -1,6 +1,6 @@
 """The model as it scores rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -75,18 +75,27 @@ class Predictor:
         own = self._own_scores(to_score(samples, self.ranks))
         return self.ranks.concatenated(own)[: len(samples)].numpy()
 
-    @torch.no_grad()
     def _own_scores(self, samples: Samples) -> Tensor:
         total = torch.from_numpy(arrays.zeros(len(samples) * len(self.heads), np.float64))
         total, done = total.view(-1, len(self.heads)), 0
-        # The members of an ensemble share each batch, whose signals can cost more than they do.
         for batch in _batches(samples, self.networks[0].shares_lists):
-            for network_at, bank_at in self.pairs:
-                network, bank = self.networks[network_at], self.banks[bank_at]
-                output = network(Inputs(bank.lookup(network.lookups, batch), batch, self.device))
-                # In float32 the sigmoid would turn large outputs into ties.
-                total[done : done + batch.size] += self.heads.scores(output.values.cpu().double())
+            total[done : done + batch.size] = self.batch_scores(batch, self.embedded)
             done += batch.size
+        return total
+
+    def embedded(self, pair: tuple[int, int], batch: Batch) -> dict[str, Tensor]:
+        return self.banks[pair[1]].lookup(self.networks[pair[0]].lookups, batch)
+
+    @torch.no_grad()
+    def batch_scores(
+        self, batch: Batch, embedded: Callable[[tuple[int, int], Batch], Mapping[str, Tensor]]
+    ) -> Tensor:
+        """The members of an ensemble share the batch, whose signals can cost more than they do."""
+        total = torch.zeros(batch.size, len(self.heads), dtype=torch.float64)
+        for pair in self.pairs:
+            output = self.networks[pair[0]](Inputs(embedded(pair, batch), batch, self.device))
+            # In float32 the sigmoid would turn large outputs into ties.
+            total += self.heads.scores(output.values.cpu().double())
         return total.div_(len(self.pairs))
 
 

@@ -18,6 +18,7 @@ from reclick.model.calibration import Calibration
 from reclick.model.predictor import Predictor
 from reclick.model.settings import ModelSettings
 from reclick.model.storage import Scratch, StoredFile
+from reclick.model.vectors import starts_of
 from reclick.networks import NETWORKS, Layout, Network
 from reclick.ranks import Ranks
 
@@ -158,6 +159,7 @@ class TrainingState:
         bank = create_bank(
             lookups, encoder.sizes, self.settings.embeddings, self.device, self.ranks
         )
+        bank.starts = starts_of(self.pipeline, self.settings.embeddings.start)
         if file is not None:
             self.banks.fill(bank, file)
             newer = {

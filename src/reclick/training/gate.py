@@ -70,5 +70,6 @@ def earlier_periods(state: TrainingState, summary: Mapping[str, Any]) -> list[Pe
     metrics = parts[name] | {"auc": None} | ({} if later else summary.get(name) or {})
     if state.pipeline.schema.outcomes and "outcomes" not in metrics:
         return later
+    metrics["first_rows"] = sum(part["rows"] for part in parts.values())
     first = PeriodResult(period=0, name=name, positives=parts[name]["positives"], metrics=metrics)
     return [first, *later]

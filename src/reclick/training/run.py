@@ -15,6 +15,7 @@ import torch
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
 from reclick.evaluation.evidence import digests
 from reclick.evaluation.periods import drop_warnings
+from reclick.explanation.importance import for_a_report
 from reclick.metrics import Metrics
 from reclick.model.state import TrainingState
 from reclick.ranks import current
@@ -62,6 +63,8 @@ class Run:
     catch_up: Rows | None = None
     """The held-out rows that the chosen model is trained on, once it has been measured."""
     gate: Gate | None = None
+    explains: bool = False
+    """Whether the summary says what each input is worth."""
     _is_catch_up: bool = False
     _watchers: Sequence[Progress] = ()
     _checkpoints: Checkpoints | None = None
@@ -320,6 +323,12 @@ class Run:
         evidence = digests(encoders[TEST if test else VALID], scored)
         for name, found in measured.items():
             evidence[name]["intervals"] |= found.hits.intervals if found.hits else {}
+        last = "test" if "test" in measured else None if self.refit else "valid"
+        if self.explains and last in measured and not current().is_job:
+            trained = sum(each.rows for each in self.results.passes)
+            evidence[last] |= for_a_report(
+                state.predictor(), measured[last].samples, self.settings.metric, trained
+            )
         if state.is_trained:
             metrics.setdefault("valid", periods[-1].metrics)
         trial = self._plans[kept.number - 1].trial

@@ -100,5 +100,5 @@ def test_recommendations_are_those_of_a_file(case):
     scorer, _ = scorer_after(model, told, 500)
     for user in later["user"].head(2):
         expected = model.recommend([user], k=5, events=later)
-        found, _ = scorer.recommend({"user": user}, 5)
-        assert [score for _, score in found] == pytest.approx(expected["score"], abs=1e-5)
+        found, answer = scorer.recommend({"user": user}, 5)
+        assert [answer.scores[at] for _, at in found] == pytest.approx(expected["score"], abs=1e-5)

@@ -24,6 +24,9 @@ It takes each sample's row and item, and gives (samples, width). Where rows hold
 the two are the same.
 """
 
+Wording = Callable[[Indices, Indices], dict[str, list[str]]]
+"""For the same two arguments: what each part of the inputs says of each sample."""
+
 _BY_SAMPLE = ("rows", "labels", "weights", "users", "groups", "items", "corrections", "impressions")
 
 
@@ -74,6 +77,7 @@ class Samples:
     corrections: NDArray[np.float32] | None = None
     impressions: Array | None = None
     """How many each sample stands for, if rows are counts."""
+    wording: Wording | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,6 +85,11 @@ class Samples:
     @property
     def positive(self) -> NDArray[np.bool_]:
         return self.labels[:, 0] > 0
+
+    def words(self, places: Indices) -> dict[str, list[str]]:
+        rows = self.rows[places].astype(np.intp)
+        items = rows if self.items is None else self.items[places].astype(np.intp)
+        return self.wording(rows, items) if self.wording else {}
 
     def of_outcome(self, at: int) -> "Samples":
         """With that one label. A sample where it is masked has weight 0."""

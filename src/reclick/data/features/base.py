@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from reclick import arrays
-from reclick.arrays import Array
+from reclick.arrays import Array, Indices
 from reclick.arrays.ragged import Encoded
 from reclick.data.batches.samples import PairInput
+from reclick.data.features.wording import in_words
 from reclick.data.schema.roles import Schema
 from reclick.data.state.shared import SharedState
 from reclick.data.state.vocabulary import VocabularySettings
@@ -147,6 +148,20 @@ class Feature:
     def inputs(self, state: SharedState, query: Query) -> Inputs:
         values = self.values(state, query)
         return Inputs({name: state.encode(name, each) for name, each in values.items()})
+
+    def families(self, schema: Schema) -> Mapping[str, Indices | slice]:
+        """Its numbers as `explain` names them, each with its places. By default they are one."""
+        return {}
+
+    def words(
+        self, state: SharedState, query: Query, rows: Indices, items: Indices
+    ) -> dict[str, list[str]]:
+        """What each of its columns and families says of some samples."""
+        found = {}
+        for name, values in self.values(state, query).items():
+            own = values.take(items if name in query.varying else rows).series().to_list()
+            found[name] = [in_words(state.schema[name], value) for value in own]
+        return found
 
     def save(self) -> Saved | None:
         return None

@@ -38,6 +38,11 @@ class Reading(Config):
     against: str | None = None
     """A history of items, or another text of the row. Without, it gives the coordinates."""
 
+    @property
+    def name(self) -> str:
+        way = {WORDS: " by words", SENTENCES: " by meaning"}.get(self.space, "")
+        return f"{self.column}{f' with {self.against}' if self.against else ''}{way}"
+
 
 class _Side(NamedTuple):
     table: Sparse | Dense
@@ -112,13 +117,28 @@ class Contents(Feature):
         return len(self.mean)
 
     def description(self) -> dict[str, Any]:
-        ways = {WORDS: " by words", SENTENCES: " by meaning"}
-        found = [
-            f"{each.column} with {each.against}{ways.get(each.space, '')}"
-            for each in self.readings
-            if each.against
-        ]
+        found = [each.name for each in self.readings if each.against]
         return {"similarities": found} if found else {}
+
+    def families(self, schema: Schema) -> dict[str, Indices]:
+        found, start = dict[str, Indices](), 0
+        for each in self.readings:
+            axes = self.spaces.axes.get(each.space)
+            width = 0 if axes is None else axes.count
+            if each.against:
+                width = SUMMARIES + 2 * width if schema[each.against].history_of else 1
+            found[each.name], start = np.arange(start, start + width), start + width
+        return found
+
+    def words(
+        self, state: SharedState, query: Query, rows: Indices, items: Indices
+    ) -> dict[str, list[str]]:
+        blocks = self._reader(state, query).blocks(rows, items)
+        return {
+            each.name: [f"{each.name} has a similarity of {mean:.2f}" for mean in block[:, 0]]
+            for each, block in zip(self.readings, blocks, strict=True)
+            if each.against
+        }
 
     def trimmed(self, state: SharedState, rows: Rows, settings: VocabularySettings) -> Self:
         return replace(self, spaces=self.spaces.knowing_tables(state))

@@ -9,6 +9,7 @@ from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.ragged import Slices
 from reclick.data.features.base import Feature, Inputs, Query
+from reclick.data.features.wording import of_history
 from reclick.data.schema.roles import Schema
 from reclick.data.state.encoder import table_of
 from reclick.data.state.shared import SharedState
@@ -39,6 +40,15 @@ class Histories(Feature):
                 for column in state.schema.built
             }
         )
+
+    def words(
+        self, state: SharedState, query: Query, rows: Indices, items: Indices
+    ) -> dict[str, list[str]]:
+        if state.log is None or not state.schema.built:
+            return {}
+        _, starts, stops = built_history(state, query)
+        lengths = (stops[rows] - starts[rows]).tolist()
+        return {c.name: [of_history(c.name, n) for n in lengths] for c in state.schema.built}
 
 
 def built_history(state: SharedState, query: Query) -> tuple[SharedState, Indices, Indices]:

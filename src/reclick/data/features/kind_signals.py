@@ -81,6 +81,20 @@ class KindSignals(Feature):
     def inputs(self, state: SharedState, query: Query) -> Inputs:
         return Inputs(numbers=SideBySide([e.reader(state, query) for e in self.kinds.values()]))
 
+    def families(self, schema: Schema) -> dict[str, Indices]:
+        found, start = dict[str, Indices](), 0
+        for name, each in self.kinds.items():
+            own = each.families(schema, name)
+            found |= {family: start + places for family, places in own.items()}
+            start += each.width
+        return found
+
+    def words(
+        self, state: SharedState, query: Query, rows: Indices, items: Indices
+    ) -> dict[str, list[str]]:
+        found = (each.words(state, query, rows, items, name) for name, each in self.kinds.items())
+        return {family: said for each in found for family, said in each.items()}
+
     def save(self) -> Saved:
         saved = {name: each.save() for name, each in self.kinds.items()}
 

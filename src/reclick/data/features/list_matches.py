@@ -84,9 +84,28 @@ class ListMatches(Feature):
         return _NUMBERS * len(self.pairs)
 
     def description(self) -> dict[str, Any]:
-        return {"matches": [f"{target} in {name}" for name, target in self.pairs]}
+        return {"matches": self._names}
+
+    @property
+    def _names(self) -> list[str]:
+        return [f"{target} in {name}" for name, target in self.pairs]
+
+    def families(self, schema: Schema) -> dict[str, Indices]:
+        return dict(zip(self._names, np.arange(self.width).reshape(-1, _NUMBERS), strict=True))
+
+    def words(
+        self, state: SharedState, query: Query, rows: Indices, items: Indices
+    ) -> dict[str, list[str]]:
+        counts = np.expm1(self._matcher(state, query)(rows, items)[:, ::_NUMBERS]).round()
+        return {
+            family: [f"this {family} {count:.0f} time{'s' * int(count != 1)}" for count in own]
+            for family, own in zip(self._names, counts.T, strict=True)
+        }
 
     def inputs(self, state: SharedState, query: Query) -> Inputs:
+        return Inputs(numbers=self._matcher(state, query))
+
+    def _matcher(self, state: SharedState, query: Query) -> Matcher:
         matches = []
         for name, target in self.pairs:
             lists = look_up(query.holding(name), state.tables, name)
@@ -102,7 +121,7 @@ class ListMatches(Feature):
                 values = held.among(wanted.keys)
             sides = name in query.varying, target in query.varying
             matches.append(Match(arrays.plain(values), lists.offsets, wanted.codes, *sides))
-        return Inputs(numbers=Matcher(matches, state.settings.history.length or 2**31))
+        return Matcher(matches, state.settings.history.length or 2**31)
 
     def save(self) -> Saved:
         return Saved({"pairs": [list(pair) for pair in self.pairs]})

@@ -8,9 +8,11 @@ import numpy as np
 import polars as pl
 
 from reclick import arrays
+from reclick.arrays import Indices
 from reclick.data.features.base import Feature, Inputs, Query, Saved, drawn_cuts
 from reclick.data.schema.outcomes import Outcome
 from reclick.data.schema.roles import Schema
+from reclick.data.signals import wording
 from reclick.data.signals.log import SignalLog, refreshes
 from reclick.data.signals.plan import Plan
 from reclick.data.signals.reader import Reader
@@ -202,6 +204,27 @@ class Signals(Feature):
         by_item = [name in query.varying for name in names]
         return Reader.of(self.plan, log, columns, by_item, limits, moments, lag)
 
+    def families(self, schema: Schema, of: str = "") -> dict[str, Indices]:
+        found = wording.families(self.plan, self.log.of_events)
+        return {f"{_title(of)}: {name}": places for name, places in found.items()}
+
+    def words(
+        self, state: SharedState, query: Query, rows: Indices, items: Indices, of: str = ""
+    ) -> dict[str, list[str]]:
+        """`of` names the kind of event or the outcome, if these are not the usual signals."""
+        values = [
+            ids_of(look_up(query.holding(name), state.tables, name))
+            .take(items if name in query.varying else rows)
+            .series()
+            .to_list()
+            for name in self.plan.columns
+        ]
+        verb, hit = "saw", f"with {self.outcome.name}" if self.outcome else "positive"
+        if self.log.of_events:
+            verb, hit = f"had {of!r} on" if of else "chose", ""
+        found = wording.sentences(self.reader(state, query), rows, items, values, verb, hit)
+        return {f"{_title(of)}: {name}": said for name, said in found.items()}
+
     def save(self) -> Saved:
         facts: dict[str, Any] = {"plan": self.plan.model_dump(mode="json")}
         facts["moments"] = list(self.log.moments)
@@ -221,6 +244,10 @@ class Signals(Feature):
         log = SignalLog.of(segment, of_events, tuple(facts["moments"]))
         outcome = Outcome.model_validate(facts["outcome"]) if "outcome" in facts else None
         return cls(plan, log, facts.get("label"), outcome, facts.get("delay", 0))
+
+
+def _title(of: str) -> str:
+    return f"signals of {of}" if of else "signals"
 
 
 def _segment(

@@ -196,7 +196,7 @@ def _check_overlap(train: Rows, held_out: Rows, name: str, notices: Notices) -> 
 
 def _check_trainable(samples: Samples, name: str) -> None:
     if not samples.weights.any():
-        raise InputError(f"Every training row of {name} has weight 0. Give some a larger weight.")
+        raise InputError(f"Every training row of {name} has weight zero. Give some a larger one.")
     if samples.sampler is not None and not samples.sampler.drawable.any():
         raise InputError(
             f"No negative can be sampled from {name}: each user has every item. "

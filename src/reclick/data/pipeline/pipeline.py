@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from reclick import arrays
-from reclick.arrays import Array
+from reclick.arrays import Array, Indices
 from reclick.data.batches.samples import Samples
 from reclick.data.features import FEATURES
 from reclick.data.features.base import Feature, Query, drawn_cuts
@@ -59,7 +60,7 @@ class Pipeline(SharedState):
     @property
     def own_widths(self) -> dict[str, int]:
         """Of the dense inputs that are no columns, by their names in `Samples.by_pair`."""
-        return {_own(name): f.width for name, f in self.features.items() if f.width}
+        return {own_name(name): f.width for name, f in self.features.items() if f.width}
 
     @property
     def max_age(self) -> int:
@@ -108,7 +109,7 @@ class Pipeline(SharedState):
         found = {name: feature.inputs(self, query) for name, feature in self.features.items()}
         encoded = {name: each for inputs in found.values() for name, each in inputs.encoded.items()}
         rows = query.rows
-        numbers = {_own(name): each.numbers for name, each in found.items() if each.numbers}
+        numbers = {own_name(name): each.numbers for name, each in found.items() if each.numbers}
         samples = Samples(
             {name: each for name, each in encoded.items() if name not in query.varying},
             arrays.counting(len(rows)),
@@ -119,8 +120,13 @@ class Pipeline(SharedState):
             by_item={name: each for name, each in encoded.items() if name in query.varying},
             by_pair=numbers,
             impressions=rows.impressions,
+            wording=partial(self._words, query),
         )
         return self.as_read(samples)
+
+    def _words(self, query: Query, rows: Indices, items: Indices) -> dict[str, list[str]]:
+        found = (feature.words(self, query, rows, items) for feature in self.features.values())
+        return {name: said for each in found for name, said in each.items()}
 
     def as_read(self, samples: Samples) -> Samples:
         """Samples of this pipeline, or of one that differs only in not being `muted`."""
@@ -221,7 +227,7 @@ class Pipeline(SharedState):
         return replace(self, log=log, tables=kept, features=features)
 
 
-def _own(feature: str) -> str:
+def own_name(feature: str) -> str:
     """The name of a feature's numbers among the inputs. No file can give a column this name."""
     return f"\0{feature}"
 

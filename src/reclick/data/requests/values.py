@@ -63,7 +63,7 @@ class _Few(NamedTuple):
 def _as_few(values: list[Any], column: Column, time_format: str | None) -> _Few | None:
     """Flags and labels have a few spellings, which are read once for all requests."""
     # 1 and true are equal in Python, and may not be as IDs.
-    marked = [(type(value), value) for value in values]
+    marked: list[tuple[Any, Any]] = [(type(value), value) for value in values]
     try:
         if not 0 < len(own := set(marked)) <= _FEW_VALUES or len(repr(own)) > _SHORT:
             return None
@@ -75,7 +75,7 @@ def _as_few(values: list[Any], column: Column, time_format: str | None) -> _Few 
 
 @lru_cache(1024)
 def _read_once(
-    seen: tuple[tuple[type, Any], ...], column: Column, time_format: str | None
+    seen: tuple[tuple[Any, Any], ...], column: Column, time_format: str | None
 ) -> tuple[pl.Series, TypedColumn]:
     series = _read_each([value for _, value in seen], column, time_format)
     is_label = column.role in ("label", "outcome")

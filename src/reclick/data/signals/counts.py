@@ -42,6 +42,8 @@ class Decay(NamedTuple):
 class Summed(Protocol):
     def add_to(self, out: Array, first: Indices, second: Indices, now: Array) -> None: ...
 
+    def tally(self, first: Indices, second: Indices, now: Array) -> Array: ...
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -70,6 +72,10 @@ class Counts:
         """Add what rows up to and including `now` give to `out`, of shape (width, queries)."""
         rows = *self.runs, self.hits, self.sizes
         _add(*rows, self.sums, self.last_hits, *self.decay, first, second, now, out)
+
+    def tally(self, first: Indices, second: Indices, now: Array) -> Array:
+        """(2, queries): the rows and the hits up to and including `now`, with no decay."""
+        return _tally(*self.runs, self.hits, self.sizes, first, second, now)
 
 
 def blank(queries: int, keys: int, decay: Decay) -> Array:
@@ -154,3 +160,18 @@ def _add(
             out[at + 1, row] = min(out[at + 1, row], now - times[stop - 1])
             if last_hit >= 0:
                 out[at + 2, row] = min(out[at + 2, row], now - times[last_hit])
+
+
+@kernel
+def _tally(
+    offsets: Array, seconds: Array, times: Array, hits: Array, sizes: Array,
+    firsts: Array, wanted: Array, nows: Array,
+) -> Array:  # fmt: skip
+    out = np.zeros((2, len(nows)))
+    for row in range(len(nows)):
+        start, stop = find_run(offsets, seconds, times, firsts[row], wanted[row], nows[row] + 1)
+        for at in range(start, stop):
+            size = sizes[at] if len(sizes) else 1.0
+            out[0, row] += size
+            out[1, row] += size * hits[at]
+    return out

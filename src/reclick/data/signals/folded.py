@@ -11,7 +11,7 @@ import numpy as np
 
 from reclick.arrays import Array, Indices
 from reclick.data.parse.values import distinct
-from reclick.data.signals.counts import NEVER, Decay
+from reclick.data.signals.counts import NEVER, RECENCIES, Decay
 from reclick.data.signals.log import Indexed
 from reclick.data.signals.plan import Plan
 from reclick.data.signals.segment import ITEM, PAIR, USER, Key, Segment
@@ -55,6 +55,12 @@ class Totals(NamedTuple):
 
     def add_to(self, out: Array, first: Indices, second: Indices, now: Array) -> None:
         _add(*self, first, second, now, out)
+
+    def tally(self, first: Indices, second: Indices, now: Array) -> Array:
+        """The sums at the longest half-life, in which rows since the last update hardly fade."""
+        width = len(self.half_lives)
+        self.add_to(out := np.zeros((width + RECENCIES, len(now)), np.float32), first, second, now)
+        return out[[0, width // 2]]
 
 
 @dataclass(frozen=True)

@@ -80,8 +80,9 @@ class Reader:
         mean, deviation = np.array([plan.mean, plan.deviation], np.float32)[:, :, None]
         return np.array(plan.kept, np.intp), mean, deviation
 
-    def sums(self, rows: Indices, items: Indices) -> Sums:
-        plan, limits, size = self.plan, self.limits[rows], len(rows)
+    def _asked(self, rows: Indices, items: Indices) -> tuple[list[list[Indices]], Array, Array]:
+        """Each segment's codes, and the times of the newest row and of another user's newest."""
+        plan, limits = self.plan, self.limits[rows]
         codes = [
             [
                 each[items if by_item else rows]
@@ -89,10 +90,27 @@ class Reader:
             ]
             for own in self.codes
         ]
-        newest, others = np.full((2, size), _BEFORE_ALL if plan.is_timed else 0)
+        newest, others = np.full((2, len(rows)), _BEFORE_ALL if plan.is_timed else 0)
         for each, own in zip(self.log.segments, codes, strict=True) if plan.is_timed else ():
             times, users = each.segment.sorted_by(())[0].times, each.segment.columns[USER].codes
             _raise_clocks(times, users, own[USER], limits, newest, others)
+        return codes, newest, others
+
+    def tallies(self, rows: Indices, items: Indices) -> list[tuple[Array, Array, Array]]:
+        """For each key: its rows and its hits with no decay, and the time of its last row."""
+        (codes, newest, others), sums = self._asked(rows, items), self.sums(rows, items)
+        zeros, scales, found = np.zeros(len(rows), np.int32), self.plan.decay.scales, []
+        for key, decayed in zip(self.plan.keys, sums.counts, strict=True):
+            now, totals = newest if USER in key else others, np.zeros((2, len(rows)))
+            for each, own in zip(self.log.segments, codes, strict=True):
+                first, second = (*(own[at] for at in key), zeros, zeros)[:2]
+                totals += each.counts(key, self.plan.decay).tally(first, second, now)
+            seen, hits = totals if self.plan.is_timed else decayed[[0, scales]]
+            found.append((seen, hits, now - decayed[2 * scales + 1].astype(np.float64)))
+        return found
+
+    def sums(self, rows: Indices, items: Indices) -> Sums:
+        plan, size, (codes, newest, others) = self.plan, len(rows), self._asked(rows, items)
         keys, lists = plan.summed, self.lists[rows]
         read = np.unique(lists[lists >= 0]).tolist() if plan.has_neighbours else []
         self.log.index(keys, plan.decay, read)

@@ -12,6 +12,8 @@ HALF_LIVES = (2.0, 8.0)
 VISITS, CHOSEN, NEWEST, OLDEST, FAST, SLOW = range(SUMS := 6)
 """All the visits; those with the item; how many visits back the newest and the oldest of those
 are, from 1; and those with the item again, faded at each half-life."""
+NUMBERS = 7
+"""How many `numbers_of` gives."""
 
 
 @kernel

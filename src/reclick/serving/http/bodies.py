@@ -10,6 +10,7 @@ from reclick.losses.base import Meaning
 from reclick.serving.http.experiment import Arm
 
 _LONGEST_FIELD = 200
+_MOST_EXPLAINED = 100
 
 
 class Body(BaseModel):
@@ -33,6 +34,8 @@ class RankRequest(Body):
     """The user's newer events, which join the stored history for this request alone."""
     order_by: str | None = None
     """Of several outcomes: one, or a formula such as `click + 2*like`. Unset: the first."""
+    reasons: int = Field(0, ge=0)
+    """How many reasons each item gets for its score."""
 
 
 class RecommendRequest(Body):
@@ -48,6 +51,8 @@ class RecommendRequest(Body):
     """The user's newer events, which join the stored history for this request alone."""
     order_by: str | None = None
     """Of several outcomes: one, or a formula such as `click + 2*like`. Unset: the first."""
+    reasons: int = Field(0, ge=0)
+    """How many reasons each item gets for its score."""
 
 
 class EventsRequest(Body):
@@ -76,6 +81,15 @@ class PredictReply(Body):
     """In an A/B test, each arm's version."""
 
 
+class Reason(Body):
+    input: str
+    """A column, a history or a family of signals."""
+    label: str
+    """What it says here, in plain words."""
+    contribution: float
+    """What it adds to the score's logit, or to a value or a formula."""
+
+
 class Ranked(Body):
     index: int
     """Its place among the candidates, from 0."""
@@ -84,6 +98,8 @@ class Ranked(Body):
     score: float
     outcomes: dict[str, float] | None = None
     """For a model of several, each one's score."""
+    reasons: list[Reason] | None = None
+    """On request. The largest either way is first."""
 
 
 class RankReply(Body):
@@ -100,6 +116,8 @@ class Recommended(Body):
     rank: int
     """From 1."""
     score: float
+    reasons: list[Reason] | None = None
+    """On request. The largest either way is first."""
 
 
 class RecommendReply(Body):
@@ -169,6 +187,13 @@ def parse(kind: type[RequestT], body: bytes, most_rows: int) -> RequestT:
         raise TooLargeError(
             "k", f"is {request.k:,}, and the limit is {most_rows:,}. Lower it, or raise --max-rows."
         )
+    if (
+        isinstance(request, RankRequest | RecommendRequest)
+        and request.reasons
+        and request.k > _MOST_EXPLAINED
+    ):
+        problem = f"is {request.k:,}, and reasons are given for up to {_MOST_EXPLAINED} items."
+        raise TooLargeError("k", f"{problem} Lower it, or drop reasons.")
     return request
 
 

@@ -1,6 +1,6 @@
 """What the routes do, apart from HTTP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -102,6 +102,7 @@ class Service:
             item.outcomes = {
                 name: float(each[item.index]) for name, each in answer.outcomes.items()
             }
+        _add_reasons(items, top["index"], scorer, answer, request)
         reply = RankReply(items=items, version=version)
         return reply.model_copy(update={"arm": arm}) if self.experiment else reply
 
@@ -116,8 +117,10 @@ class Service:
         )
         watch(arm, served[arm], answer)
         items = [
-            Recommended(item=item, rank=at, score=score) for at, (item, score) in enumerate(top, 1)
+            Recommended(item=item, rank=rank, score=float(answer.scores[place]))
+            for rank, (item, place) in enumerate(top, 1)
         ]
+        _add_reasons(items, [place for _, place in top], scorer, answer, request)
         reply = RecommendReply(items=items, version=version)
         return reply.model_copy(update={"arm": arm}) if self.experiment else reply
 
@@ -135,3 +138,13 @@ class Service:
     ) -> list[dict[str, object]] | None:
         """A client cannot know its user's arm, so it may send events that only the other reads."""
         return None if self.experiment and not scorer.encoder.schema.reads_events else events
+
+
+def _add_reasons(
+    items: Sequence[Ranked | Recommended], places: Sequence[int], scorer: Scorer, answer: Answer,
+    request: bodies.RankRequest | bodies.RecommendRequest,
+) -> None:  # fmt: skip
+    if request.reasons:
+        found = scorer.reasons(answer, places, request.reasons, request.order_by)
+        for item, reasons in zip(items, found, strict=True):
+            item.reasons = [bodies.Reason(**each) for each in reasons]

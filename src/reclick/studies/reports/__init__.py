@@ -8,7 +8,7 @@ from typing import Any
 
 from reclick import extras
 from reclick.api import Model, load
-from reclick.data import Scores, Source
+from reclick.data import Scores, Source, rereadable
 from reclick.errors import InputError, first_line
 from reclick.settings import StrPath
 from reclick.studies import folder
@@ -32,7 +32,7 @@ def report(
     rows that its training held out, or on `data`, with the arguments of `Model.evaluate`.
     """
     extras.require("report")
-    from reclick.studies.reports.model_page import model_page
+    from reclick.display.pages.model_page import model_page
     from reclick.studies.reports.study_pages import study_page
 
     home = None if isinstance(source, Model | Mapping) else Path(source).expanduser()
@@ -51,8 +51,13 @@ def report(
     else:
         measured = None
         if data is not None:
+            data = rereadable(data)
+            events, join = (each if each is None else rereadable(each) for each in (events, join))
             measured = subject.evaluate(
                 data, against=against, by=by, events=events, join=join, settings=settings
+            )
+            measured["explained"] = subject.explain(
+                data, events=events, join=join, settings=settings
             )
         rival = "the other model" if isinstance(against, Model) else "the other system"
         rival = Path(against).name if isinstance(against, str | os.PathLike) else rival

@@ -4,11 +4,11 @@ import itertools
 from collections.abc import Sequence
 
 from reclick.display import study_sheets as sheets
+from reclick.display.pages.charts import Chart, Line, lines_chart
+from reclick.display.pages.page import Section, Tile
+from reclick.display.pages.passes import Cell, is_reset, recipe_line
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
-from reclick.studies.reports.charts import Chart, Line, lines_chart
-from reclick.studies.reports.page import Section, Tile
-from reclick.studies.reports.passes import Cell, is_reset, recipe_line
 
 _LINES_A_CHART = 5
 

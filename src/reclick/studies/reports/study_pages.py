@@ -2,13 +2,13 @@
 
 from reclick.display import study_sheets as sheets
 from reclick.display.figures import as_text, span
+from reclick.display.pages.charts import COLOURS, Line, lines_chart
+from reclick.display.pages.page import Page, Section, Tile, data_section, settings_section
+from reclick.display.pages.passes import recipe_line
 from reclick.display.sheets import Sheet
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
-from reclick.studies.reports.charts import COLOURS, Line, lines_chart
 from reclick.studies.reports.diagnosis_page import diagnosis_content
-from reclick.studies.reports.page import Page, Section, Tile, data_section, settings_section
-from reclick.studies.reports.passes import recipe_line
 from reclick.training.results import objective
 
 _MOST_TRIALS_LISTED = 15

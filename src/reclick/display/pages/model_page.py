@@ -1,7 +1,10 @@
 """The report on a model."""
 
-from reclick.api import Model
+from dataclasses import replace
+from typing import Any, Protocol
+
 from reclick.display.closing import after_choosing, parts_of
+from reclick.display.explanation import importance_sheet
 from reclick.display.figures import span
 from reclick.display.headline import (
     NDCG,
@@ -12,15 +15,38 @@ from reclick.display.headline import (
     has_catalogue,
     scope,
 )
+from reclick.display.pages.charts import calibration_chart, curve_chart
+from reclick.display.pages.page import Page, Section, Tile, data_section, settings_section
+from reclick.display.pages.passes import period_sections, training_section
 from reclick.display.sheets import metrics_sheet, outcomes_sheet, rivalry, slices_sheet, title_of
 from reclick.display.text import number
 from reclick.metrics import Metrics
-from reclick.studies.reports.charts import calibration_chart, curve_chart
-from reclick.studies.reports.page import Page, Section, Tile, data_section, settings_section
-from reclick.studies.reports.passes import period_sections, training_section
 from reclick.training.summary import Summary
 
 _ROWS = {"valid": "validation rows", "test": "test rows", "given": "given rows"}
+_IN_A_NOTEBOOK = ("Beside the simple rules", "Training", "Periods", "What it relies on", "Data")
+
+
+class Model(Protocol):
+    """What a page reads of a `reclick.Model`."""
+
+    summary: dict[str, Any]
+
+    @property
+    def periods(self) -> list[dict[str, Any]]: ...
+
+    @property
+    def score_kind(self) -> str: ...
+
+    @property
+    def score_note(self) -> str: ...
+
+
+def notebook_page(model: Model) -> Page:
+    """The report, with its longer sections folded."""
+    page = model_page(model, "", None, "")
+    sections = [replace(e, is_folded=e.title not in _IN_A_NOTEBOOK) for e in page.sections]
+    return replace(page, kind="model", sections=sorted(sections, key=lambda each: each.is_folded))
 
 
 def model_page(model: Model, name: str, measured: Metrics | None, rival: str) -> Page:
@@ -59,6 +85,7 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
         sheets = list(filter(None, found))
         sections += [
             Section("Metrics", sheets=sheets),
+            *_reliance(metrics, rows),
             *_closer_look(metrics, metric, rows, model),
         ]
     else:
@@ -68,6 +95,13 @@ def model_page(model: Model, name: str, measured: Metrics | None, rival: str) ->
     when = " at the first training" if model.periods else ""
     sections += [data_section(summary.data, when), settings_section(summary.settings)]
     return Page("model report", name, verdict, tiles, sections, warnings)
+
+
+def _reliance(metrics: Metrics, rows: str) -> list[Section]:
+    if "explained" not in metrics:
+        return []
+    sheet = importance_sheet(metrics["explained"])
+    return [Section("What it relies on", f"On the {rows}.", sheets=[sheet])]
 
 
 def _quality(metrics: Metrics, rows: str) -> list[str]:

@@ -5,12 +5,12 @@ from statistics import fmean
 from typing import Any
 
 from reclick.display.headline import has_catalogue
+from reclick.display.pages.charts import COLOURS, Line, lines_chart
+from reclick.display.pages.page import Section
 from reclick.display.sheets import Sheet, title_of
 from reclick.display.study_sheets import Study
 from reclick.display.text import number
 from reclick.metrics import CATALOGUE_METRICS
-from reclick.studies.reports.charts import COLOURS, Line, lines_chart
-from reclick.studies.reports.page import Section
 
 Pass = Mapping[str, Any]
 Cell = Mapping[str, Any]

@@ -1,5 +1,6 @@
 """A report's content, and its HTML. Jinja escapes all of it but the charts."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -9,12 +10,12 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
+from reclick.display.pages.charts import Chart
 from reclick.display.sheets import Bar, Sheet
 from reclick.display.signals import signal_lines
 from reclick.display.study_sheets import settings_sheet
 from reclick.display.text import plain
 from reclick.settings import flat
-from reclick.studies.reports.charts import Chart
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,8 @@ class Page:
     sections: list[Section]
     warnings: list[str]
 
-    def html(self) -> str:
+    def html(self, inline: bool = False) -> str:
+        """`inline` gives a part of another page, whose styles keep to itself."""
         jinja = Environment(
             autoescape=True,
             undefined=StrictUndefined,
@@ -56,8 +58,14 @@ class Page:
             files(__package__).joinpath(name).read_text(encoding="utf-8")
             for name in ("page.html", "page.css")
         )
+        if inline:
+            style = ".reclick {" + re.sub(r":root|\bbody\b", "&", style) + "}"
         return jinja.from_string(template).render(
-            page=self, style=Markup(style), placed=_placed, version=version("reclick")
+            page=self,
+            inline=inline,
+            style=Markup(style),
+            placed=_placed,
+            version=version("reclick"),
         )
 
 

@@ -1,0 +1,1 @@
+"""HTML pages, for reports and notebooks. They need the extra `report`."""
