@@ -1,6 +1,8 @@
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -124,6 +126,23 @@ def test_the_example_of_updates_runs(run):
     run_python("docs/updates.md")
     run_commands("docs/updates.md", run)
     assert Path("model/CURRENT").read_text().strip() == "000001"
+
+
+@pytest.mark.parametrize("page", ["outcomes", "explain"])
+def test_a_guide_that_makes_its_own_log_runs(run, page):
+    run_python(f"docs/{page}.md")
+    run_commands(f"docs/{page}.md", run)
+
+
+def test_the_example_of_scikit_learn_runs():
+    assert run_python("docs/tools.md")["scores"].shape == (3,)
+
+
+def test_the_loops_example_ends_on_the_next_version():
+    example = [sys.executable, ROOT / "examples" / "production_loop.py"]
+    first, fresh, updated = subprocess.check_output(example, text=True).splitlines()
+    assert ("000001" in fresh, "000002" in updated) == (True, True)
+    assert first.partition("recommends")[2] != fresh.partition("recommends")[2]
 
 
 def test_the_example_of_an_archive_runs(run):

@@ -149,7 +149,7 @@ def test_an_unnamed_outcome_is_pointed_out():
         ({"label": 1}, {"ignore": "user"}, "one class.*--user and --item"),
         ({"label": pl.col("category")}, {}, "row 2: column 'label' holds '2'"),
         ({"weight": -1}, {}, "row 1: column 'weight' holds '-1'"),
-        ({"weight": 0}, {}, "weight 0"),
+        ({"weight": 0}, {}, "weight zero"),
         ({"timestamp": pl.col("timestamp").shift()}, {}, "row 1: column 'timestamp' is empty"),
         ({}, {"ignore": "timestamp", "history": 5}, "Histories need a user, an item and a time"),
         ({}, {"ignore": "user,item,category,price,device"}, "no column to learn from"),
