@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -26,16 +26,27 @@ __all__ = ["log"]
 
 
 @contextmanager
-def run() -> Iterator[str]:
-    """The ID of the active run, or of a new one that ends with the block."""
+def _explained(fix: str = "Check MLFLOW_TRACKING_URI.") -> Iterator[None]:
     try:
-        active = mlflow.active_run()
-        with nullcontext(active) if active else mlflow.start_run() as own:
-            yield own.info.run_id
+        yield
     except MlflowException as error:
-        raise InputError(
-            f"MLflow has failed ({first_line(error)}). Check MLFLOW_TRACKING_URI."
-        ) from error
+        raise InputError(f"MLflow has failed ({first_line(error)}). {fix}") from error
+
+
+def check_store() -> None:
+    with _explained():
+        mlflow.MlflowClient().search_experiments(max_results=1)
+
+
+@contextmanager
+def _run() -> Iterator[str]:
+    """The ID of the active run, or of a new one that ends with the block."""
+    if active := mlflow.active_run():
+        with _explained("Log each model in a run of its own."):
+            yield active.info.run_id
+    else:
+        with _explained(), mlflow.start_run() as own:
+            yield own.info.run_id
 
 
 def log(model: Model) -> str:
@@ -48,7 +59,7 @@ def log(model: Model) -> str:
     ]
     figures += [(*each, 0) for part in ("valid", "test") for each in _of(part, summary[part])]
     settings = flat(summary["settings"])
-    with run() as run_id, TemporaryDirectory() as place:
+    with _run() as run_id, TemporaryDirectory() as place:
         mlflow.log_params({_key(name): as_text(value) for name, value in settings.items()})
         metrics = [Metric(_key(name), value, now, step) for name, value, step in figures]
         mlflow.MlflowClient().log_batch(run_id, metrics)

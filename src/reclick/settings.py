@@ -125,7 +125,7 @@ def for_reading(pipeline: Pipeline, settings: Mapping[str, Any]) -> Pipeline:
             "columns.time_format and outcomes.delay."
         )
     times = chosen.columns.time_format or pipeline.schema.time_format
-    outcomes, names = pipeline.settings.outcomes, [e.name for e in pipeline.schema.outcomes]
+    outcomes, names = pipeline.settings.outcomes, pipeline.schema.outcome_names
     for name in (name for name in chosen.outcomes.delay if name not in names):
         raise InputError(f"outcomes.delay names {name!r}, which is no outcome of this model.")
     outcomes = outcomes.model_copy(update={"delay": outcomes.delay | chosen.outcomes.delay})

@@ -1,12 +1,13 @@
 """reclick as scikit-learn estimators. They need the extra `sklearn`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_regressor
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -14,11 +15,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from reclick import api
 from reclick.data import Source, as_polars
 from reclick.errors import InputError
+from reclick.losses import LOSSES
 from reclick.settings import flat
 
 __all__ = ["Classifier", "Regressor"]
 
-_LABEL, _WEIGHT = "y of fit", "sample_weight of fit"
+_WEIGHT = "sample_weight of fit"
 
 
 class _Estimator(BaseEstimator):
@@ -56,24 +58,37 @@ class _Estimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _train(self, rows: pl.DataFrame, labels: NDArray[Any], sample_weight: Any) -> None:
+    def _train(self, rows: pl.DataFrame, y: Any, labels: NDArray[Any], sample_weight: Any) -> None:
         """scikit-learn does the testing, so no test rows are split off."""
         check_consistent_length(rows, labels, sample_weight)
-        settings: dict[str, Any] = {"split.test": 0, "loss": self._usual_loss, "label": _LABEL}
+        taken = {name.casefold() for name in rows.columns}
+        wanted = getattr(y, "name", None), "label", "y of fit"
+        label = next(n for n in wanted if n and isinstance(n, str) and n.casefold() not in taken)
+        settings: dict[str, Any] = {"split.test": 0, "loss": self._usual_loss, "label": label}
+        options = self.get_params(deep=False)
         if not hasattr(self, "feature_names_in_"):
-            settings["columns.number"] = rows.columns
-        rows = rows.with_columns(pl.Series(_LABEL, labels))
+            # An array's columns are numbers, but for those that an argument gives a role.
+            roles = self.user, self.item, self.time, self.ignore, self.settings
+            named = re.findall(r"\bx\d+\b", str(roles))
+            settings["columns.number"] = [name for name in rows.columns if name not in named]
+        rows = rows.with_columns(pl.Series(label, labels))
         if sample_weight is not None:
             weights = column_or_1d(sample_weight, dtype=np.float64)
             rows, settings["weight"] = rows.with_columns(pl.Series(_WEIGHT, weights)), _WEIGHT
-        options = self.get_params(deep=False)
         options["settings"] = flat(settings, self.settings or {})
+        loss = self.loss or options["settings"]["loss.name"]
+        if (LOSSES.named(loss).meaning == "value") != is_regressor(self):
+            other = "Classifier" if is_regressor(self) else "Regressor"
+            raise InputError(f"The loss {loss} does not suit this estimator. Use {other}.")
         self.model_ = api.train(rows, progress=False, **options)
 
     def _frame(self, given: Any, reset: bool) -> pl.DataFrame:
         """A frame keeps its types and its text. An array holds numbers, or was such a frame."""
-        is_frame = all(isinstance(name, str) for name in getattr(given, "columns", [0]))
+        if isinstance(given, pl.LazyFrame) or hasattr(given, "column_names"):
+            given = as_polars(given)
         names = None if reset else getattr(self, "feature_names_in_", None)
+        is_named = all(isinstance(name, str) for name in getattr(given, "columns", [0]))
+        is_frame = is_named and (reset or names is not None)
         checked = validate_data(
             self, given, reset=reset, skip_check_array=is_frame, ensure_all_finite="allow-nan",
             dtype=np.float64 if names is None else None, ensure_min_samples=1 + reset,
@@ -107,7 +122,7 @@ class Classifier(ClassifierMixin, _Estimator):
         self.classes_, codes = np.unique(labels, return_inverse=True)
         if len(self.classes_) < 2:
             raise InputError("y has only one class. For a log of events, use reclick.train.")
-        self._train(rows, codes, sample_weight)
+        self._train(rows, y, codes, sample_weight)
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:  # noqa: N803
@@ -125,7 +140,7 @@ class Regressor(RegressorMixin, _Estimator):
     _usual_loss = "mse"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # noqa: N803
-        self._train(self._frame(X, reset=True), _labels(self, y, np.float64), sample_weight)
+        self._train(self._frame(X, reset=True), y, _labels(self, y, np.float64), sample_weight)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:  # noqa: N803

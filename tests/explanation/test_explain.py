@@ -97,7 +97,7 @@ def test_every_outcome_of_an_ensemble_is_explained():
     for outcome in model.outcomes:
         first, _ = assert_adds_up(model, log[2500:], [3, 4], outcome)
         assert model.explain(log[2500:], outcome=outcome)["value"] == pytest.approx(
-            model.evaluate(log[2500:])["outcomes"][outcome]["auc"]
+            model.evaluate(log[2500:])["outcomes"][outcome]["gini" if outcome == "spend" else "auc"]
         )
     assert "% with buy" in labels_of(first)["signals of buy: user"]
     context = {"user": 3}
@@ -121,8 +121,8 @@ def test_a_label_counts_what_the_log_has():
     rows = pl.DataFrame({"user": 0, "item": [7, 8], "time": START + 54 * DAY})
     bought, never = map(labels_of, assert_adds_up(model, rows, [0, 1]))
     assert bought["signals: user x item"] == "this user chose this item 6 times, last 4 days ago"
-    assert never["signals: user x item"] == "this user never chose this item before"
-    assert (bought["item"], bought["item_history"]) == ("item is 7", "item_history has 6 events")
+    assert never["signals: user x item"] == "this user never chose this item in the log"
+    assert (bought["item"], bought["item_history"]) == ("item is 7", "item_history holds 6 events")
     newer = pl.DataFrame({"user": [0], "item": 7, "time": START + 54 * DAY - 7200})
     (fresh,) = map(labels_of, assert_adds_up(model, rows, [0], events=newer))
     assert fresh["signals: user x item"].endswith("7 times, last 2 hours ago")
@@ -182,7 +182,7 @@ def test_rows_that_were_trained_on_get_a_warning(model, clicks):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--rows", "50"], "There is no row 50. The data has rows 0 to 49."),
+        (["--rows", "50"], "There is no row 50. The data has 50 rows, counted from 0."),
         (["--rows", "first"], "Give numbers from 0"),
         (["--rows", "1", "--metric", "auc"], "Drop --metric or --rows"),
         (["--metric", "acu"], "Did you mean 'auc'?"),
@@ -234,3 +234,14 @@ def test_requests_get_the_reasons_of_explain(model, tmp_path):
         assert "this user saw this item 1 time, 100% positive" in [
             each["label"] for each in item["reasons"]
         ]
+
+
+def test_small_values_keep_their_digits_and_have_no_click_rate(run, clicks):
+    log = clicks[:1000].with_columns(label=pl.col("price") * 1e-6)
+    reclick.train(log, loss="mse", epochs=1).save("model")
+    log[-1:].write_csv("rows.csv")
+    shown = run("explain", "model", "rows.csv", "--rows", 0).out
+    assert "positive" not in shown
+    assert float(shown.splitlines()[-1].split()[0]) == pytest.approx(
+        reclick.load("model").predict("rows.csv")[0], rel=1e-2
+    )

@@ -87,7 +87,21 @@ def test_what_cannot_work_says_why(options, message):
 
 
 def test_an_unknown_id_or_column_is_named(tastes):
-    with pytest.raises(reclick.InputError, match="No training row had the product_id 'new'"):
+    with pytest.raises(reclick.InputError, match="The product_id 'new' has no embedding"):
         tastes.similar("new")
     with pytest.raises(reclick.InputError, match="Did you mean 'product_id'"):
         tastes.embeddings("product")
+
+
+def test_a_categorys_vectors_start_no_other_table():
+    vectors = pl.DataFrame({"category": [f"c{n}" for n in range(10)], "vector": GIVEN[:10]})
+    log = LOG[:1000].with_columns(category=pl.format("c{}", pl.col("product_id") % 10))
+    with pytest.raises(reclick.InputError, match="no vector of the user or the item"):
+        reclick.train(log, join=vectors, epochs=1, settings=START)
+
+
+def test_a_texts_embeddings_go_by_its_words():
+    titles = [f"a {item % 7} {('red', 'blue')[item % 2]} pot no{item}" for item in range(200)]
+    table = pl.DataFrame({"product_id": range(200), "title": titles})
+    model = reclick.train(LOG[:1000], join=table, schedule="meda", epochs=1)
+    assert {"blue", "7"} & set(model.similar("red", k=999, column="title")["title"]) == {"blue"}

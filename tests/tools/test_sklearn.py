@@ -78,6 +78,22 @@ def test_values_and_weights_count():
     assert weighted.predict_proba(ROWS)[:, 1].mean() > plain.predict_proba(ROWS)[:, 1].mean() + 0.1
 
 
+def test_an_arrays_columns_can_be_ids():
+    ids = np.random.default_rng(0).integers(200, size=(3000, 2))
+    fitted = Classifier(epochs=2, user="x0", item="x1").fit(ids, ids[:, 1] % 2)
+    assert fitted.score(ids, ids[:, 1] % 2) > 0.9
+
+
+def test_lazy_and_arrow_frames_keep_their_text():
+    fitted = Classifier(epochs=1).fit(ROWS.lazy(), VALUES > 1)
+    np.testing.assert_array_equal(fitted.predict_proba(ROWS.to_arrow()), fitted.predict_proba(ROWS))
+
+
+def test_a_loss_of_the_other_estimator_is_refused():
+    with pytest.raises(reclick.InputError, match="Use Regressor"):
+        Classifier(loss="mse").fit(ROWS, VALUES > 1)
+
+
 def test_a_column_named_like_a_label_is_not_the_target():
     fitted = Classifier(epochs=1).fit(ROWS.with_columns(click=pl.col("price") > 9), VALUES > 1)
     assert fitted.score(ROWS.with_columns(click=False), VALUES > 1) > 0.8

@@ -14,7 +14,7 @@ from reclick.inspection import describe
 from reclick.losses import LOSSES
 from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
-from reclick.model.vectors import start_width
+from reclick.model.starts import start_width
 from reclick.ranks import current
 from reclick.settings import Settings, flat, resolve
 from reclick.training.plans.checks import check_torchrun

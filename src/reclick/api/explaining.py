@@ -12,7 +12,9 @@ from reclick.data import Notices, Source, blocks_to_score, column_of, ledger_ent
 from reclick.errors import InputError
 from reclick.explanation.contributions import Explained, Explainer
 from reclick.explanation.importance import Importance, importance
+from reclick.model.calibration import sigmoid
 from reclick.model.predictor import Predictor
+from reclick.words import counted
 
 
 def of_all_rows(
@@ -27,7 +29,10 @@ def of_all_rows(
             "seem worth more than they are. Give later rows."
         )
         warn([warning], stacklevel=4)
-    return importance(predictor, scored.samples, usual, metric, place)
+    found = importance(predictor, scored.samples, usual, metric, place)
+    if not any(found["intervals"].values()):
+        warn(["These rows are too few to tell any input's worth from noise. Give more."], 4)
+    return found
 
 
 def of_chosen_rows(
@@ -47,14 +52,16 @@ def of_chosen_rows(
         start += len(rows)
     warn(notices.warnings + notices.notes, stacklevel=4)
     for row in (row for row in wanted if row not in found):
-        raise InputError(f"There is no row {row}. The data has rows 0 to {start - 1}.")
+        raise InputError(
+            f"There is no row {row}. The data has {counted(start, 'row')}, counted from 0."
+        )
     is_value = predictor.calibration.each[place].meaning == "value"
     return {
         "scale": "value" if is_value else "logit",
         "rows": [
             {
                 "row": row,
-                "score": each.total if is_value else float(np.exp(-np.logaddexp(0, -each.total))),
+                "score": each.total if is_value else float(sigmoid(np.array(each.total))),
                 "total": each.total,
                 "baseline": each.baseline,
                 "contributions": each.contributions,

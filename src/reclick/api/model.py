@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
+from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, overload
@@ -18,25 +19,22 @@ from reclick.api import evaluation, explaining, journals, scoring
 from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
-from reclick.data import ArrowStream, Ids, Notices, Rows, Scores, Source, load_update, score_column
+from reclick.api.updating import Period, Update
+from reclick.data import ArrowStream, Ids, Notices, Scores, Source, score_column
 from reclick.display.run import RunDisplay
-from reclick.errors import HeldBackError, InputError
+from reclick.errors import InputError
 from reclick.metrics import Metrics
 from reclick.model import folder, format
 from reclick.model.devices import resolve_device
 from reclick.model.predictor import Predictor
-from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
 from reclick.model.storage import Scratch
 from reclick.model.vectors import Vectors
-from reclick.ranks import current, joined
+from reclick.ranks import joined
 from reclick.recommendation.recommender import Recommenders
-from reclick.settings import READING, StrPath, flat, for_reading, layers, resolve_update
+from reclick.settings import StrPath, flat, for_reading, layers
 from reclick.training.checkpoints import clear_checkpoints
-from reclick.training.plans.checks import check_torchrun
-from reclick.training.plans.update import plan_update
-from reclick.training.progress import Callback, Reporter
-from reclick.training.summary import OF_THE_FIRST_RUN
+from reclick.training.progress import Callback
 
 
 class Model:
@@ -67,7 +65,7 @@ class Model:
     @property
     def outcomes(self) -> list[str]:
         """The names of its outcomes, if it has several."""
-        return [each.name for each in self._state.pipeline.schema.outcomes]
+        return self._state.pipeline.schema.outcome_names
 
     @property
     def score_kind(self) -> Literal["probability", "ranking", "value"]:
@@ -166,6 +164,8 @@ class Model:
         """
         if k is not None and k < 1:
             raise InputError(f"k is {k}. Give 1 or more, or None for all the candidates.")
+        if not isinstance(reasons, Integral) or reasons < 0:
+            raise InputError(f"reasons is {reasons}. Give a whole number, 0 or more.")
         scorer = self._scorer
         given = listed(candidates, "candidates")
         newer = None if events is None else listed(events, "events")
@@ -346,55 +346,16 @@ class Model:
         With None for `data`, a server's `journal` gives the events that the model lacks, and that
         are older than `settle`: seconds, or as in "30m". Those before `since` are dropped for good.
         """
-        if (data is None) == (journal is None):
-            raise InputError("An update needs the next period's data or a --journal, but not both.")
-        if journal is None and (settle, since) != (None, None):
-            raise InputError("--settle and --since are for a --journal. Drop them.")
+        period = Period(data, journal, settle, since, valid, test, join, events)
         given = flat(*layers(config, settings, {"batch_size": batch_size, "seed": seed}))
-        chosen = resolve_update(
-            self.summary["settings"], {"device": str(self._state.device)}, given
-        )
-        own = self._state.pipeline
-        reading = for_reading(own, {key: given[key] for key in given if key.startswith(READING)})
+        update = Update(self._state, self.summary, given, force)
         with checkpoint_folder(checkpoints, resume) as place, RunDisplay.of(progress) as display:
-            check_torchrun(chosen.by_name(), is_update=True)
-            cursor, notices = self._state.lineage.cursor, Notices()
-            source: Source | Rows | None = data
-            if journal is not None:
-                period = journals.next_period(journal, reading, cursor, settle, since, notices)
-                # The journal has grown since any checkpoint.
-                reading, source, cursor, resume = period.pipeline, period.rows, period.cursor, False
-            assert source is not None
-            loaded = load_update(
-                reading, source, valid=valid, test=test, join=join, events=events, notices=notices
-            )
             # The caches hold the scoring banks in memory, where the update needs the room.
             self._drop_caches()
-            self._state.banks.scratch = Scratch(place)
-            state = self._state.branch(resolve_device(chosen.device))
-            state.settings = ModelSettings.part_of(chosen)
-            run = plan_update(state, loaded, chosen, chosen.vocabulary, given, force, self.summary)
-            display.updating(loaded.notices.notes, chosen, state.loss.title)
-            warn(loaded.notices.warnings)
-            watchers = [display, Reporter(callback)]
-            try:
-                summary = run.train(
-                    chosen.by_name(), watchers, place, resume, self.summary["valid"]
-                )
-            except HeldBackError:
-                # Nothing of it is worth resuming.
-                if place is not None:
-                    current().by_first(partial(clear_checkpoints, place))
-                raise
-            warn(summary.drops)
-        state.settings = self._state.settings
-        state.lineage = state.lineage.model_copy(update={"cursor": cursor})
-        self._journal = journal or self._journal
-        state.pipeline = replace(state.pipeline, schema=own.schema, settings=own.settings)
-        self._state, self._checkpoints = state, place or self._checkpoints
+            self._state, self.summary = update.on(period, place, resume, display, callback)
+        self._journal, self._checkpoints = journal or self._journal, place or self._checkpoints
         # A callback may have scored with the old model in the meantime.
         self._drop_caches()
-        self.summary = self.summary | summary.model_dump(exclude=OF_THE_FIRST_RUN)
         return self.summary
 
     def read_journal(self, journal: StrPath) -> pl.DataFrame:

@@ -22,6 +22,7 @@ from reclick.data import (
     Samples,
     UnseenCounts,
     as_polars,
+    sources,
 )
 from reclick.errors import InputError
 from reclick.explanation.contributions import Explainer
@@ -221,7 +222,7 @@ class Scorer:
 
 def listed(given: Any, name: str) -> list[Any]:
     """The rows of a frame as records, or else the values of any collection."""
-    if isinstance(given, pl.LazyFrame) or hasattr(given, "columns"):
+    if sources.is_frame(given):
         return as_polars(given).to_dicts()
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(f"{name} is a {type(given).__name__}. Give a list or a frame.")

@@ -1,7 +1,6 @@
 """What --mlflow does."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from rich.console import Console
 
@@ -11,14 +10,12 @@ from reclick.display.text import say
 from reclick.ranks import is_quiet
 
 
-@contextmanager
-def tracked(is_wanted: bool, screen: Console) -> Iterator[Callable[[Model], None]]:
-    """The run starts first, so a store that is away fails before any training is spent."""
+def tracker(is_wanted: bool, screen: Console) -> Callable[[Model], None]:
+    """A store that is away fails now, before any training is spent."""
     if not is_wanted or is_quiet():
-        yield lambda _: None
-        return
+        return lambda _: None
     extras.require("mlflow", by="--mlflow")
     from reclick import mlflow
 
-    with mlflow.run():
-        yield lambda model: say(screen, f"Logged to MLflow as {mlflow.log(model)}.")
+    mlflow.check_store()
+    return lambda model: say(screen, f"Logged to MLflow as {mlflow.log(model)}.")

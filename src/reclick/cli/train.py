@@ -23,14 +23,15 @@ def train(
     from reclick import api
     from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
-    from reclick.cli.tracking import tracked
+    from reclick.cli.tracking import tracker
     from reclick.display.closing import show_closing
     from reclick.display.run import RunDisplay
     from reclick.display.text import console
     from reclick.training.summary import Summary
 
     screen = console(stderr=json)
-    with checkpoint_folder(out.expanduser()), tracked(mlflow, screen) as track:
+    track = tracker(mlflow, screen)
+    with checkpoint_folder(out.expanduser()):
         model = api.train(
             data,
             checkpoints=out,
@@ -40,7 +41,7 @@ def train(
             **flags.keywords(),
         )
         model.save(out)
-        if not is_quiet():
-            show_closing(screen, Summary(**model.summary), out)
-        track(model)
+    if not is_quiet():
+        show_closing(screen, Summary(**model.summary), out)
+    track(model)
     return model.summary

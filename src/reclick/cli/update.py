@@ -57,7 +57,7 @@ def update(
     from reclick import api
     from reclick.api.runs import checkpoint_folder
     from reclick.cli.metrics_log import log_to
-    from reclick.cli.tracking import tracked
+    from reclick.cli.tracking import tracker
     from reclick.display.closing import show_update
     from reclick.display.run import RunDisplay
     from reclick.display.text import console, say
@@ -68,7 +68,8 @@ def update(
     screen, place = console(stderr=json), model.expanduser()
     screen.quiet = is_quiet()
     folder.current_version(place)
-    with checkpoint_folder(place), tracked(mlflow, screen) as track:
+    track = tracker(mlflow, screen)
+    with checkpoint_folder(place):
         loaded = api.load(place, device=device)
         try:
             loaded.update(

@@ -54,7 +54,7 @@ from reclick.data.schema import names
 from reclick.data.schema.history_settings import Seconds
 from reclick.data.schema.names import in_name_order, name_order
 from reclick.data.schema.notices import Notices
-from reclick.data.schema.outcomes import Outcome, column_of, score_column
+from reclick.data.schema.outcomes import column_of, score_column
 from reclick.data.schema.roles import ENTITIES, SINGLE_ROLES, Column, Role, Schema
 from reclick.data.state.encoder import UNKNOWN, Encoder, table_of
 from reclick.data.state.settings import DataSettings
@@ -98,7 +98,6 @@ __all__ = [
     "IdList",
     "Ids",
     "Notices",
-    "Outcome",
     "Period",
     "PeriodRule",
     "Picks",

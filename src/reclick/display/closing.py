@@ -13,6 +13,7 @@ from reclick.settings import Settings, resolve
 from reclick.shell import quoted
 from reclick.training.results import Results
 from reclick.training.summary import Summary
+from reclick.words import counted
 
 
 def show_closing(console: Console, summary: Summary, out: Path) -> None:
@@ -77,7 +78,7 @@ def _verdict(summary: Summary, settings: Settings) -> str:
     passes, kept, metric = summary.passes, summary.kept_pass, settings.metric
     if settings.schedule == "meda-incremental":
         periods, bank = passes[-1].period, passes[-1].bank
-        return f"Trained on {periods} period{'s' * (periods > 1)}. Bank {bank} scores."
+        return f"Trained on {counted(periods, 'period')}. Bank {bank} scores."
     if summary.choice:
         return summary.choice.reason
     verdict = f"Kept pass {kept} of {len(passes)}"

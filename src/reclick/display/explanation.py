@@ -1,5 +1,6 @@
 """What `explain` found, as tables."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,12 +42,15 @@ def show_contributions(console: Console, found: Mapping[str, Any]) -> None:
             say(console)
         say(console, f"Row {row['row']} has the score {row['score']:.4g}", "bold")
         table, each = grid(found["scale"], "from", numeric=(0,)), row["contributions"]
-        table.add_row(f"{row['baseline']:+.3f}", "the baseline: an average row", style="dim")
+        # Three decimals suit a logit. A value may be of any size.
+        size = max(abs(row["baseline"]), abs(row["total"])) if found["scale"] == "value" else 1
+        form = f"+,.{max(3 - math.floor(math.log10(size or 1)), 0)}f"
+        table.add_row(f"{row['baseline']:{form}}", "the baseline: an average row", style="dim")
         shown = [one for one in each[:_MOST_REASONS] if one["contribution"]]
         for one in shown:
             style = "green" if one["contribution"] > 0 else "red"
-            table.add_row(plain(f"{one['contribution']:+.3f}", style), plain(one["label"]))
+            table.add_row(plain(f"{one['contribution']:{form}}", style), plain(one["label"]))
         if rest := [one["contribution"] for one in each[len(shown) :] if one["contribution"]]:
-            table.add_row(f"{sum(rest):+.3f}", f"{len(rest)} more", style="dim")
-        table.add_row(f"{row['total']:+.3f}", "in all", style="bold")
+            table.add_row(f"{sum(rest):{form}}", f"{len(rest)} more", style="dim")
+        table.add_row(f"{row['total']:{form}}", "in all", style="bold")
         show(console, table)

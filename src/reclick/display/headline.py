@@ -8,6 +8,7 @@ from reclick.display.text import number
 from reclick.metrics import CATALOGUE_METRICS, Metric, Metrics
 from reclick.metrics.catalogue import TOP
 from reclick.training.results import objective
+from reclick.words import counted
 
 NDCG, RECALL = CATALOGUE_METRICS
 
@@ -18,7 +19,7 @@ def has_catalogue(metrics: Metrics | None) -> bool:
 
 def scope(metrics: Metrics) -> str:
     users, items = metrics["catalogue_users"], metrics["catalogue_items"]
-    return f"the top {TOP} of {items:,} items for {users:,} user{'s' * (users > 1)}"
+    return f"the top {TOP} of {items:,} items for {counted(users, 'user')}"
 
 
 def catalogue_sheet(parts: Mapping[str, Metrics]) -> Sheet | None:

@@ -18,6 +18,7 @@ from reclick.metrics import CATALOGUE_METRICS, Metrics
 from reclick.ranks import current, is_quiet
 from reclick.settings import Settings
 from reclick.training.results import PassResult
+from reclick.words import counted
 
 _SECONDS_BETWEEN_LINES = 30.0
 
@@ -52,7 +53,7 @@ class RunDisplay(LiveDisplay):
         self._loss = "rmse" if LOSSES[settings.loss.name].meaning == "value" else "logloss"
         what = f"{settings.network.name} with {loss}, schedule {settings.schedule}"
         if (ranks := current()).is_job:
-            what += f", on {ranks.count} rank{'s' * (ranks.count > 1)} with TorchRec"
+            what += f", on {counted(ranks.count, 'rank')} with TorchRec"
         text.say(self._console, f"{verb} {what}", "bold")
 
     def resumed(self, passes: int, steps: int) -> None:

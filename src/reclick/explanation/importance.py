@@ -37,6 +37,8 @@ def importance(
         return metrics_of(sums), deviations_of(sums)
 
     whole, moves = measured(inputs)
+    if truth.real != predictor.pipeline.schema.real_labels:
+        usual = "gini" if truth.real else "auc"
     metric = _metric(whole, usual, stated)
     sign, donors = 1 if is_better(metric, 1, 0) else -1, _donors(truth.groups, len(places))
     losses, intervals = {}, {}

@@ -47,7 +47,7 @@ class Predictor:
     @property
     def outcomes(self) -> list[str]:
         """Empty with one label."""
-        return [each.name for each in self.pipeline.schema.outcomes]
+        return self.pipeline.schema.outcome_names
 
     def ordered_by(self, text: str | None) -> "Predictor":
         return self if text is None else replace(self, order=Order.parse(text, self.outcomes))

@@ -17,8 +17,8 @@ from reclick.model.banks import BankStore
 from reclick.model.calibration import Calibration
 from reclick.model.predictor import Predictor
 from reclick.model.settings import ModelSettings
+from reclick.model.starts import starts_of
 from reclick.model.storage import Scratch, StoredFile
-from reclick.model.vectors import starts_of
 from reclick.networks import NETWORKS, Layout, Network
 from reclick.ranks import Ranks
 
@@ -104,7 +104,7 @@ class TrainingState:
     def heads(self) -> Heads:
         if not (outcomes := self.pipeline.schema.outcomes):
             return Heads([self.loss])
-        names = [each.name for each in outcomes]
+        names = self.pipeline.schema.outcome_names
         parents = [None if each.after is None else names.index(each.after) for each in outcomes]
         return Heads([self.loss, *self.other_losses], self.pipeline.outcome_weights, parents)
 

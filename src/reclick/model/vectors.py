@@ -1,16 +1,15 @@
-"""A column's embeddings, out of a model and into one."""
+"""A column's embeddings, and each ID's nearest."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from reclick.arrays import Array, Indices
-from reclick.data import IdColumn, Pipeline, Rows, as_ids, look_up, table_of
-from reclick.embeddings.bank import Start
+from reclick.arrays import Array
+from reclick.data import IdColumn, Pipeline, as_ids, table_of
 from reclick.errors import InputError, suggest
 from reclick.model.predictor import Predictor
 
@@ -41,9 +40,13 @@ class Vectors:
         if not (blocks := [each for each in blocks if each.any()]):
             raise InputError(
                 f"This model has no embeddings of {column!r}, as when `auto` finds that it does "
-                "better without. To get some, train it with --schedule meda."
+                "better without. To get some, train it with --schedule meda, and without "
+                "embeddings.muted."
             )
-        return cls(column, vocabulary.frame["id"].drop_nulls().alias(column), np.hstack(blocks))
+        ids = vocabulary.frame["id"].drop_nulls().alias(column)
+        if predictor.pipeline.schema[column].role == "text":
+            ids = ids.str.strip_prefix("#")
+        return cls(column, ids, np.hstack(blocks))
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -52,11 +55,14 @@ class Vectors:
 
     def nearest(self, to: Any, k: int) -> pl.DataFrame:
         """By cosine, without `to` itself."""
-        if k < 1:
-            raise InputError(f"k is {k}. Give 1 or more.")
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k is {k}. Give a whole number, 1 or more.")
         place = IdColumn.of_keys(as_ids(pl.Series([to], strict=False))).among(self.ids)[0]
         if place < 0:
-            raise InputError(f"No training row had the {self.column} {to!r}. Give another.")
+            raise InputError(
+                f"The {self.column} {to!r} has no embedding: it is new, or was too rare in "
+                "training. Give another."
+            )
         cosines = self._units @ self._units[place]
         best = np.argsort(-cosines, kind="stable")[: k + 1]
         best = best[best != place][:k]
@@ -77,35 +83,3 @@ def _table_named(pipeline: Pipeline, name: str) -> str:
         hint = suggest(name, tables) if tables else "It has no column of IDs."
         raise InputError(f"This model has no IDs in a column {name!r}. {hint}")
     return tables[name]
-
-
-def starts_of(pipeline: Pipeline, columns: Sequence[str]) -> dict[str, Start]:
-    """For the tables that start from these vector columns of the user or the item."""
-    keys = {pipeline.keys[e]: name for name in columns if (e := pipeline.schema[name].describes)}
-    return {key: partial(_given, pipeline, key, name) for key, name in keys.items()}
-
-
-def _given(pipeline: Pipeline, key: str, name: str, rows: Indices) -> Array:
-    ids = pipeline.encoder.vocabularies[key].frame["id"]
-    has_id = (rows > 0) & np.append(ids.is_not_null(), False)[rows - 1]
-    own = IdColumn.of_keys(ids.gather(rows[has_id] - 1))
-    values = look_up(Rows.of_columns(pipeline.schema, {key: own}, len(own)), pipeline.tables, name)
-    found = np.full((len(rows), pipeline.schema[name].width), np.nan, np.float32)
-    found[has_id] = values.series().to_numpy().reshape(len(own), found.shape[1])
-    return found
-
-
-def start_width(pipeline: Pipeline, columns: Sequence[str], stated: int | None) -> int | None:
-    """The width of the tables, if some start from `columns`."""
-    usable = {c.name: c for c in pipeline.schema.given if c.role == "vector" and c.describes}
-    for name in (name for name in columns if name not in usable):
-        hint = suggest(name, usable) if usable else "Give a table of IDs and vectors with --join."
-        raise InputError(
-            f"embeddings.start names {name!r}, which is no vector of the user or the item. {hint}"
-        )
-    widths = {usable[name].width for name in columns}
-    if len(widths) > 1 or len({usable[name].describes for name in columns}) < len(columns):
-        raise InputError("embeddings.start takes one vector for each table, all of one width.")
-    for width in (width for width in widths if stated not in (None, width)):
-        raise InputError(f"The vectors of embeddings.start are {width} wide. Pass --dim {width}.")
-    return next(iter(widths), None)

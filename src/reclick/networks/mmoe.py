@@ -11,14 +11,14 @@ from reclick.networks.layers import linear, mlp
 from reclick.networks.layout import Layout
 from reclick.networks.paper import MEDA_PAPER_WITH_HISTORIES
 
+_TOWER = (48,)
+
 
 class MMoESettings(HeadSettings):
     hidden: Widths = Field((96,), min_length=1)
     """The widths of each expert's layers."""
     experts: PositiveInt = 4
     """How many experts there are."""
-    tower_hidden: Widths = (48,)
-    """The widths of each outcome's own layers."""
 
 
 class MMoE(Network[MMoESettings]):
@@ -35,8 +35,7 @@ class MMoE(Network[MMoESettings]):
         )
         self.gates = nn.ModuleList(linear(width, settings.experts) for _ in heads)
         self.towers = nn.ModuleList(
-            mlp(settings.hidden[-1], settings.tower_hidden, outputs, settings.activation)
-            for outputs in heads
+            mlp(settings.hidden[-1], _TOWER, outputs, settings.activation) for outputs in heads
         )
 
     def forward(self, inputs: Inputs) -> Output:

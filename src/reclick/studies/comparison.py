@@ -13,6 +13,7 @@ from reclick.settings import Settings, StrPath, flat, layers, resolve
 from reclick.studies.grid import Cell, Layer, plan
 from reclick.studies.recipes import Recipe, ranked, recipes
 from reclick.studies.runs import Result, Runs, open_runs
+from reclick.words import counted
 
 
 def compare(
@@ -49,7 +50,7 @@ def compare(
         baseline = _recipe_named(baseline, names)
     with open_runs([data, valid, test, join], out, progress) as runs:
         chosen = _introduced(runs, planned)
-        title = f"Comparing {len(names)} recipe{'s' * (len(names) > 1)} in {len(planned)} runs"
+        title = f"Comparing {counted(len(names), 'recipe')} in {len(planned)} runs"
         runs.display.announce(title, chosen.metric, names, len(planned), notes)
         results = runs.run_all(planned)
         found = recipes(results)

@@ -47,7 +47,7 @@ class Gate:
         new, pipeline = state.predictor().outcome_scores(samples), self.pipeline
         self._stop_for(
             failure
-            for at, name in enumerate([each.name for each in pipeline.schema.outcomes] or [""])
+            for at, name in enumerate(pipeline.schema.outcome_names or [""])
             for failure in model_failures(
                 name, truth_of(samples, pipeline, at), new[:, at], self._present[:, at]
             )

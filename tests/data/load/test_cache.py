@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from large import make_all_large, mixed_log, shuffled_events
@@ -26,7 +27,9 @@ def cached(tmp_path, monkeypatch):
 
 
 def is_hit(data="log.csv", **settings):
-    return cache.prepare_with_cache(data, DataSettings(**settings), join="items.csv").from_cache
+    with mock.patch.object(cache, "prepare", wraps=cache.prepare) as prepare:
+        cache.prepare_with_cache(data, DataSettings(**settings), join="items.csv")
+    return not prepare.called
 
 
 @pytest.mark.parametrize("log", [mixed_log, shuffled_events])

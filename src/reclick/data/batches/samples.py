@@ -86,10 +86,13 @@ class Samples:
     def positive(self) -> NDArray[np.bool_]:
         return self.labels[:, 0] > 0
 
-    def words(self, places: Indices) -> dict[str, list[str]]:
+    def pairs(self, places: Indices) -> tuple[Indices, Indices]:
+        """The rows and the items of some samples, as a `PairInput` takes them."""
         rows = self.rows[places].astype(np.intp)
-        items = rows if self.items is None else self.items[places].astype(np.intp)
-        return self.wording(rows, items) if self.wording else {}
+        return rows, rows if self.items is None else self.items[places].astype(np.intp)
+
+    def words(self, places: Indices) -> dict[str, list[str]]:
+        return self.wording(*self.pairs(places)) if self.wording else {}
 
     def of_outcome(self, at: int) -> "Samples":
         """With that one label. A sample where it is masked has weight 0."""
@@ -166,8 +169,7 @@ class Samples:
         self, positions: Indices, users: BatchUsers | None = None, share_lists: bool = False
     ) -> Batch:
         """With `share_lists`, neighbours that are the same row get one copy of its lists."""
-        rows = self.rows[positions].astype(np.intp)
-        items = rows if self.items is None else self.items[positions].astype(np.intp)
+        rows, items = self.pairs(positions)
         sources = [
             (self.by_row, rows, share_lists and self.items is not None),
             (self.by_item, items, False),

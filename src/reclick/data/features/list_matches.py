@@ -18,6 +18,7 @@ from reclick.data.state.tables import described, look_up
 from reclick.data.store.columns import ListColumn, ids_of
 from reclick.data.store.rows import Rows
 from reclick.jit import kernel
+from reclick.words import counted
 
 _NUMBERS = 3
 """The logarithm of the count, its share of the list, and how new the newest match is."""
@@ -98,7 +99,7 @@ class ListMatches(Feature):
     ) -> dict[str, list[str]]:
         counts = np.expm1(self._matcher(state, query)(rows, items)[:, ::_NUMBERS]).round()
         return {
-            family: [f"this {family} {count:.0f} time{'s' * int(count != 1)}" for count in own]
+            family: [f"this {family} {counted(int(count), 'time')}" for count in own]
             for family, own in zip(self._names, counts.T, strict=True)
         }
 

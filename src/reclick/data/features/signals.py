@@ -220,6 +220,7 @@ class Signals(Feature):
             for name in self.plan.columns
         ]
         verb, hit = "saw", f"with {self.outcome.name}" if self.outcome else "positive"
+        hit *= not (self.outcome.real if self.outcome else state.schema.real_labels)
         if self.log.of_events:
             verb, hit = f"had {of!r} on" if of else "chose", ""
         found = wording.sentences(self.reader(state, query), rows, items, values, verb, hit)

@@ -2,10 +2,10 @@
 
 import calendar
 import math
-import textwrap
 from typing import Any
 
 from reclick.data.schema.roles import Column
+from reclick.words import counted
 
 _LONGEST = 80
 
@@ -15,17 +15,18 @@ def in_words(column: Column, value: Any) -> str:
     if column.history_of:
         return of_history(name, len(value or ()))
     if column.role == "vector":
-        return name
+        return f"the vector {name}"
     if value is None or value == [] or (isinstance(value, float) and math.isnan(value)):
-        return f"{name} is missing"
+        return f"{name} is unknown without a time" if column.derived else f"{name} is missing"
     if column.derived == "weekday":
         value = calendar.day_name[value - 1]
     elif isinstance(value, float):
-        value = f"{value:.6g}"
+        value = f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:.6g}"
     elif isinstance(value, list):
         value = ", ".join(map(str, value))
-    return f"{name} is {textwrap.shorten(str(value), _LONGEST, placeholder='...')}"
+    text = " ".join(str(value).split())
+    return f"{name} is {text[:_LONGEST]}{'...' * (len(text) > _LONGEST)}"
 
 
 def of_history(name: str, length: int) -> str:
-    return f"{name} has {length:,} event{'s' * (length > 1)}" if length else f"{name} is empty"
+    return f"{name} holds {counted(length, 'event')}" if length else f"{name} is empty"

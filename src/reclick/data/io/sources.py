@@ -41,6 +41,14 @@ OneSource: TypeAlias = str | os.PathLike[str] | pl.LazyFrame | ArrowStream | Rec
 Source: TypeAlias = OneSource | Sequence[OneSource]
 
 
+def is_frame(given: object) -> bool:
+    return isinstance(given, pl.LazyFrame) or hasattr(given, "columns")
+
+
+def is_file_or_frame(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) or is_frame(given)
+
+
 def each(source: Source | None) -> list[OneSource]:
     if source is None:
         return []

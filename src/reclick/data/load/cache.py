@@ -12,7 +12,6 @@ import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -62,7 +61,7 @@ def prepare_with_cache(
         found = read_entry(path)
         with suppress(OSError):
             os.utime(path)
-        return replace(found, from_cache=True)
+        return found
     prepared = build()
     try:
         # A file that changed while it was being read must not be filed under its old content.

@@ -73,7 +73,7 @@ def _belongs(schema: Schema, column: Column, entity: Entity) -> bool:
 
 def _chunks(pipeline: Pipeline, given: Ids, entity: Entity, notices: Notices) -> Iterator[Chunk]:
     source: Any = given
-    if not (isinstance(given, str | os.PathLike | pl.LazyFrame) or hasattr(given, "columns")):
+    if not sources.is_file_or_frame(given):
         if isinstance(given, Mapping) or not isinstance(given, Iterable):
             source = [given]
         if not isinstance(source, pl.Series):

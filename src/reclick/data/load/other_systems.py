@@ -1,6 +1,5 @@
 """Another system's scores or lists, to compare a model with."""
 
-import os
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -29,7 +28,7 @@ Scores: TypeAlias = Source | ArrayLike
 def read_other_system(pipeline: Pipeline, given: Scores, notices: Notices) -> Chunk:
     """A file, a frame, or an array, which becomes the column `score`."""
     source: Any = given
-    if isinstance(given, str | os.PathLike | pl.LazyFrame) or hasattr(given, "columns"):
+    if sources.is_file_or_frame(given):
         return sources.read(source, pipeline.settings.read.for_tables(), notices, to_score=True)
     try:
         (values,) = np.asarray(source, np.float64).reshape(len(source), -1).T

@@ -47,7 +47,6 @@ class Prepared:
     split_off: Rows | None
     split: str
     notices: Notices
-    from_cache: bool = False
 
     def pairing_users(self) -> "Prepared":
         """For a loss that compares a user's rows, which must then see the same signals."""

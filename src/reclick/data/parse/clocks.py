@@ -3,7 +3,8 @@
 import polars as pl
 
 from reclick.data.parse import times
-from reclick.data.parse.cells import MISSING_NUMBER, are_plain_numbers, as_text, reject
+from reclick.data.parse.cells import MISSING_NUMBER, as_text, reject
+from reclick.data.parse.times import some_text
 
 # A spreadsheet gives a time of day the date on which its calendar starts.
 _NO_DATE = r"^(1899-12-3[01]|1900-01-01|1904-01-01)[ T]"
@@ -12,9 +13,7 @@ _NO_DATE = r"^(1899-12-3[01]|1900-01-01|1904-01-01)[ T]"
 def are_clocks(values: pl.Series) -> bool:
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.dtype == pl.Time
-    if are_plain_numbers(values.head(200)) and values.head(200).count():
-        return False
-    text = as_text(values.drop_nulls().head(200), MISSING_NUMBER).drop_nulls()
+    text = some_text(values)
     is_shaped = len(text) and 2 * text.str.contains(r"\d:\d\d").sum() > len(text)
     return bool(is_shaped) and _since_midnight(text).count() >= 0.9 * len(text)
 

@@ -77,13 +77,18 @@ def settle_format(values: pl.Series) -> str | None:
     return None if is_calendar or np.median(numbers) >= _SMALLEST_EPOCH else COUNTER
 
 
+def some_text(values: pl.Series) -> pl.Series:
+    """The first values that are not missing, or none of a column of plain numbers."""
+    if are_plain_numbers(values.head(200)) and values.head(200).count():
+        return pl.Series(values.name, [], pl.String)
+    return as_text(values.drop_nulls().head(200), MISSING_NUMBER).drop_nulls()
+
+
 def are_dates(values: pl.Series) -> bool:
     """Whether they are dates by their type or their spelling. Numbers are not."""
     if values.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return values.dtype in (pl.Datetime, pl.Date)
-    if are_plain_numbers(values.head(200)) and values.head(200).count():
-        return False
-    text = as_text(values.drop_nulls().head(200), MISSING_NUMBER).drop_nulls()
+    text = some_text(values)
     # Version numbers such as 10.12.11 are no dates.
     shaped = text.str.contains(r"\d{4}\D|\D\d{4}|\d/\d+/\d|\d-[A-Za-z]{3}-\d")
     shaped |= text.str.contains(r"\d[.-]\d+[.-]\d") & names.says_time(values.name)

@@ -38,8 +38,7 @@ class Spelled:
 
     @classmethod
     def of(cls, samples: Samples, places: Indices) -> "Spelled":
-        rows = samples.rows[places].astype(np.intp)
-        items = rows if samples.items is None else samples.items[places].astype(np.intp)
+        rows, items = samples.pairs(places)
         inputs = {name: _taken(each, rows) for name, each in samples.by_row.items()}
         inputs |= {name: _taken(each, items) for name, each in samples.by_item.items()}
         inputs |= {name: make(rows, items) for name, make in samples.by_pair.items()}

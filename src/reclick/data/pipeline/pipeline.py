@@ -139,12 +139,14 @@ class Pipeline(SharedState):
 
         `encoded` are the training samples under other settings of the negatives, if they are known.
         """
-        return {
+        found = {
             part: self._of_rows(rows, part, encoded)
             if part == TRAIN
             else self.held_out_samples(rows, part)
             for part, rows in sorted(parts.items())
         }
+        # A run needs no words, and the cache stores no function.
+        return {part: replace(samples, wording=None) for part, samples in found.items()}
 
     def held_out_samples(self, rows: Rows, part: int = TEST) -> Samples:
         """Rows to score. Events get fixed negatives, weighted to the training ratio."""

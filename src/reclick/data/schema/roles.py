@@ -150,6 +150,10 @@ class Schema(Config):
         return tuple(column.name for column in self.columns if column.role == "label")
 
     @property
+    def outcome_names(self) -> list[str]:
+        return [each.name for each in self.outcomes]
+
+    @property
     def real_labels(self) -> bool:
         return any(column.real and column.role == "label" for column in self.columns)
 

@@ -9,6 +9,7 @@ from reclick.data.signals.plan import Plan
 from reclick.data.signals.reader import Reader
 from reclick.data.signals.segment import ITEM, PAIR, USER, Key
 from reclick.data.store.columns import NO_TIME
+from reclick.words import counted
 
 _NEIGHBOURS, _AGE = "neighbours", "age of the events"
 _UNITS = {"day": 86_400e6, "hour": 3600e6, "minute": 60e6, "second": 1e6}
@@ -37,20 +38,22 @@ def sentences(
         for at in range(len(rows)):
             who, what = "this user" if USER in key else "users", _what(plan, key, values, at)
             if not (count := round(seen[at])):
-                said.append(f"{who} never {verb} {what} before")
+                said.append(f"{who} never {verb} {what} in the log")
                 continue
-            text = f"{who} {verb} {what} {_counted(count, 'time')}"
+            text = f"{who} {verb} {what} {counted(count, 'time')}"
             if plan.is_timed and is_dated[at]:
                 text += f", last {_length(moments[at] - lasts[at])} ago"
             said.append(text + f", {hits[at] / seen[at]:.0%} {hit}" * bool(hit and plan.is_timed))
         found[plan.name_of(key)] = said
     found[_NEIGHBOURS] = [
-        "often chosen by those who chose this user's items" if total > 0
-        else "not among the neighbours of this user's items"
-        for total in sums.neighbours[:, 0]
+        f"a neighbour of this user's items, with a similarity of up to {most:.2g}" if most > 0
+        else "no neighbour of this user's items"
+        for most in sums.neighbours[:, 2]
     ]  # fmt: skip
     found[_AGE] = [
-        f"the newest event is {_length(age)} old" if dated and age < moment else _AGE
+        f"the newest event is {_length(age)} old"
+        if dated and age < moment
+        else "the row sees the whole log"
         for age, dated, moment in zip(sums.ages, is_dated, moments, strict=True)
     ]
     return found
@@ -67,8 +70,4 @@ def _what(plan: Plan, key: Key, values: list[list[object]], at: int) -> str:
 
 def _length(microseconds: float) -> str:
     unit = next((name for name, size in _UNITS.items() if microseconds >= size), "second")
-    return _counted(round(max(microseconds, 0) / _UNITS[unit]), unit)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return counted(round(max(microseconds, 0) / _UNITS[unit]), unit)

@@ -56,7 +56,6 @@ def lines_chart(
     x_label: str,
     lines: Sequence[Line],
     level: tuple[str, float] | None = None,
-    reset: str = "after a reset",
 ) -> Chart:
     """Lines with one name share a colour. `level` names a height to compare them with."""
     colours = (f"c{n % COLOURS}" for n in itertools.count())
@@ -81,7 +80,7 @@ def lines_chart(
         axes.set_xlabel(x_label)
 
     legend = [(mark, name) for name, mark in marks.items() if name]
-    legend += [("reset", reset)] * any(line.resets for line in lines)
+    legend += [("reset", "after a reset")] * any(line.resets for line in lines)
     legend += [("kept", "kept")] * any(line.kept for line in lines)
     return Chart(title, _svg(title, draw), legend + ([("level", level[0])] if level else []))
 

@@ -58,7 +58,7 @@ class ExportedModel:
     def scores(
         self, samples: Samples, batch_size: int = _BATCH, outcome: str | None = None
     ) -> NDArray[np.float64]:
-        name = column_of(outcome, [each.name for each in self.pipeline.schema.outcomes])
+        name = column_of(outcome, self.pipeline.schema.outcome_names)
         scores = [
             self._session.run([name], {i.name: fed(i, batch) for i in self.manifest.inputs})[0]
             for batch in samples.in_order(batch_size)

@@ -26,7 +26,7 @@ from reclick.model.state import TrainingState
 from reclick.training.plans.checks import check_run, check_warm_up
 from reclick.training.results import Results
 from reclick.training.run import Run
-from reclick.training.schedules.auto import Search, id_columns, thin_columns
+from reclick.training.schedules.auto import Search, stale_columns, thin_columns
 from reclick.training.schedules.early_stop import until_done
 from reclick.training.schedules.passes import Pass, incremental_passes, pretrains, repeated_passes
 from reclick.training.settings import TrainingSettings
@@ -88,7 +88,7 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
             settings,
             model.embeddings,
             thin_columns(pipeline),
-            id_columns(pipeline),
+            stale_columns(pipeline),
             bool(pipeline.own_widths),
             state.loss.alternatives,
         )

@@ -309,7 +309,7 @@ class Search:
         return self.settings.max_epochs - len(self.results)
 
 
-def id_columns(pipeline: Pipeline) -> tuple[str, ...]:
+def stale_columns(pipeline: Pipeline) -> tuple[str, ...]:
     """The columns whose embeddings go stale: the user, the item, fine categories, the calendar."""
     schema, vocabularies = pipeline.schema, pipeline.encoder.vocabularies
     found = (

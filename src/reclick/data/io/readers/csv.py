@@ -16,6 +16,7 @@ from reclick.data.io.readers.text import TextReader
 from reclick.data.parse.chunk import Chunk, concatenate
 from reclick.data.schema.names import plain
 from reclick.errors import InputError
+from reclick.words import counted
 
 _SEPARATORS = ("\t", "::", ";", ",", "|", "\x01")
 _FOR_TWO_COLONS = "\x1f"
@@ -167,7 +168,7 @@ class CsvReader(TextReader):
             broken[-1] = False
         if broken.any():
             count, line = counts[broken][0], lines[broken][0]
-            problem = f"has {count} field{'s' * int(count != 1)}, but "
+            problem = f"has {counted(count, 'field')}, but "
             problem += f"the header has {width}" if headed else f"the others have {width}"
             problem = "opens a quote that never closes" if count == UNCLOSED else problem
             self.state.skip(int(broken.sum()), f"{self.name}, line {line} {problem}.")
