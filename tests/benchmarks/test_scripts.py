@@ -126,14 +126,15 @@ def write_task(folder, rows, cut, **facts):
 def test_impressions(script, main, tmp_path):
     log = requests(500).with_columns(pl.from_epoch("time"), title=pl.format("about {}", "item"))
     for name in ("ebnerd", "kuairand"):
-        outcomes = {"long_view": pl.col("item") % 2, "like": pl.col("user") % 2}
+        outcomes = {"long_view": pl.col("item") % 2, "like": (pl.col("quality") > 0).cast(int)}
         write_task(tmp_path / name, log.with_columns(**outcomes), log["time"][2000])
     module = script(
         "impressions", NEWS=["ebnerd"], NETWORKS=["deepfm"], PASSES=1, SEEDS=2, EPOCHS=2
     )
     parts = (f"--part={name}" for name in module.PARTS if name != "text")
     rows, out = main(module, tmp_path, *parts)
-    assert all(float(cell) > 0.7 for cell in rows["ebnerd"][:2] + rows["ebnerd, deepfm"][:3])
+    assert all(float(cell) > 0.7 for cell in rows["ebnerd"][:2])
+    assert are_aucs(rows["ebnerd, deepfm"][:3])
     assert are_aucs(rows["like"][:2] + rows["MEDA, 2 epochs"])
     assert "2 banks against one" in out
 

@@ -113,7 +113,7 @@ def test_one_wrong_bit_in_any_file_is_found_and_rollback_mends_it(model, clicks,
     np.testing.assert_array_equal(reclick.load(tmp_path).predict(clicks), model.predict(clicks))
 
 
-@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3"])
+@pytest.mark.parametrize("name", ["format-1", "format-2", "format-3", "format-3-outcomes"])
 def test_a_stored_folder_opens_scores_and_updates(name, tmp_path):
     fixture = FIXTURES / name
     shutil.copytree(fixture / "model", tmp_path / "model")
@@ -130,11 +130,14 @@ def test_a_stored_folder_opens_scores_and_updates(name, tmp_path):
 @pytest.mark.parametrize(
     ("load", "folder"), [(reclick.load, "model"), (reclick.load_export, "export")]
 )
-@pytest.mark.parametrize("name", ["format-2", "format-3"])
+@pytest.mark.parametrize("name", ["format-2", "format-3", "format-3-outcomes"])
 def test_stored_signals_give_the_stored_scores_with_newer_events_too(load, folder, name):
     fixture = FIXTURES / name
     model, expected = load(fixture / folder), pl.read_csv(fixture / "scores.csv")
     np.testing.assert_allclose(model.predict(expected), expected["score"], atol=1e-5)
+    for outcome in ("buy", "spend") if "outcomes" in name else ():
+        found = model.predict(expected, outcome=outcome)
+        np.testing.assert_allclose(found, expected[f"score_{outcome}"], atol=1e-4)
     newer = model.predict(expected, events=fixture / "next.csv")
     np.testing.assert_allclose(newer, expected["score_after_next"], atol=1e-5)
     assert np.abs(newer - expected["score"].to_numpy()).max() > 1e-3

@@ -25,6 +25,7 @@ CASES = {
     "deepfm": ("smooth-auc", {}),
     "fibinet": ("mse", {}),
     "onn": ("bce", {"calibration.negative_rate": 0.1}),
+    "mmoe": ("bce", {"network.experts": 2}),
     "dcnv2": ("bce", {"network.rank": 4, "network.dropout": 0.2}),
 }
 
