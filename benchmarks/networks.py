@@ -1,4 +1,4 @@
-"""Rows per second of all ten networks, in whole passes on workload H of speed.py.
+"""Rows per second of all the networks, in whole passes on workload H of speed.py.
 
     python benchmarks/networks.py
 
