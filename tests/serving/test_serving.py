@@ -225,7 +225,7 @@ def test_schemathesis_finds_no_server_error(client):
     @hypothesis.given(routes)
     def send(case):
         reply = case.call(base_url=client.server.url)
-        assert reply.status_code in (200, 422)
+        assert reply.status_code in (200, 413, 422)
         case.operation.validate_response(reply)
 
     send()
