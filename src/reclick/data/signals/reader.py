@@ -96,9 +96,11 @@ class Reader:
             _raise_clocks(times, users, own[USER], limits, newest, others)
         return codes, newest, others
 
-    def tallies(self, rows: Indices, items: Indices) -> list[tuple[Array, Array, Array]]:
+    def tallies(
+        self, rows: Indices, items: Indices, sums: Sums
+    ) -> list[tuple[Array, Array, Array]]:
         """For each key: its rows and its hits with no decay, and the time of its last row."""
-        (codes, newest, others), sums = self._asked(rows, items), self.sums(rows, items)
+        codes, newest, others = self._asked(rows, items)
         zeros, scales, found = np.zeros(len(rows), np.int32), self.plan.decay.scales, []
         for key, decayed in zip(self.plan.keys, sums.counts, strict=True):
             now, totals = newest if USER in key else others, np.zeros((2, len(rows)))

@@ -32,8 +32,8 @@ def sentences(
     """`values` has the samples' IDs in each of the plan's columns. `hit` is empty for events."""
     plan, sums, moments = reader.plan, reader.sums(rows, items), reader.moments[rows]
     is_dated = (moments != NO_TIME) & (moments >= CALENDAR_TIMES_FROM)
-    found = {}
-    for key, (seen, hits, lasts) in zip(plan.keys, reader.tallies(rows, items), strict=True):
+    found, tallies = {}, reader.tallies(rows, items, sums)
+    for key, (seen, hits, lasts) in zip(plan.keys, tallies, strict=True):
         said = []
         for at in range(len(rows)):
             who, what = "this user" if USER in key else "users", _what(plan, key, values, at)
