@@ -19,6 +19,7 @@ from reclick.api import evaluation, explaining, journals, scoring
 from reclick.api.recommending import Recommendations
 from reclick.api.requests import Scorer, listed
 from reclick.api.runs import checkpoint_folder, warn
+from reclick.api.saving import Publisher
 from reclick.api.updating import Period, Update
 from reclick.data import ArrowStream, Ids, Notices, Scores, Source, score_column
 from reclick.display.run import RunDisplay
@@ -28,7 +29,6 @@ from reclick.model import folder, format
 from reclick.model.devices import resolve_device
 from reclick.model.predictor import Predictor
 from reclick.model.state import TrainingState
-from reclick.model.storage import Scratch
 from reclick.model.vectors import Vectors
 from reclick.ranks import joined
 from reclick.recommendation.recommender import Recommenders
@@ -50,10 +50,7 @@ class Model:
         self._state, self._checkpoints = state, checkpoints
         self._journal: StrPath | None = None
         """One that it was updated from, and that is trimmed once it has been saved."""
-        self._synced: dict[Path, tuple[folder.Version, int]] = {}
-        """For each folder: its version and this model's period, as of the last load or save."""
-        if version is not None:
-            self._synced[version.path.parents[1]] = version, state.pipeline.encoder.period
+        self._publisher = Publisher(state, version)
         self.summary = summary
         """The last run's `passes`, `valid` and `test`, and the first's `data` and `settings`."""
 
@@ -377,52 +374,14 @@ class Model:
         joined().wait_for_first(partial(self._publish, path, stage))
 
     def _publish(self, path: StrPath, stage: bool) -> None:
-        target = Path(path).expanduser().resolve()
-        with folder.locked(Path(path).expanduser()):
-            self._check_unchanged_since_loading(target)
-            write = partial(format.write_version, self._state, self.summary)
-            keep = self.summary["settings"]["keep_versions"]
-            version = folder.publish(target, write, keep, stage)
-            self._synced[target] = version, self._state.pipeline.encoder.period
-            self._read_banks_from(version)
+        place = Path(path).expanduser()
+        self._publisher.publish(self._state, self.summary, place, stage)
         if self._journal is not None:
-            journals.trim(self._journal, target)
+            journals.trim(self._journal, place.resolve())
         if self._checkpoints is not None and self._checkpoints.exists():
             with folder.locked(self._checkpoints):
                 clear_checkpoints(self._checkpoints)
         self._checkpoints = None
-
-    def _check_unchanged_since_loading(self, target: Path) -> None:
-        if target not in self._synced:
-            return
-        (version, period), now = self._synced[target], folder.current_or_none(target)
-        if now in (None, version, _parent_if_staged(version)):
-            return
-        changed = f"{target} has changed since this model was loaded, and saving would undo that."
-        if self._state.pipeline.encoder.period > period:
-            raise InputError(
-                f"{changed} Load it again and repeat the update, or save to another folder."
-            )
-        if now and format.facts_of(now).get("period", 0) > period:
-            raise InputError(
-                f"{changed} Save to another folder, or undo the newer update with "
-                "`reclick rollback`."
-            )
-
-    def _read_banks_from(self, version: folder.Version) -> None:
-        """Point the banks at the new version, since older ones and checkpoints get removed."""
-        banks = self._state.banks
-        saved = format.bank_files(version, tuple(file is not None for file in banks.files))
-        for at, file in enumerate(banks.files):
-            is_at_risk = file is not None and (
-                file.scratch.parent is not None
-                if file.scratch
-                else file.path.is_relative_to(version.path.parent)
-            )
-            if is_at_risk:
-                banks.files[at] = saved[at]
-        banks.pin_unread()
-        banks.scratch = Scratch()
 
 
 def load(path: StrPath, *, device: str = "cpu") -> Model:
@@ -452,7 +411,3 @@ def _unpickled(files: Mapping[str, bytes], digests: dict[str, str]) -> Model:
     with TemporaryDirectory(ignore_cleanup_errors=True) as place:
         version = folder.publish(Path(place), write, 1, False)
         return Model(*format.read_version(version, resolve_device("cpu")))
-
-
-def _parent_if_staged(version: folder.Version) -> folder.Version | None:
-    return version.parent() if version in folder.staged(version.path.parents[1]) else None
