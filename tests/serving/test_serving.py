@@ -225,7 +225,11 @@ def test_schemathesis_finds_no_server_error(client):
     @hypothesis.given(routes)
     def send(case):
         reply = case.call(base_url=client.server.url)
-        assert reply.status_code in (200, 413, 422)
+        if reply.status_code == 413:
+            assert reply.json()["field"] == "k"
+            assert case.body["k"] > 50
+        else:
+            assert reply.status_code in (200, 422)
         case.operation.validate_response(reply)
 
     send()
