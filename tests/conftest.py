@@ -12,9 +12,12 @@ import torch
 
 import reclick
 from reclick import cli
+from reclick.kernels import gpu
 
 torch.set_num_threads(1)
 os.environ["RECLICK_CACHE"] = "off"
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 
 
 @dataclass
@@ -39,6 +42,16 @@ def run(capsys, tmp_path, monkeypatch):
         return Result(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def triton_device(monkeypatch):
+    """A GPU, or else the CPU, where Triton's interpreter runs a GPU's kernels."""
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    monkeypatch.setattr(gpu, "runs_on", lambda _: True)
+    return torch.device("cpu")
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,7 @@ from reclick.networks import NETWORKS
 from reclick.networks.precision import mixed_precision
 from reclick.ranks import ALONE
 from reclick.settings import resolve
+from reclick.training.graphs.stepper import GraphStepper
 from reclick.training.schedules.passes import repeated_passes
 from reclick.training.tally import STEPS_BETWEEN_READS, Tally
 from reclick.training.trainer import Trainer
@@ -64,8 +65,15 @@ def events():
 def started(ready, device, given):
     """A model's state, and the steps of its first pass."""
     # With this engine a CPU takes autograd's steps too, one at a time.
+    engine = "torch" if device == CPU else "auto"
     settings = resolve(
-        {"schedule": "direct", "batch_size": 64, "embeddings.engine": "torch"}, given
+        {
+            "schedule": "direct",
+            "batch_size": 64,
+            "embeddings.engine": engine,
+            "checkpoint_seconds": 0,
+        },
+        given,
     )
     state = TrainingState.blank(ready.pipeline, ModelSettings.part_of(settings), device)
     state.loss.fit(np.array([1.0, 2.0]), np.ones(2))
@@ -217,7 +225,8 @@ def test_a_gpus_losses_are_read_in_bulk_and_the_first_broken_one_is_named():
 @needs_gpu
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("case", CASES)
-def test_cuda_reports_no_synchronisation(case, precision, labelled):
+def test_cuda_reports_no_synchronisation(case, precision, labelled, monkeypatch):
+    monkeypatch.setattr(GraphStepper, "of", lambda *_: None)
     state, steps = started(labelled, CUDA, CASES[case] | {"precision": precision})
     next(steps)
     torch.cuda.set_sync_debug_mode("error")

@@ -9,6 +9,7 @@ from reclick.embeddings.lookup import Field, Lookup
 from reclick.embeddings.numba_bank import NumbaBank
 from reclick.embeddings.settings import EmbeddingSettings
 from reclick.embeddings.torch_bank import TorchBank
+from reclick.kernels import gpu
 from reclick.ranks import ALONE, Ranks
 
 __all__ = ["Bank", "EmbeddingSettings", "Field", "Lookup", "NumbaBank", "TorchBank", "create_bank"]
@@ -26,5 +27,9 @@ def create_bank(
         from reclick.embeddings.sharded_bank import ShardedBank  # TorchRec is an extra.
 
         return ShardedBank(lookups, sizes, settings, device, ranks)
+    if settings.engine == "auto" and gpu.runs_on(device):
+        from reclick.embeddings.triton_bank import TritonBank
+
+        return TritonBank(lookups, sizes, settings, device)
     on_numba = device.type == "cpu" and settings.engine == "auto"
     return (NumbaBank if on_numba else TorchBank)(lookups, sizes, settings, device)

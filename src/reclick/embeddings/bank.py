@@ -128,8 +128,7 @@ class Bank(ABC):
             table = self.tables[name]
             columns = {part.read.column: part.read.ids for part in parts}
             self._decay_stale(table, columns.values(), batch.size)
-            penalty = self.settings.batch_l2 * self._strength(table) / batch.size
-            updates.append(Update(table, parts, penalty))
+            updates.append(Update(table, parts, self.penalty_of(table, batch.size)))
         self._update(updates, rate)
         self.rows_trained += batch.size
 
@@ -146,6 +145,9 @@ class Bank(ABC):
         if (staleness := self.settings.staleness * strength) or l2:
             self._track(table)
         return staleness, l2 / self.batch_rows
+
+    def penalty_of(self, table: Table, batch_rows: int) -> float:
+        return self.settings.batch_l2 * self._strength(table) / batch_rows
 
     def clocks(self, more_rows: NDArray[np.int64]) -> NDArray[np.float64]:
         """What the clock will read after each of so many rows."""
@@ -195,7 +197,12 @@ class Bank(ABC):
                 self._shrink(table, rows, self.rows_trained)
             unknown = self._unknown_row(table)
             for block in table.blocks():
-                table.weights[block][~table.state[block].any(dim=1)] = unknown
+                weights, is_reached = table.weights[block], table.state[block].any(dim=1)
+                if weights.is_cpu:
+                    weights[~is_reached] = unknown
+                else:
+                    # A mask as an index would make the host wait for each block.
+                    torch.where(is_reached[:, None], weights, unknown, out=weights)
 
     def state_dict(self) -> dict[str, Tensor]:
         """The bank's own tensors, not copies."""

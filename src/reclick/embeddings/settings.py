@@ -44,7 +44,7 @@ class EmbeddingSettings(Regularisers):
     unknown_rate: float = Field(0.002, ge=0, lt=1)
     """The least chance that an ID is hidden, which trains the unknown row. 0 hides none."""
     engine: Literal["auto", "torch"] = "auto"
-    """`torch` runs the plain PyTorch bank on the CPU too, in place of the Numba kernels."""
+    """`torch` runs the plain PyTorch bank, in place of reclick's kernels and CUDA graphs."""
     mapped: bool = False
     """Whether the tables live in memory-mapped files, so that they may be larger than memory."""
 
@@ -57,6 +57,10 @@ class EmbeddingSettings(Regularisers):
     @property
     def rate(self) -> float:
         return self.learning_rate or (0.001 if self.optimizer == "adam" else 0.1)
+
+    @property
+    def epsilon(self) -> float:
+        return ADAM_EPSILON if self.optimizer == "adam" else ADAGRAD_EPSILON
 
 
 class ResetSettings(Config):

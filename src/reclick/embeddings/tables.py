@@ -12,6 +12,7 @@ from torch import Tensor
 from reclick import arrays
 from reclick.embeddings.settings import EmbeddingSettings
 from reclick.errors import InputError
+from reclick.kernels import gpu
 from reclick.kernels.updates import draw_uniform
 
 _NUMBERS_A_BLOCK = 1 << 22
@@ -62,7 +63,12 @@ def fresh_rows(
         values *= scale
     else:
         bound = math.sqrt(6 / sum(table.weights.shape)) if settings.init == "glorot" else scale
-        values, (first, second) = np.empty(shape, np.float32), random.integers(2**32, size=2)
+        first, second = random.integers(2**32, size=2)
+        if gpu.runs_on(table.weights.device):
+            from reclick.kernels.gpu.draws import uniform
+
+            return uniform(table.weights.new_empty(shape), (first, second), 2.0 * bound)
+        values = np.empty(shape, np.float32)
         draw_uniform(values.reshape(-1), (first, second), 2.0 * bound)
     return torch.from_numpy(values).to(table.weights.device)
 

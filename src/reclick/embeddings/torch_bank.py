@@ -1,4 +1,4 @@
-"""A bank in plain PyTorch: the reference for the kernels, and what runs on CUDA.
+"""A bank in plain PyTorch: the reference for the kernels, and what runs on a GPU without Triton.
 
 Every shape in a step is known from the batch's arrays on the host, so none waits for the device.
 """
@@ -63,7 +63,7 @@ class TorchBank(Bank):
         gradient = torch.zeros_like(values).index_add_(0, places, values)
         is_first = values.new_zeros(len(rows), 1).index_fill_(0, places, 1)
         if penalty:
-            pull = penalty * is_first / self._counts_on_device(table).index_select(0, rows)[:, None]
+            pull = penalty * is_first / self.counts_on_device(table).index_select(0, rows)[:, None]
             gradient.addcmul_(pull, table.weights.index_select(0, rows))
         if self.settings.optimizer == "adam":
             state = table.state.index_select(0, rows)
@@ -110,7 +110,7 @@ class TorchBank(Bank):
         places = torch.arange(count, device=self.device) + shifts.index_select(0, owner)
         return _Bags(ids.index_select(0, places), owner, offsets, shares)
 
-    def _counts_on_device(self, table: Table) -> Tensor:
+    def counts_on_device(self, table: Table) -> Tensor:
         """They are sent again only when the bank is given new ones."""
         source, sent = self._sent_counts.get(table.vocabulary, (None, None))
         if sent is None or source is not self.counts:

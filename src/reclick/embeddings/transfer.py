@@ -5,7 +5,7 @@ joins the queue, so the host goes on to the next batch while the GPU works.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import accumulate
 from typing import Any
@@ -33,17 +33,20 @@ def all_to_device(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[
     return _in_one_copy(arrays, device)
 
 
-@contextmanager
-def sent_whole(batch: Batch, device: torch.device) -> Iterator[None]:
+def sent_whole(batch: Batch, device: torch.device) -> AbstractContextManager[None]:
     """Send all of a batch in one copy. Inside, `to_device` finds its arrays already there."""
     arrays: list[NDArray[Any]] = []
     if not is_host(device):
         arrays += [batch.dense, batch.labels, batch.weights, *(batch.users or ())]
         arrays += [] if batch.corrections is None else [batch.corrections]
-        arrays += [
-            a for ids in batch.ids.values() for a in (ids.values, ids.offsets) if a is not None
-        ]
-    token = _SENT.set(dict(zip(map(id, arrays), all_to_device(arrays, device), strict=True)))
+        arrays += [array for ids in batch.ids.values() for array in ids if array is not None]
+    return already_sent(dict(zip(map(id, arrays), all_to_device(arrays, device), strict=True)))
+
+
+@contextmanager
+def already_sent(tensors: Mapping[int, Tensor]) -> Iterator[None]:
+    """Inside, `to_device` gives these for the arrays with those `id`s."""
+    token = _SENT.set(tensors)
     try:
         yield
     finally:
@@ -54,10 +57,14 @@ def is_host(device: torch.device) -> bool:
     return device.type == "cpu"
 
 
+def pinned_bytes(size: int, device: torch.device) -> Tensor:
+    """PyTorch keeps pinned blocks for reuse, and lends none again until its copy has ended."""
+    return torch.empty(size, dtype=torch.uint8, pin_memory=device.type == "cuda")
+
+
 def _in_one_copy(arrays: Sequence[NDArray[Any]], device: torch.device) -> list[Tensor]:
     *starts, size = accumulate((a.nbytes + -a.nbytes % _ALIGNMENT for a in arrays), initial=0)
-    # PyTorch keeps pinned blocks for reuse, and lends none again until its copy has ended.
-    packed = torch.empty(max(size, 1), dtype=torch.uint8, pin_memory=device.type == "cuda")
+    packed = pinned_bytes(max(size, 1), device)
     places = [slice(start, start + a.nbytes) for start, a in zip(starts, arrays, strict=True)]
     kinds = []
     for place, array in zip(places, arrays, strict=True):

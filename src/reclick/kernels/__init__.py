@@ -1,1 +1,1 @@
-"""The CPU's fast paths, in Numba. Each has a reference in PyTorch that the tests compare it to."""
+"""The fast paths: a CPU's in Numba, and a GPU's in `gpu`. Each has a reference in PyTorch."""

@@ -14,6 +14,7 @@ from torch import Tensor
 from reclick import arrays
 from reclick.data import Batch, Pipeline, Profile, Samples
 from reclick.embeddings import Bank
+from reclick.embeddings.transfer import is_host, sent_whole
 from reclick.kernels.threads import results_of
 from reclick.losses import Heads
 from reclick.model.calibration import Calibration
@@ -23,7 +24,7 @@ from reclick.networks import Inputs, Network
 from reclick.ranks import Ranks
 from reclick.ranks.shares import to_score
 
-_SCORING_BATCH = 2048
+_SCORING_BATCH, _SCORING_BATCH_ON_A_GPU = 2048, 8192
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,9 @@ class Predictor:
     def _own_scores(self, samples: Samples) -> Tensor:
         total = torch.from_numpy(arrays.zeros(len(samples) * len(self.heads), np.float64))
         total, done = total.view(-1, len(self.heads)), 0
-        for batch in _batches(samples, self.networks[0].shares_lists):
-            total[done : done + batch.size] = self.batch_scores(batch, self.embedded)
+        for batch in _batches(samples, self.networks[0].shares_lists, is_host(self.device)):
+            with sent_whole(batch, self.device):
+                total[done : done + batch.size] = self.batch_scores(batch, self.embedded)
             done += batch.size
         return total
 
@@ -99,14 +101,13 @@ class Predictor:
         return total.div_(len(self.pairs))
 
 
-def _batches(samples: Samples, share_lists: bool) -> Iterator[Batch]:
-    """Signals are worked out on all threads, a batch each."""
+def _batches(samples: Samples, share_lists: bool, on_host: bool) -> Iterator[Batch]:
+    """Signals, and all that a GPU waits for, are worked out on all threads, a batch each."""
+    size = _SCORING_BATCH if on_host else _SCORING_BATCH_ON_A_GPU
     makers = (
-        partial(
-            samples.batch, np.arange(at, min(at + _SCORING_BATCH, len(samples))), None, share_lists
-        )
-        for at in range(0, len(samples), _SCORING_BATCH)
+        partial(samples.batch, np.arange(at, min(at + size, len(samples))), None, share_lists)
+        for at in range(0, len(samples), size)
     )
-    threads = torch.get_num_threads() if samples.by_pair else 1
+    threads = torch.get_num_threads() if samples.by_pair or not on_host else 1
     while coming := list(islice(makers, threads)):
         yield from results_of(coming, threads)

@@ -54,7 +54,11 @@ class Inputs:
 
     def lengths(self, field: Field) -> Tensor:
         """(rows,): how many tokens of a list each row has."""
-        return to_device(self._list(field)[1], self.device).diff()
+        return self.offsets(field).diff()
+
+    def offsets(self, field: Field) -> Tensor:
+        """(rows + 1,): where each row's tokens of a list start, and where the last end."""
+        return to_device(self._list(field)[1], self.device)
 
     def steps(self, field: Field) -> Steps:
         """A list's tokens, arranged for a recurrence."""

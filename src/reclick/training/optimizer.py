@@ -16,7 +16,8 @@ class Adam:
     """
 
     def __init__(self, network: nn.Module, moments: Mapping[str, Tensor]) -> None:
-        self.rate = 0.0
+        self.rate: float | Tensor = 0.0
+        """A graph reads it from the device."""
         self._weights = dict(network.named_parameters())
         self._moments = moments
 

@@ -1,7 +1,8 @@
 """Adding up a pass's losses without waiting for the device at every step."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import count
 
 import torch
 from torch import Tensor
@@ -21,6 +22,10 @@ class Tally:
         self._unread.append((step, rows, loss))
         if loss.is_cpu or len(self._unread) >= STEPS_BETWEEN_READS:
             self.read()
+
+    def add_queued(self, first: int, rows: Sequence[int], losses: Tensor) -> None:
+        """For steps that a GPU has yet to take. The caller knows best when to `read` them."""
+        self._unread += zip(count(first), rows, losses.unbind(), strict=False)
 
     def add_read(self, step: int, rows: int, loss: float) -> None:
         if not math.isfinite(loss):

@@ -1,9 +1,9 @@
 """The one training loop, for every network, loss, bank and schedule."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 from functools import partial
-from itertools import islice
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from reclick import arrays
-from reclick.data import Feed, IdDropout, Samples
+from reclick.data import Batch, Feed, IdDropout, Samples
 from reclick.embeddings import Bank
 from reclick.embeddings.transfer import sent_whole
 from reclick.errors import TrainingError
@@ -20,6 +20,7 @@ from reclick.model.state import TrainingState
 from reclick.networks import Network
 from reclick.ranks.shares import Share, SharedFeed
 from reclick.training.fused.stepper import FusedStepper
+from reclick.training.graphs.stepper import GraphStepper
 from reclick.training.optimizer import Adam, ReplicatedAdam
 from reclick.training.schedules.passes import Pass
 from reclick.training.settings import TrainingSettings
@@ -28,6 +29,10 @@ from reclick.training.tally import Tally
 
 _ROWS_A_RUN = 8192
 """What a thread makes batches of at a time. A run cannot stop for a checkpoint."""
+_ROWS_A_RUN_FOR_A_GPU, _STEPS_A_RUN_FOR_A_GPU, _THREADS_FOR_A_GPU = 32_768, 32, 8
+
+Run = tuple[Batch, NDArray[np.int64]]
+"""The rows of some steps, and the bounds between them."""
 
 
 class _Stream(IntEnum):
@@ -113,6 +118,8 @@ class Trainer:
         walk = _Walk(plan, feed, first, tally, id_dropout, seeds)
         if stepper := FusedStepper.of(state, plan, network, round(bank.batch_rows)):
             yield from self._fused_steps(walk, stepper)
+        elif graphs := GraphStepper.of(state, plan, network):
+            yield from self._graph_steps(walk, graphs)
         else:
             yield from self._autograd_steps(walk, network)
         tally.read()
@@ -142,20 +149,46 @@ class Trainer:
 
     def _fused_steps(self, walk: _Walk, stepper: FusedStepper) -> Iterator[Taken]:
         """All threads make batches, and then all train on them, so that none is in the way."""
-        feed, step, threads = walk.feed, walk.first, torch.get_num_threads()
-        length = (
-            max(_ROWS_A_RUN * feed.steps // feed.rows, 1) if self.settings.checkpoint_seconds else 1
-        )
-        runs = feed.runs(step, length)
-        while coming := list(islice(runs, threads)):
-            for batch, bounds in results_of(coming, threads):
-                steps, sizes = range(step, step + len(bounds) - 1), np.diff(bounds).tolist()
-                batch = walk.id_dropout.hide(batch, walk.seeds[step : steps.stop], bounds)
-                losses = stepper.take(batch, bounds, [self._rate(walk, each) for each in steps])
-                for each in zip(steps, sizes, losses.tolist(), strict=True):
-                    walk.tally.add_read(*each)
-                step = steps.stop
-                yield Taken(len(steps), batch.size)
+        step, length = walk.first, _ROWS_A_RUN * walk.feed.steps // walk.feed.rows
+        for batch, bounds in chain.from_iterable(
+            self._rounds(walk, length, torch.get_num_threads())
+        ):
+            steps, sizes = range(step, step + len(bounds) - 1), np.diff(bounds).tolist()
+            losses = stepper.take(batch, bounds, [self._rate(walk, each) for each in steps])
+            for each in zip(steps, sizes, losses.tolist(), strict=True):
+                walk.tally.add_read(*each)
+            step = steps.stop
+            yield Taken(len(steps), batch.size)
+
+    def _graph_steps(self, walk: _Walk, stepper: GraphStepper) -> Iterator[Taken]:
+        """The GPU takes one round of steps while the host's threads make the next."""
+        feed, step = walk.feed, walk.first
+        length = min(_ROWS_A_RUN_FOR_A_GPU * feed.steps // feed.rows, _STEPS_A_RUN_FOR_A_GPU)
+        threads = min(torch.get_num_threads(), _THREADS_FOR_A_GPU)
+        for runs in self._rounds(walk, length, threads):
+            sizes = [size for _, bounds in runs for size in np.diff(bounds).tolist()]
+            steps = range(step, step + len(sizes))
+            packed = stepper.packed(runs, [self._rate(walk, each) for each in steps], threads)
+            walk.tally.read()
+            seeds = (walk.seeds[step : steps.stop] >> np.uint64(2)).tolist()
+            walk.tally.add_queued(step, sizes, stepper.take(*packed, sizes, seeds))
+            step = steps.stop
+            yield Taken(len(steps), sum(sizes))
+
+    def _rounds(self, walk: _Walk, length: int, threads: int) -> Iterator[list[Run]]:
+        """A run of so many steps from each thread at a time, with their IDs hidden."""
+        if not self.settings.checkpoint_seconds:
+            length = threads = 1
+        length = max(length, 1)
+
+        def made(first: int, make: Callable[[], Run]) -> Run:
+            batch, bounds = make()
+            seeds = walk.seeds[first : first + len(bounds) - 1]
+            return walk.id_dropout.hide(batch, seeds, bounds), bounds
+
+        runs = zip(count(walk.first, length), walk.feed.runs(walk.first, length), strict=False)
+        while coming := [partial(made, *each) for each in islice(runs, threads)]:
+            yield results_of(coming, threads)
 
     def _rate(self, walk: _Walk, step: int) -> float:
         settings = self.settings

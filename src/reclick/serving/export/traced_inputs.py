@@ -53,6 +53,9 @@ class TracedInputs(Inputs):
     def lengths(self, field: Field) -> Tensor:
         return self._slots[Slot("lengths", field.name)]
 
+    def offsets(self, field: Field) -> Tensor:
+        return torch.nn.functional.pad(self.lengths(field).cumsum(0), (1, 0))
+
     def distinct(self, field: Field) -> tuple[Inputs, None]:
         return self, None
 

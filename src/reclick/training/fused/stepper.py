@@ -10,9 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from reclick.data import Batch
-from reclick.embeddings import Bank
 from reclick.embeddings.numba_bank import NumbaBank
-from reclick.embeddings.settings import ADAGRAD_EPSILON, ADAM_EPSILON
 from reclick.embeddings.tables import aligned_zeros
 from reclick.kernels import reads
 from reclick.kernels.lanes import FLOAT, HAS_AVX2, LANES
@@ -32,6 +30,7 @@ from reclick.networks.precision import bfloat16_pays, mixed_precision
 from reclick.training.fused.inputs import InputPlan
 from reclick.training.fused.layers import Layers, mlp_of
 from reclick.training.schedules.passes import Pass
+from reclick.training.step import has_hooks
 
 _LEAST_PRODUCTS_A_SHARE = 300_000
 """Multiplications in a forward pass. With fewer, threads would mostly wait for each other."""
@@ -68,7 +67,7 @@ class FusedStepper:
             and type(bank) is NumbaBank
             and plan.frozen is None
             and not state.ranks.is_job
-            and not any(map(_has_hooks, network.modules()))
+            and not any(map(has_hooks, network.modules()))
         ):
             return None
         assert isinstance(network, DNN | DeepFM)
@@ -146,15 +145,5 @@ class FusedStepper:
         if self._room.shape[1] < most:
             self._room = aligned_zeros(self._shares, -(-most // 8) * 16)
         staleness, l2 = np.array(decays, np.float64).T.copy()
-        return Tables(
-            np.array(facts), staleness, l2, 2.0 * bank.settings.l2, _epsilon(bank), self._room
-        )
-
-
-def _epsilon(bank: Bank) -> float:
-    return ADAM_EPSILON if bank.settings.optimizer == "adam" else ADAGRAD_EPSILON
-
-
-def _has_hooks(module: torch.nn.Module) -> bool:
-    hooks = module._forward_hooks, module._forward_pre_hooks, module._backward_hooks
-    return any(hooks) or any(not each.requires_grad for each in module.parameters(False))
+        pull, epsilon = 2.0 * bank.settings.l2, bank.settings.epsilon
+        return Tables(np.array(facts), staleness, l2, pull, epsilon, self._room)
