@@ -61,9 +61,9 @@ def _harden(
             place = np.searchsorted(forbidden, item)
             if item >= 0 and (place == len(forbidden) or forbidden[place] != item):
                 items[at] = item
-        repeats = 0
-        for each in earlier:
-            repeats += each == items[at]
+        repeats, drawn = 0, items[at]
+        for each in range(len(earlier)):
+            repeats += earlier[each] == drawn
         likelihood = POPULAR_SHARE * popularity[items[at]] + own_share * repeats / max(
             len(earlier), 1
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.jit import helper, kernel
+from reclick.jit import helper, inlined, kernel
 
 SLOTS = 1 << 16
 """The length of a vector of words. Each word has the place that its hash gives."""
@@ -104,7 +104,7 @@ def _project(units: Array, center: Array, directions: Array, out: Array) -> None
             out[row, axis] = total
 
 
-@helper
+@inlined
 def _take_in(cosine: float, seen: Array) -> None:
     """`seen` has the count, the sum, the three largest and the last."""
     seen[0], seen[1], seen[5] = seen[0] + 1, seen[1] + cosine, cosine
@@ -139,8 +139,9 @@ def _of_words(
             other = held[event]
             if other >= 0 and their_offsets[other + 1] > their_offsets[other]:
                 cosine = 0.0
-                for at in range(their_offsets[other], their_offsets[other + 1]):
-                    cosine += spread[their_slots[at]] * their_weights[at]
+                first, end = np.uint64(their_offsets[other]), np.uint64(their_offsets[other + 1])
+                for word in range(first, end):
+                    cosine += spread[np.uint32(their_slots[word])] * their_weights[word]
                 _take_in(cosine, seen)
         _summarise(seen, out[row])
         for at in range(offsets[own], offsets[own + 1]):

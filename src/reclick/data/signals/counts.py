@@ -4,15 +4,27 @@ Rows lie sorted by key and time, and every eighth has its key's sums so far. So 
 costs a binary search and a few multiplications, and all the arrays can be mapped.
 """
 
+import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.data.signals.segment import Key, Runs, Segment, find_run
+from reclick.data.signals.segment import Key, Runs, Segment, find_run, find_runs
 from reclick.jit import inlined, kernel
+from reclick.kernels.lanes import (
+    FLOAT,
+    LANES,
+    at_least,
+    load,
+    prefetch,
+    splat,
+    store,
+    where_positive,
+)
+from reclick.kernels.rows import address, exp, row_at
 
 NEVER = np.float32(1e30)
 """The time since something that has not happened."""
@@ -20,6 +32,10 @@ RECENCIES = 3
 """Since the first row, the last row and the last hit."""
 
 _STRIDE = 8
+_AHEAD = 8
+_LN2 = math.log(2)
+_FLOOR = -52.0
+"""An exponent below which a product with the least of the stored sums would be subnormal."""
 
 
 class Decay(NamedTuple):
@@ -93,6 +109,13 @@ def _faster(factor: float, halvings: int) -> float:
     return factor
 
 
+@inlined
+def _left(rates: Any, since: int) -> Any:
+    """What is left at each half-life, of a row at the negative time `since`."""
+    exponents = rates * splat(since)
+    return where_positive(exponents - splat(_FLOOR), exp(at_least(exponents, splat(_FLOOR))))
+
+
 @kernel
 def _accumulate(
     offsets: Array, seconds: Array, times: Array, hits: Array, sizes: Array,
@@ -124,33 +147,35 @@ def _add(
     sums: Array, last_hits: Array, longest: float, halvings: int, scales: int,
     firsts: Array, wanted: Array, nows: Array, out: Array,
 ) -> None:  # fmt: skip
-    totals, start, stop, last_hit = np.zeros(2 * scales), 0, 0, -1
+    """A vector has a lane for each of the `scales`, which are 8 at most."""
+    totals, start, stop, last_hit = np.zeros(scales + LANES, np.float32), 0, 0, -1
+    for scale in range(scales):
+        totals[scale] = _LN2 * (1 << halvings * scale) / longest
+    rates = load(address(totals), LANES)
+    starts, stops = find_runs(offsets, seconds, times, firsts, wanted, nows)
     for row in range(len(nows)):
-        first, second, now = firsts[row], wanted[row], nows[row]
+        later = max(stops[min(row + _AHEAD, len(nows) - 1)] - 1, 0)
+        prefetch(row_at(sums, max(later // _STRIDE - 1, 0)))
+        prefetch(address(last_hits) + later // _STRIDE * 4)
+        prefetch(address(times) + later * 8)
+        prefetch(address(hits) + later)
+        now = nows[row]
         # An event and its negatives come together, and share the user's keys.
-        if (
-            row == 0
-            or first != firsts[row - 1]
-            or second != wanted[row - 1]
-            or now != nows[row - 1]
-        ):
-            start, stop = find_run(offsets, seconds, times, first, second, now + 1)
-            totals[:], last_hit, rest = 0.0, -1, max(stop - stop % _STRIDE, start)
+        if starts[row] >= 0:
+            start, stop = starts[row], stops[row]
+            seen, hit = splat(0), splat(0)
+            last_hit, rest = -1, max(stop - stop % _STRIDE, start)
             if rest > start:
-                mark, factor = rest // _STRIDE - 1, np.exp2((times[rest - 1] - now) / longest)
+                mark, left = rest // _STRIDE - 1, _left(rates, times[rest - 1] - now)
                 last_hit = last_hits[mark]
-                for scale in range(scales):
-                    totals[scale] = sums[mark, scale] * factor
-                    totals[scales + scale] = sums[mark, scales + scale] * factor
-                    factor = _faster(factor, halvings)
+                seen = left * load(row_at(sums, mark), scales)
+                hit = left * load(row_at(sums, mark) + scales * FLOAT, scales)
             for at in range(rest, stop):
-                factor = np.exp2((times[at] - now) / longest)
+                left = _left(rates, times[at] - now) * splat(sizes[at] if len(sizes) else 1.0)
                 last_hit = at if hits[at] else last_hit
-                size = sizes[at] if len(sizes) else 1.0
-                for scale in range(scales):
-                    totals[scale] += factor * size
-                    totals[scales + scale] += factor * size * hits[at]
-                    factor = _faster(factor, halvings)
+                seen, hit = seen + left, hit + left * splat(np.float32(hits[at]))
+            store(address(totals), LANES, seen)
+            store(address(totals) + scales * FLOAT, LANES, hit)
         if stop > start:
             for each in range(2 * scales):
                 out[each, row] += totals[each]

@@ -183,7 +183,9 @@ def _newest_of_users(
     offsets: Array, seconds: Array, times: Array, users: Array, nows: Array, most: Array
 ) -> tuple[Array, Array]:
     starts, stops = np.empty(len(users), np.int64), np.empty(len(users), np.int64)
+    start, stop = 0, 0
     for row in range(len(users)):
-        start, stops[row] = find_run(offsets, seconds, times, users[row], 0, nows[row] + 1)
-        starts[row] = max(start, stops[row] - most[row])
+        if row == 0 or users[row] != users[row - 1] or nows[row] != nows[row - 1]:
+            start, stop = find_run(offsets, seconds, times, users[row], 0, nows[row] + 1)
+        starts[row], stops[row] = max(start, stop - most[row]), stop
     return starts, stops

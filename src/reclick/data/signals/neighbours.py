@@ -20,6 +20,7 @@ SUMS = 5
 first two the weights added up."""
 
 _SHRINKAGE = 3
+_MARKS = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -119,36 +120,46 @@ def _add(
     starts: Array, stops: Array, nows: Array, half_life: float, candidates: Array, out: Array,
 ) -> None:  # fmt: skip
     """Queries in a row with one profile walk its lists once, and meet in a small hash table."""
-    mask = 1023
-    while mask < 4 * len(candidates):
-        mask = 2 * mask + 1
-    keys, sums = np.full(mask + 1, -1, np.int32), np.zeros((mask + 1, 3), np.float32)
+    room = 1024
+    while room < 4 * len(candidates):
+        room *= 2
+    keys, sums = np.full(room, -1, np.int32), np.zeros((room, 3), np.float32)
     slots, end = np.empty(len(candidates), np.int64), 0
+    marks, likely = np.zeros(_MARKS, np.uint8), np.empty(LIST_LENGTH + 1, np.int64)
     while end < len(candidates):
-        row = end
+        row, mask = end, 1023
         start, stop, now = starts[row], stops[row], nows[row]
         while end < len(candidates) and (starts[end], stops[end], nows[end]) == (start, stop, now):
-            slot = candidates[end] & mask
-            while keys[slot] >= 0 and keys[slot] != candidates[end]:
-                slot = (slot + 1) & mask
-            if candidates[end] >= 0:
-                keys[slot] = candidates[end]
-            slots[end] = slot
             end += 1
+        while mask < 4 * (end - row) - 1:
+            mask = 2 * mask + 1
+        for each in range(row, end):
+            slot = candidates[each] & mask
+            while keys[slot] >= 0 and keys[slot] != candidates[each]:
+                slot = (slot + 1) & mask
+            if candidates[each] >= 0:
+                keys[slot], marks[candidates[each] & (_MARKS - 1)] = candidates[each], 1
+            slots[each] = slot
         weights = 0.0
         for at in range(start, stop):
             weight = np.exp2(max((times[at] - now) / half_life, -60.0))
             weights += weight
-            for each in range(
-                offsets[profile[at]], offsets[profile[at] + 1] if profile[at] >= 0 else 0
-            ):
-                slot = items[each] & mask
-                while keys[slot] >= 0 and keys[slot] != items[each]:
+            if profile[at] < 0:
+                continue
+            # Few of a list's items are candidates, and this loop sifts them out with no branch.
+            count, first = 0, offsets[profile[at]]
+            for place in range(first, offsets[profile[at] + 1]):
+                likely[np.uint64(count)] = place
+                count += np.int64(marks[items[np.uint64(place)] & (_MARKS - 1)])
+            for nth in range(count):
+                place = likely[nth]
+                slot = items[place] & mask
+                while keys[slot] >= 0 and keys[slot] != items[place]:
                     slot = (slot + 1) & mask
                 if keys[slot] >= 0:
-                    sums[slot, 0] += similarities[each]
-                    sums[slot, 1] += similarities[each] * weight
-                    sums[slot, 2] = max(sums[slot, 2], similarities[each])
+                    sums[slot, 0] += similarities[place]
+                    sums[slot, 1] += similarities[place] * weight
+                    sums[slot, 2] = max(sums[slot, 2], similarities[place])
         for each in range(row, end):
             if candidates[each] >= 0:
                 out[each, 0] += sums[slots[each], 0]
@@ -156,5 +167,6 @@ def _add(
                 out[each, 2] = max(out[each, 2], sums[slots[each], 2])
             out[each, 3] += stop - start
             out[each, 4] += weights
+            marks[candidates[each] & (_MARKS - 1)] = 0
         for slot in slots[row:end]:
             keys[slot], sums[slot, 0], sums[slot, 1], sums[slot, 2] = -1, 0, 0, 0

@@ -14,7 +14,7 @@ from reclick.arrays.groups import by_group, in_order
 from reclick.data.store.builders import IdColumnBuilder
 from reclick.data.store.columns import IdColumn
 from reclick.data.store.index import KeyIndex
-from reclick.jit import inlined, kernel
+from reclick.jit import helper, inlined, kernel
 
 Key = tuple[int, ...]
 """The places of none, one or two of a segment's columns."""
@@ -194,6 +194,49 @@ def find_run(
             return 0, 0
         stop = _first_not_below(seconds, start, stop, second + 1)
     return start, _first_not_below(times, start, stop, limit)
+
+
+@helper
+def find_runs(
+    offsets: Array, seconds: Array, times: Array, firsts: Array, wanted: Array, nows: Array
+) -> tuple[Array, Array]:
+    """`find_run` up to and including each of `nows`. A query like the one before it gets -1."""
+    count = len(nows)
+    starts, stops, limits = np.zeros(count, np.int64), np.zeros(count, np.int64), nows + 1
+    for at in range(count):
+        first, second = firsts[at], wanted[at]
+        if at and first == firsts[at - 1] and second == wanted[at - 1] and nows[at] == nows[at - 1]:
+            starts[at] = stops[at] = -1
+        elif first >= 0 and second >= 0:
+            starts[at], stops[at] = offsets[first], offsets[first + 1]
+    if len(seconds):
+        starts = _search_together(seconds, starts, stops, wanted.astype(np.int64))
+        for at in range(count):
+            if starts[at] < stops[at] and seconds[starts[at]] != wanted[at]:
+                stops[at] = starts[at]
+        stops = _search_together(seconds, starts, stops, wanted.astype(np.int64) + 1)
+    return starts, _search_together(times, starts, stops, limits)
+
+
+@helper
+def _search_together(values: Array, starts: Array, stops: Array, limits: Array) -> Array:
+    """`_first_not_below` for many. They take each step in turn, so their cache misses overlap."""
+    lows, sizes = starts.copy(), stops - starts
+    going, count = np.empty(len(lows) + 1, np.uint64), 0
+    for at in range(len(lows)):
+        going[np.uint64(count)] = at
+        count += sizes[at] > 0
+    while count:
+        before, count = count, 0
+        for nth in range(before):
+            own = going[nth]
+            half = sizes[own] >> 1
+            is_below = np.int64(values[np.uint64(lows[own] + half)] < limits[own])
+            lows[own] += (half + 1) & -is_below
+            sizes[own] = (sizes[own] - is_below) >> 1
+            going[np.uint64(count)] = own
+            count += sizes[own] > 0
+    return lows
 
 
 @kernel
