@@ -70,6 +70,7 @@ def trained(log, settings, fused):
         ("outcomes", {"outcomes.weight.like": 3, "outcomes.after.buy": "click"}),
         ("outcomes", {"outcomes.after.buy": "none"}),
         ("events", {"embeddings.lazy_l2": 10}),
+        ("events", {"embeddings.muted": "user,item,category"}),
         ("events", {"model": "deepfm", "signals": False, "embeddings.muted": "category"}),
     ],
 )

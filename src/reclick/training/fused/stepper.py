@@ -79,7 +79,8 @@ class FusedStepper:
         if not is_plain or sigmoid or is_penalised:
             return None
         stepper = cls(state, plan, network, rows)
-        return stepper if stepper._inputs.sources else None
+        has_inputs = stepper._inputs.places if type(network) is DNN else stepper._inputs.sources
+        return stepper if has_inputs else None
 
     def take(
         self, batch: Batch, bounds: NDArray[np.int64], rates: Sequence[float]
@@ -144,6 +145,7 @@ class FusedStepper:
             most = max(most, (rows + min(tokens, size)) * width)
         if self._room.shape[1] < most:
             self._room = aligned_zeros(self._shares, -(-most // 8) * 16)
-        staleness, l2 = np.array(decays, np.float64).T.copy()
+        staleness, l2 = np.array(decays, np.float64).reshape(-1, 2).T.copy()
         pull, epsilon = 2.0 * bank.settings.l2, bank.settings.epsilon
-        return Tables(np.array(facts), staleness, l2, pull, epsilon, self._room)
+        described = np.array(facts, np.int64).reshape(-1, columns.END_READ + 1)
+        return Tables(described, staleness, l2, pull, epsilon, self._room)
