@@ -8,6 +8,8 @@ import polars as pl
 import pytest
 import torch
 from logs import NO_SPLIT, events_with_taste, funnel, in_history, item_table
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import reclick
 from reclick.kernels import gpu
@@ -95,6 +97,43 @@ def test_the_same_weights_moments_and_losses(logs, log, settings, triton_device)
     assert (ours[2], captured.called) == (False, HAS_GPU)
     with mock.patch.object(gpu, "runs_on", return_value=False):
         assert_alike(ours, trained(logs[log], settings | {"embeddings.engine": "torch"}, "cpu"))
+
+
+class Operations(TorchDispatchMode):
+    """What a graph would hold: each operation, with its shapes and its plain numbers."""
+
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, operation, _, args=(), kwargs=None):
+        given = tree_leaves((args, kwargs))
+        fixed = [getattr(e, "shape", e) for e in given if isinstance(e, torch.Tensor | int | float)]
+        self.seen.append((str(operation), fixed))
+        return operation(*args, **(kwargs or {}))
+
+
+@pytest.mark.skipif(HAS_GPU, reason="A GPU replays real graphs.")
+@pytest.mark.parametrize(
+    "network", ["dnn", "din", "deepfm", "dcnv2", "fibinet", "finalmlp", "mmoe", "onn"]
+)
+def test_later_steps_of_a_size_are_the_very_same_work(network, triton_device, monkeypatch):
+    steps, run = [], stepper.GraphStepper._run
+
+    def watched(*given):
+        with Operations() as operations:
+            run(*given)
+        steps.append(operations.seen)
+
+    monkeypatch.setattr(stepper.GraphStepper, "_run", watched)
+    settings = {"model": network, "batch_size": 4, "cooldown": 1, "embeddings.lazy_l2": 3}
+    trained({"data": in_history(12)}, settings, triton_device)
+    first, second, third = steps
+    assert second == third
+    # NumPy's arrays become tensors by this one, and on a GPU each would then be copied.
+    sent = [sum("lift_fresh" in name for name, _ in each) for each in (first, second)]
+    assert sent[0] > sent[1]
+    assert not any("_local_scalar_dense" in name for name, _ in second)
 
 
 @needs_gpu
