@@ -112,6 +112,16 @@ def test_so_does_a_search_in_compiled_steps(run, signalled, log):
     assert current_files("broken") == current_files("unbroken")
 
 
+@pytest.mark.parametrize("more", [[], DROPOUT], ids=["compiled", "autograd"])
+def test_so_does_a_run_that_is_stopped_after_earlier_checkpoints_of_its_pass(run, signalled, more):
+    command = ["train", "log.csv", *(more or ["--batch-size", 100]), "--epochs", 1, "--resume"]
+    command += ["--set", "checkpoint_seconds=0", "--out"]
+    run(*command, "unbroken")
+    assert signalled([*command, "broken"], 4).status == 130
+    assert "Resuming at step 5" in run(*command, "broken").out
+    assert current_files("broken") == current_files("unbroken")
+
+
 def test_so_does_an_update(run, signalled):
     run(*COMMANDS["incremental"], *DROPOUT, "--loss", "bpr", "--out", "unbroken")
     shutil.copytree("unbroken", "broken")

@@ -1,6 +1,7 @@
 """The one training loop, for every network, loss, bank and schedule."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from enum import IntEnum
 from functools import partial
 from itertools import chain, count, islice
@@ -116,17 +117,24 @@ class Trainer:
         start = np.random.SeedSequence(seed).generate_state(1, np.uint64)
         seeds = arrays.mix(np.add(start, np.arange(feed.steps, dtype=np.uint64)))
         walk = _Walk(plan, feed, first, tally, id_dropout, seeds)
-        if stepper := FusedStepper.of(state, plan, network, round(bank.batch_rows)):
-            yield from self._fused_steps(walk, stepper)
-        elif graphs := GraphStepper.of(state, plan, network):
-            yield from self._graph_steps(walk, graphs)
-        else:
-            yield from self._autograd_steps(walk, network)
+        for taken in self._fastest_steps(walk, network, round(bank.batch_rows)):
+            # A checkpoint writes only the banks that have changed since the one before.
+            state.bank(plan.bank, to_change=True)
+            yield taken
         tally.read()
         # Machines of different makes may round a step differently.
         state.ranks.copy_from_first(state.dense_tensors().values())
         if plan.frozen != "bank":
             state.bank(plan.bank, to_change=True).settle()
+
+    def _fastest_steps(self, walk: _Walk, network: Network[Any], rows: int) -> Iterator[Taken]:
+        if stepper := FusedStepper.of(self.state, walk.plan, network, rows):
+            yield from self._fused_steps(walk, stepper)
+        elif graphs := GraphStepper.of(self.state, walk.plan, network):
+            with closing(graphs):
+                yield from self._graph_steps(walk, graphs)
+        else:
+            yield from self._autograd_steps(walk, network)
 
     def _autograd_steps(self, walk: _Walk, network: Network[Any]) -> Iterator[Taken]:
         state, ranks, moments = (

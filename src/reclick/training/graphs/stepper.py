@@ -1,5 +1,6 @@
 """`take_step` as a CUDA graph, for runs of steps."""
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -99,7 +100,8 @@ class GraphStepper:
         device, bank = self._state.device, self._bank
         with _beside(device):
             if self._record is None or self._record.layout is not layout:
-                self._record, self._steps, self._graphs = Record(layout, device), {}, {}
+                self.close()
+                self._record = Record(layout, device)
             losses = self._loss.new_empty(len(sizes))
             sent = records.to(device, non_blocking=True)
             for record, loss, rows, seed in zip(sent, losses, sizes, seeds, strict=True):
@@ -110,17 +112,23 @@ class GraphStepper:
                 bank.steps, bank.rows_trained = bank.steps + 1, bank.rows_trained + rows
         return losses
 
+    def close(self) -> None:
+        """Left to the collector, a graph could take a later one's cuBLAS workspace with it."""
+        if self._graphs:
+            _stream(self._state.device).synchronize()
+        for graph in self._graphs.values():
+            graph.reset()
+        self._record, self._steps, self._graphs = None, {}, {}
+
     def _run(self, record: Record, rows: int) -> None:
         if rows not in self._steps:
             self._steps[rows] = self._step_of(record, rows)
         elif rows not in self._graphs and record.bytes.is_cuda and len(self._graphs) < _MOST_GRAPHS:
-            self._graphs[rows] = _captured(
-                self._steps[rows], next(iter(self._graphs.values()), None)
-            )
+            pool = next((graph.pool() for graph in self._graphs.values()), None)
+            self._graphs[rows] = _captured(self._steps[rows], pool)
         self._graphs[rows].replay() if rows in self._graphs else self._steps[rows]()
 
     def _step_of(self, record: Record, rows: int) -> Callable[[], None]:
-        """It holds no reference to the stepper, whose graphs then go as soon as a pass ends."""
         from reclick.embeddings.triton_bank import Access
 
         state, plan, network, optimizer = self._state, self._plan, self._network, self._optimizer
@@ -142,16 +150,19 @@ class GraphStepper:
         return step
 
 
-def _captured(step: Callable[[], None], other: torch.cuda.CUDAGraph | None) -> torch.cuda.CUDAGraph:
-    """Graphs run one at a time and leave nothing behind, so they share their memory."""
-    if other is None:
-        # The memory of earlier graphs comes free only here.
-        torch.cuda.empty_cache()
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(None if other is None else other.pool(), "thread_local")
+def _captured(step: Callable[[], None], pool: Any) -> torch.cuda.CUDAGraph:
+    """Graphs run one at a time and leave nothing behind, so they share a `pool` of memory."""
+    # The allocator cannot give back its spare memory during a capture.
+    torch.cuda.empty_cache()
+    graph, was_collecting = torch.cuda.CUDAGraph(), gc.isenabled()
+    graph.capture_begin(pool=pool, capture_error_mode="thread_local")
+    # Freeing some other object of CUDA's would end the capture with an error.
+    gc.disable()
     try:
         step()
     finally:
+        if was_collecting:
+            gc.enable()
         graph.capture_end()
     return graph
 
