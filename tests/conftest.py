@@ -49,6 +49,7 @@ def triton_device(monkeypatch):
     """A GPU, or else the CPU, where Triton's interpreter runs a GPU's kernels."""
     pytest.importorskip("triton")
     if torch.cuda.is_available():
+        monkeypatch.setenv("RECLICK_TRITON", "1")
         return torch.device("cuda")
     monkeypatch.setattr(gpu, "runs_on", lambda _: True)
     return torch.device("cpu")

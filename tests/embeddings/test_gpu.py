@@ -11,8 +11,9 @@ from waits import META, NoWaits
 
 import reclick
 from reclick.data.store.split import TRAIN
-from reclick.embeddings import transfer
+from reclick.embeddings import bank, transfer
 from reclick.losses import base
+from reclick.model import predictor
 from reclick.model.devices import resolve_device
 from reclick.model.settings import ModelSettings
 from reclick.model.state import TrainingState
@@ -156,6 +157,26 @@ def test_packed_copies_train_the_same_model(case, labelled, monkeypatch):
     torch.testing.assert_close(trained(), expected, rtol=0, atol=0)
 
 
+def test_a_gpus_larger_batches_get_the_same_scores(model, monkeypatch):
+    rows = reclick.simulate(9000, seed=2)
+    expected = model.predict(rows)
+    for module in (transfer, predictor):
+        monkeypatch.setattr(module, "is_host", lambda _: False)
+    np.testing.assert_allclose(model.predict(rows), expected, atol=1e-6)
+
+
+def test_a_gpus_sweep_at_the_end_of_a_pass_equals_the_cpus(labelled, monkeypatch):
+    def trained():
+        state, steps = started(labelled, CPU, {"batch_size": 8})
+        next(steps)
+        state.bank(0).settle()
+        return state.bank(0).state_dict()
+
+    expected = trained()
+    monkeypatch.setattr(bank, "is_host", lambda _: False)
+    torch.testing.assert_close(trained(), expected, rtol=0, atol=0)
+
+
 @pytest.mark.parametrize("device", DEVICES, ids=str)
 @pytest.mark.parametrize("case", NETWORK_CASES)
 def test_bfloat16_gives_nearly_the_gradients_of_float32(case, device, labelled):
@@ -225,7 +246,9 @@ def test_a_gpus_losses_are_read_in_bulk_and_the_first_broken_one_is_named():
 @needs_gpu
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("case", CASES)
-def test_cuda_reports_no_synchronisation(case, precision, labelled, monkeypatch):
+@pytest.mark.parametrize("triton", ["0", "1"])
+def test_cuda_reports_no_synchronisation(case, precision, triton, labelled, monkeypatch):
+    monkeypatch.setenv("RECLICK_TRITON", triton)
     monkeypatch.setattr(GraphStepper, "of", lambda *_: None)
     state, steps = started(labelled, CUDA, CASES[case] | {"precision": precision})
     next(steps)
@@ -239,7 +262,9 @@ def test_cuda_reports_no_synchronisation(case, precision, labelled, monkeypatch)
 
 @needs_gpu
 @pytest.mark.parametrize("case", NETWORK_CASES)
-def test_a_model_from_a_gpu_scores_alike_on_the_cpu(case, rows, tmp_path):
+@pytest.mark.parametrize("triton", ["0", "1"])
+def test_a_model_from_a_gpu_scores_alike_on_the_cpu(case, triton, rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("RECLICK_TRITON", triton)
     model = reclick.train(rows, settings=CASES[case], device="cuda", schedule="meda", epochs=2)
     model.save(tmp_path)
     on_cpu = reclick.load(tmp_path).predict(rows)

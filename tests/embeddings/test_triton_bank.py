@@ -90,5 +90,12 @@ def test_a_gpu_without_a_c_compiler_goes_on_without_triton(monkeypatch):
 
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0))
     monkeypatch.setattr(type(driver), "active", property(no_compiler))
-    with pytest.warns(UserWarning, match="slower operations.*Failed to find C compiler"):
-        assert not gpu.runs_on.__wrapped__(torch.device("cuda"))
+    with pytest.warns(UserWarning, match="no effect.*Failed to find C compiler"):
+        assert not gpu._works_on.__wrapped__(torch.device("cuda"))
+
+
+@pytest.mark.parametrize(("value", "is_used"), [("1", True), ("0", False), ("", False)])
+def test_the_kernels_wait_to_be_asked_for(value, is_used, monkeypatch):
+    monkeypatch.setattr(gpu, "_works_on", lambda _: True)
+    monkeypatch.setenv("RECLICK_TRITON", value)
+    assert [gpu.runs_on(torch.device(name)) for name in ("cuda", "cpu")] == [is_used, False]

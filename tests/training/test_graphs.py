@@ -137,6 +137,17 @@ def test_later_steps_of_a_size_are_the_very_same_work(network, triton_device, mo
 
 
 @needs_gpu
+def test_graphs_of_two_sizes_take_turns_in_one_pool(triton_device, monkeypatch):
+    monkeypatch.setattr(trainer, "_STEPS_A_RUN_FOR_A_GPU", 32)
+    log, settings = {"data": in_history(410)}, {"batch_size": 21}
+    with mock.patch.object(stepper, "_captured", wraps=stepper._captured) as captured:
+        ours = trained(log, settings, triton_device)
+    assert [call.args[1] is None for call in captured.call_args_list] == [True, False]
+    assert_alike(ours, trained(log, settings | {"embeddings.engine": "torch"}, "cpu"))
+
+
+@needs_gpu
+@pytest.mark.usefixtures("triton_device")
 def test_a_replay_drops_the_units_that_a_single_step_would(logs):
     settings = {"network.dropout": 0.3}
     replayed = trained(logs["rows"], settings, "cuda")
@@ -144,6 +155,7 @@ def test_a_replay_drops_the_units_that_a_single_step_would(logs):
 
 
 @needs_gpu
+@pytest.mark.usefixtures("triton_device")
 def test_the_graphs_of_earlier_passes_keep_no_memory(logs):
     def reserved_after(epochs):
         trained(logs["rows"], {"epochs": epochs}, "cuda")

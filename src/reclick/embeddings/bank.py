@@ -15,6 +15,7 @@ from reclick.data import UNKNOWN, Batch, in_name_order
 from reclick.embeddings.lookup import Lookup, Read
 from reclick.embeddings.settings import BETA1, BETA2, EmbeddingSettings, ResetSettings
 from reclick.embeddings.tables import Table, fresh_rows, noise_by_counts, zeros
+from reclick.embeddings.transfer import is_host
 
 Start = Callable[[NDArray[np.int64]], NDArray[np.float32]]
 """The vectors that some rows of a table start from. A row without one has NaN."""
@@ -198,7 +199,7 @@ class Bank(ABC):
             unknown = self._unknown_row(table)
             for block in table.blocks():
                 weights, is_reached = table.weights[block], table.state[block].any(dim=1)
-                if weights.is_cpu:
+                if is_host(self.device):
                     weights[~is_reached] = unknown
                 else:
                     # A mask as an index would make the host wait for each block.

@@ -1,4 +1,4 @@
-"""A bank in plain PyTorch: the reference for the kernels, and what runs on a GPU without Triton.
+"""A bank in plain PyTorch: the reference for the kernels, and what a GPU runs by default.
 
 Every shape in a step is known from the batch's arrays on the host, so none waits for the device.
 """

@@ -150,7 +150,7 @@ def _add(
             count, first = 0, offsets[profile[at]]
             for place in range(first, offsets[profile[at] + 1]):
                 likely[np.uint64(count)] = place
-                count += np.int64(marks[items[np.uint64(place)] & (_MARKS - 1)])
+                count += int(marks[items[np.uint64(place)] & (_MARKS - 1)])
             for nth in range(count):
                 place = likely[nth]
                 slot = items[place] & mask
