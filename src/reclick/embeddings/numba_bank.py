@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from reclick.embeddings.bank import Bank, Decay, Slot, Update
-from reclick.embeddings.settings import ADAGRAD_EPSILON, ADAM_EPSILON, BETA1, BETA2
+from reclick.embeddings.settings import BETA1, BETA2
 from reclick.embeddings.tables import Table, aligned_zeros
 from reclick.kernels import reads as reading
 from reclick.kernels import updates as updating
@@ -51,7 +51,8 @@ class NumbaBank(Bank):
             counts = self._counts(table) if penalty else _NO_COUNTS
             arrays = table.weights.numpy(), table.state.numpy(), counts
             tasks += [
-                partial(sources.update, (at, shards), arrays, penalty, rate) for at in range(shards)
+                partial(sources.update, (at, shards), arrays, penalty, rate, self.settings.epsilon)
+                for at in range(shards)
             ]
         run_all(tasks, threads)
 
@@ -95,12 +96,16 @@ class _Addresses:
             run_all([partial(reading.answer, reads, at, shares) for at in range(shares)], shares)
 
     def update(
-        self, shard: tuple[int, int], table: tuple[Any, Any, Any], penalty: float, rate: float
+        self,
+        shard: tuple[int, int],
+        table: tuple[Any, Any, Any],
+        penalty: float,
+        rate: float,
+        epsilon: float,
     ) -> None:
-        (size, width), is_adam = table[0].shape, table[1].shape[1] > table[0].shape[1]
+        size, width = table[0].shape
         pooled = sum(row[reading.ROWS] for row in self._rows)
         workspace = _WORKSPACE.of((pooled + min(self.tokens, size)) * width)
-        epsilon = ADAM_EPSILON if is_adam else ADAGRAD_EPSILON
         reads = np.array(self._rows)
         updating.update(
             reads, shard, workspace, table, float(penalty), rate, epsilon, (BETA1, BETA2)

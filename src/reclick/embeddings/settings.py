@@ -44,7 +44,7 @@ class EmbeddingSettings(Regularisers):
     unknown_rate: float = Field(0.002, ge=0, lt=1)
     """The least chance that an ID is hidden, which trains the unknown row. 0 hides none."""
     engine: Literal["auto", "torch"] = "auto"
-    """`torch` runs the plain PyTorch bank, in place of reclick's kernels and CUDA graphs."""
+    """`torch` runs the plain PyTorch bank, and so neither compiled steps nor CUDA graphs."""
     mapped: bool = False
     """Whether the tables live in memory-mapped files, so that they may be larger than memory."""
 

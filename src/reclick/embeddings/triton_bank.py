@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from triton import next_power_of_2
 
 from reclick.data import Batch
 from reclick.embeddings.lookup import LENGTH_EXPONENTS, Field, Lookup
@@ -17,7 +18,7 @@ from reclick.embeddings.settings import BETA1, BETA2
 from reclick.embeddings.tables import Table
 from reclick.embeddings.torch_bank import TorchBank
 from reclick.embeddings.transfer import all_to_device, to_device
-from reclick.kernels.gpu import OPTIONS, launching_on, power_of_two
+from reclick.kernels.gpu import OPTIONS, launching_on
 from reclick.kernels.gpu import tables as kernels
 from reclick.kernels.gpu.tables import Facts
 
@@ -69,7 +70,7 @@ class _Launch(NamedTuple):
 
     def run(self, kernel: Any, *tensors: Tensor, **constants: float) -> None:
         width = self.table.weights.shape[1]
-        shape = {"width": width, "lanes": power_of_two(width), "tile": _tile(width)}
+        shape = {"width": width, "lanes": next_power_of_2(width), "tile": _tile(width)}
         with launching_on(self.jobs.device):
             kernel[(len(self.jobs),)](
                 self.facts, self.jobs, *tensors, **shape, **constants, **OPTIONS
@@ -245,7 +246,8 @@ class Access:
 
 
 def _tile(width: int) -> int:
-    return min(max(_NUMBERS_A_PROGRAM // power_of_two(width), 1), _MOST_IDS_A_PROGRAM)
+    lanes: int = next_power_of_2(width)
+    return min(max(_NUMBERS_A_PROGRAM // lanes, 1), _MOST_IDS_A_PROGRAM)
 
 
 def _depth(width: int) -> int:

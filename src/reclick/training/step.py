@@ -17,6 +17,8 @@ from reclick.training.schedules.passes import Pass
 
 
 def seed_pytorch(seed: int, device: torch.device) -> None:
+    """`seed` may have all 64 bits."""
+    seed >>= 2
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         index = torch.cuda.current_device() if device.index is None else device.index
@@ -27,7 +29,7 @@ def take_step(
     state: TrainingState, plan: Pass, batch: Batch, network: Network[Any], optimizer: Adam
 ) -> Tensor:
     """Gives the loss. With the batch already on the device, nothing in a step waits for it."""
-    lookups, bank = network.lookups, state.bank(plan.bank, to_change=True)
+    lookups, bank = network.lookups, state.bank(plan.bank)
     if trains_bank := plan.frozen != "bank":
         bank.catch_up(lookups, batch)
     embeddings = bank.lookup(lookups, batch)

@@ -32,7 +32,7 @@ _ROWS_A_RUN = 8192
 """What a thread makes batches of at a time. A run cannot stop for a checkpoint."""
 _ROWS_A_RUN_FOR_A_GPU, _STEPS_A_RUN_FOR_A_GPU, _THREADS_FOR_A_GPU = 32_768, 32, 8
 
-Run = tuple[Batch, NDArray[np.int64]]
+_Batches = tuple[Batch, NDArray[np.int64]]
 """The rows of some steps, and the bounds between them."""
 
 
@@ -145,7 +145,7 @@ class Trainer:
         replica = ReplicatedAdam(network, moments, ranks) if ranks.is_job else None
         optimizer = replica or Adam(network, moments)
         for step, batch in enumerate(walk.feed.batches(walk.first), start=walk.first):
-            seed_pytorch(int(walk.seeds[step]) >> 2, state.device)
+            seed_pytorch(int(walk.seeds[step]), state.device)
             optimizer.rate, rows = self._rate(walk, step), batch.size
             if replica and isinstance(batch, Share):
                 replica.share, rows = batch.share, batch.whole
@@ -178,18 +178,18 @@ class Trainer:
             steps = range(step, step + len(sizes))
             packed = stepper.packed(runs, [self._rate(walk, each) for each in steps], threads)
             walk.tally.read()
-            seeds = (walk.seeds[step : steps.stop] >> np.uint64(2)).tolist()
+            seeds = walk.seeds[step : steps.stop].tolist()
             walk.tally.add_queued(step, sizes, stepper.take(*packed, sizes, seeds))
             step = steps.stop
             yield Taken(len(steps), sum(sizes))
 
-    def _rounds(self, walk: _Walk, length: int, threads: int) -> Iterator[list[Run]]:
+    def _rounds(self, walk: _Walk, length: int, threads: int) -> Iterator[list[_Batches]]:
         """A run of so many steps from each thread at a time, with their IDs hidden."""
         if not self.settings.checkpoint_seconds:
             length = threads = 1
         length = max(length, 1)
 
-        def made(first: int, make: Callable[[], Run]) -> Run:
+        def made(first: int, make: Callable[[], _Batches]) -> _Batches:
             batch, bounds = make()
             seeds = walk.seeds[first : first + len(bounds) - 1]
             return walk.id_dropout.hide(batch, seeds, bounds), bounds

@@ -42,7 +42,3 @@ def _works_on(device: torch.device) -> bool:
 def launching_on(device: torch.device) -> AbstractContextManager[object]:
     """Triton launches on the current GPU, wherever a kernel's tensors are."""
     return torch.cuda.device(device if device.type == "cuda" else -1)
-
-
-def power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()

@@ -11,7 +11,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from reclick.kernels.gpu import OPTIONS, launching_on, power_of_two
+from reclick.kernels.gpu import OPTIONS, launching_on
 
 _NUMBERS_A_TILE = 2048
 
@@ -69,7 +69,7 @@ class _WeightedSum(torch.autograd.Function):
 
 def _launch(kernel: Any, offsets: Tensor, tokens: Tensor, *tensors: Tensor, **how: bool) -> None:
     count, width = tokens.shape
-    lanes = power_of_two(width)
+    lanes = triton.next_power_of_2(width)
     shape = {"width": width, "lanes": lanes, "tile": max(_NUMBERS_A_TILE // lanes, 1)}
     with launching_on(tokens.device):
         kernel[(len(offsets) - 1,)](offsets, count, tokens, *tensors, **shape, **how, **OPTIONS)

@@ -39,7 +39,7 @@ _LEAST_PRODUCTS_A_SHARE = 300_000
 class FusedStepper:
     def __init__(self, state: TrainingState, plan: Pass, network: DNN | DeepFM, rows: int) -> None:
         """A batch has about so many `rows`."""
-        self._bank = state.bank(plan.bank, to_change=True)
+        self._bank = state.bank(plan.bank)
         self._inputs = InputPlan.of(network, self._bank.settings.muted)
         weights = sum(each.numel() for each in network.parameters())
         wanted = min(-(-rows // LANES), rows * weights // _LEAST_PRODUCTS_A_SHARE)
@@ -58,7 +58,7 @@ class FusedStepper:
         cls, state: TrainingState, plan: Pass, network: Network[Any], rows: int
     ) -> "FusedStepper | None":
         """None unless it takes the very steps that autograd would."""
-        bank = state.bank(plan.bank, to_change=True)
+        bank = state.bank(plan.bank)
         if not (
             HAS_AVX2
             and type(network) in (DNN, DeepFM)

@@ -61,6 +61,10 @@ class Room(NamedTuple):
     def size(self) -> int:
         return self.kind.itemsize * prod(self.shape)
 
+    @property
+    def aligned_size(self) -> int:
+        return self.size + -self.size % _ALIGNMENT
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -82,12 +86,12 @@ class Layout:
         places, start = {}, 0
         for key, room in self.rooms.items():
             places[key] = slice(start, start + room.size)
-            start += room.size + -room.size % _ALIGNMENT
+            start += room.aligned_size
         return places
 
     @property
     def size(self) -> int:
-        return sum(room.size + -room.size % _ALIGNMENT for room in self.rooms.values())
+        return sum(room.aligned_size for room in self.rooms.values())
 
     def pack(self, pieces: Mapping[Key, Piece], records: NDArray[np.uint8]) -> None:
         """`records` has a row of `size` bytes for each step."""

@@ -63,7 +63,7 @@ class GraphStepper:
             return None
         from reclick.embeddings.triton_bank import TritonBank
 
-        bank = state.bank(plan.bank, to_change=True)
+        bank = state.bank(plan.bank)
         is_fixed = (
             type(network) in _FIXED_NETWORKS
             and all(type(loss) in _FIXED_LOSSES for loss in state.heads.losses)
@@ -80,17 +80,19 @@ class GraphStepper:
     ) -> tuple[Layout, Tensor]:
         """The records of the next steps, one for each of the network's `rates`."""
         sizes = np.concatenate([np.diff(bounds) for _, bounds in runs])
-        numbers = np.column_stack([self._bank.moments(np.append(0, sizes.cumsum())), rates])
+        moments = self._bank.moments(np.append(0, sizes.cumsum()))
+        numbers = np.column_stack([moments, rates]).astype(np.float32)
         firsts = np.cumsum([0, *(len(bounds) - 1 for _, bounds in runs)])
         layout, all_pieces = self._record.layout if self._record else Layout({}), []
         for run, first, end in zip(runs, firsts, firsts[1:], strict=False):
             steps = np.arange(first, end)
-            own = Piece(numbers.astype(np.float32), steps, steps + 1)
+            own = Piece(numbers, steps, steps + 1)
             all_pieces.append(pieces_of(*run) | {_RATES: own})
             layout = layout.holding(all_pieces[-1])
         records = pinned_bytes(len(sizes) * layout.size, self._state.device).view(len(sizes), -1)
         parts = np.split(records.numpy(), firsts[1:-1])
-        run_all(map(partial(partial, layout.pack), all_pieces, parts), threads)
+        tasks = [partial(layout.pack, *each) for each in zip(all_pieces, parts, strict=True)]
+        run_all(tasks, threads)
         return layout, records
 
     def take(
@@ -126,7 +128,10 @@ class GraphStepper:
         elif rows not in self._graphs and record.bytes.is_cuda and len(self._graphs) < _MOST_GRAPHS:
             pool = next((graph.pool() for graph in self._graphs.values()), None)
             self._graphs[rows] = _captured(self._steps[rows], pool)
-        self._graphs[rows].replay() if rows in self._graphs else self._steps[rows]()
+        if rows in self._graphs:
+            self._graphs[rows].replay()
+        else:
+            self._steps[rows]()
 
     def _step_of(self, record: Record, rows: int) -> Callable[[], None]:
         from reclick.embeddings.triton_bank import Access
