@@ -1,6 +1,7 @@
 """Each fast path beside plain PyTorch in float64, which never takes one."""
 
 import copy
+import functools
 import os
 import subprocess
 import sys
@@ -10,18 +11,21 @@ import numpy as np
 import pytest
 import torch
 from banks import all_lookups, batch_of, fresh, random_batch, train_step
+from torch.nn import functional
 from torch.testing import assert_close
 
 from reclick.arrays.ragged import Ids
 from reclick.embeddings import Field, Lookup, NumbaBank, TorchBank
 from reclick.kernels import threads
 from reclick.kernels.mlp import fused_mlp
+from reclick.kernels.scans import last_states
 from reclick.kernels.updates import decay, draw_uniform
 from reclick.networks import precision
 from reclick.networks.deepfm import pair_sum
 from reclick.networks.dien import DIENSettings, EvolvingInterest
 from reclick.networks.din import DINSettings, WeightedTokens
 from reclick.networks.layers import MLPSettings, plain_layers
+from reclick.networks.mimn import MemoryInterest, MIMNSettings
 from reclick.networks.recurrence import Steps
 
 
@@ -47,7 +51,8 @@ def assert_same_values_and_gradients(module, fast, plain, *inputs):
         given = [one.to(kind, copy=True).requires_grad_() for one in inputs]
         out = run(each.to(kind), *given)
         slopes = torch.randn(out.shape, generator=torch.Generator().manual_seed(1)).to(kind)
-        found.append([out, *torch.autograd.grad(out, [*given, *each.parameters()], slopes)])
+        leaves = [*given, *each.parameters()]
+        found.append([out, *torch.autograd.grad(out, leaves, slopes, materialize_grads=True)])
     assert_close(*found, check_dtype=False, rtol=2e-4, atol=2e-4)
 
 
@@ -136,6 +141,49 @@ def test_fused_dien_equals_the_tensor_code(thread_count, augru, width, lengths):
         torch.randn(len(lengths), width) / 2,
         torch.randn(sum(lengths), width) / 2,
     )
+
+
+@pytest.mark.parametrize(
+    ("width", "given"),
+    [(32, {}), (5, {"slots": 3, "induction": False}), (19, {"slots": 7, "utilization_weight": 0})],
+)
+@pytest.mark.parametrize("lengths", [[0, 1, 7, 0, 30, 2, 0], [1], [0, 0], [3, 0, 5, 1] * 40])
+def test_fused_mimn_equals_the_tensor_code(thread_count, width, given, lengths):
+    torch.manual_seed(0)
+    steps = Steps(np.array(lengths), torch.device("cpu"))
+
+    def with_its_loss(output):
+        return output.values + 100 * output.auxiliary_losses["utilization"]
+
+    assert_same_values_and_gradients(
+        with_biases(MemoryInterest(width, MIMNSettings(**given))),
+        lambda interest, *inputs: with_its_loss(interest.fused(*inputs, np.array(lengths))),
+        lambda interest, *inputs: with_its_loss(interest(*inputs, steps)),
+        torch.randn(len(lengths), width) / 2,
+        torch.randn(sum(lengths), width) / 2,
+    )
+
+
+def test_a_traced_step_clamps_breaks_ties_and_bears_large_values_as_pytorch_does():
+    def step(state, token):
+        first = functional.one_hot(token.clamp(-1, 1).argmax(dim=1), 3).type_as(token)
+        spread = (100 * token).softmax(dim=1) + functional.softplus(40 * token)
+        return state[1], state[0] * first + token.clamp(-1, 1) - spread
+
+    def fast(_, start, tokens):
+        return torch.cat(last_states(step, (start, 2 * start), tokens, np.array([2, 2])))
+
+    def plain(_, start, tokens):
+        by_step = tokens.view(2, 2, 3).unbind(dim=1)
+        return torch.cat(functools.reduce(step, by_step, (start, 2 * start)))
+
+    tokens = torch.tensor([[0.5, 3, 2], [-4, -3, -2], [2, 0.1, 2.01], [0, 0, 0.2]])
+    assert_same_values_and_gradients(torch.nn.Identity(), fast, plain, torch.randn(2, 3), tokens)
+
+
+def test_a_step_that_cannot_be_traced_says_what_it_used():
+    with pytest.raises(NotImplementedError, match="cannot use cos"):
+        last_states(lambda _, x: (x.cos(),), [torch.zeros(1, 2)], torch.ones(1, 2), np.array([1]))
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
 from reclick.embeddings import Field as Column
+from reclick.kernels.lanes import HAS_AVX2
+from reclick.kernels.scans import last_states
+from reclick.kernels.stack import can_fuse
 from reclick.networks import memory
 from reclick.networks.base import Inputs, Output
 from reclick.networks.histories import (
@@ -59,6 +64,8 @@ class MemoryInterest(Interest):
 
     def read(self, query: Tensor, tokens: Tensor, inputs: Inputs, history: Column) -> Output:
         lists, owners = inputs.distinct(history)
+        if HAS_AVX2 and can_fuse(query, tokens):
+            return self.fused(query, tokens, lists.lengths(history).long().numpy(), owners)
         output: Output = self(query, tokens, lists.steps(history), owners)
         return output
 
@@ -66,11 +73,26 @@ class MemoryInterest(Interest):
         self, query: Tensor, tokens: Tensor, steps: Steps, owners: Tensor | None = None
     ) -> Output:
         """The memory does not depend on the candidate, so the `owners` of one history share it."""
-        count = query.shape[0] if owners is None else steps.rows
-        blank = query.new_zeros(count, *self.slot_keys.shape)
-        first_read = self.first_read.tanh().expand(count, -1)
-        start = Memory(blank[:, 0], first_read, blank, blank, blank[:, :, 0], blank)
-        past = Memory(*steps.scan(self.step, start, tokens)[0])
+        start = self._blank(query.shape[0] if owners is None else steps.rows)
+        return self._answer(query, Memory(*steps.scan(self.step, start, tokens)[0]), owners)
+
+    def fused(
+        self,
+        query: Tensor,
+        tokens: Tensor,
+        lengths: NDArray[np.int64],
+        owners: Tensor | None = None,
+    ) -> Output:
+        """The same as `forward`, with the history's steps in the CPU's kernel."""
+        past = Memory(*last_states(self.step, self._blank(len(lengths)), tokens, lengths))
+        return self._answer(query, past, owners)
+
+    def _blank(self, rows: int) -> Memory:
+        blank = self.slot_keys.new_zeros(rows, *self.slot_keys.shape)
+        first_read = self.first_read.tanh().expand(rows, -1)
+        return Memory(blank[:, 0], first_read, blank, blank, blank[:, :, 0], blank)
+
+    def _answer(self, query: Tensor, past: Memory, owners: Tensor | None) -> Output:
         if owners is not None:
             past = Memory(*(each.index_select(0, owners) for each in past))
         with full_precision(query.device):
@@ -112,7 +134,8 @@ class MemoryInterest(Interest):
 
     def induce(self, old: Memory, token: Tensor, reading: Tensor) -> Tensor:
         """Advance the state of the slot that is read most."""
-        top = functional.one_hot(reading.argmax(dim=1), self.settings.slots)[:, :, None].float()
+        top = functional.one_hot(reading.argmax(dim=1), self.settings.slots).type_as(reading)
+        top = top[:, :, None]
         slot, state = (top * old.slots.detach()).sum(dim=1), (top * old.induced).sum(dim=1)
         state = self.inducer.advance(
             state, self.inducer.from_input(torch.cat([token, slot], dim=1))
