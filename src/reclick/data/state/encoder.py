@@ -134,7 +134,7 @@ class Encoder:
     @classmethod
     def start(cls, values: Values, schema: Schema, settings: EncodingSettings) -> "Encoder":
         """The number transforms, which never change, and vocabularies that are still empty."""
-        vocabularies, buckets, scalers = {}, {}, {}
+        vocabularies, buckets, scalers, empty = {}, {}, {}, Vocabulary.from_stored()
         for column in schema.features:
             if column.role == "number" and settings.numbers == "buckets":
                 buckets[column.name] = Buckets.fit(_to_fit(values[column.name]), settings.buckets)
@@ -143,7 +143,7 @@ class Encoder:
                     _to_fit(values[column.name]), column.role == "vector"
                 )
             else:
-                vocabularies[table_of(column)] = Vocabulary.from_stored()
+                vocabularies[table_of(column)] = empty
         return cls(vocabularies, Transforms(buckets=buckets, scalers=scalers))
 
     def emptied(self) -> "Encoder":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -65,10 +66,12 @@ class IdColumn:
 
     def compacted(self) -> "IdColumn":
         """A few rows drop the keys that they do not use, so that work on them stays small."""
-        if _KEYS_A_ROW * len(self) >= len(self.keys):
-            return self
+        return self if _KEYS_A_ROW * len(self) >= len(self.keys) else self._with_used_keys
+
+    @cached_property
+    def _with_used_keys(self) -> "IdColumn":
         used, codes = np.unique(np.append(self.codes, -1), return_inverse=True)
-        return IdColumn(codes[:-1].astype(np.int32) - 1, self.keys.gather(used[1:]))
+        return IdColumn(codes[:-1].astype(np.int32) - 1, self.keys[used[1:]])
 
     def marks(self) -> Array:
         """As `hashes`, but quick, and good only within this process."""
