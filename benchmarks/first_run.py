@@ -7,9 +7,11 @@ cold run also has no compiled kernels. The two checkouts take turns. The exit st
 target is missed.
 """
 
+import compileall
 import json
 import os
 import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -40,6 +42,13 @@ class Done(NamedTuple):
 class Checkout(NamedTuple):
     source: Path
     folder: Path
+
+    @classmethod
+    def of(cls, source: Path, folder: Path) -> "Checkout":
+        """A copy with its bytecode, as pip installs it."""
+        copy = shutil.copytree(source, folder / "src", ignore=shutil.ignore_patterns("__pycache__"))
+        compileall.compile_dir(copy, quiet=1)
+        return cls(copy, folder)
 
     def run(self, *words: object) -> Done:
         own = {"PYTHONPATH": self.source, KERNELS: self.folder / "kernels"}
@@ -103,7 +112,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         write_files(folder := Path(scratch))
         sources = HERE / "src", source_of(given.revision, folder)
-        checkouts = [Checkout(each, folder / str(at)) for at, each in enumerate(sources)]
+        checkouts = [Checkout.of(each, folder / str(at)) for at, each in enumerate(sources)]
         found = measure(checkouts, folder, given.seed)
         (network,) = reclick.load(checkouts[0].folder / "model")._state.networks
     ceiling = operations_a_second("cpu") / (6 * sum(each.numel() for each in network.parameters()))
