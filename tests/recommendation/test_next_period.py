@@ -67,6 +67,23 @@ def test_validation_ranks_every_item_as_of_the_start_of_the_period(trained):
     assert headline(trained.evaluate(FUTURE)) == pytest.approx(headline(valid))
 
 
+def test_a_search_for_an_ensemble_validates_on_the_first_passs_best_candidates(monkeypatch):
+    def searched(finalists):
+        monkeypatch.setattr(next_period, "_FINALISTS", finalists * LOG[1200:]["user"].n_unique())
+        model = reclick.train(PAST, valid=FUTURE, epochs=4, ensemble=2, **FEW_STEPS)
+        return model, [each["valid"] for each in model.summary["passes"]]
+
+    (model, whole), (_, narrowed) = searched(200), searched(5)
+    assert headline(model.summary["valid"]) == counted(by_user(predicted_lists(model, 1200)))
+    first = reclick.train(PAST, valid=FUTURE, epochs=1, **FEW_STEPS)
+    lists = {user: items[:5] for user, items in by_user(predicted_lists(first, 1200)).items()}
+    assert headline(narrowed[0]) == counted(lists)
+    # With so few left, later passes can only reorder them.
+    assert {each[RECALL] for each in narrowed} == {narrowed[0][RECALL]}
+    assert narrowed[0][RECALL] < whole[0][RECALL]
+    assert len({each[NDCG] for each in narrowed}) > 1
+
+
 def test_nothing_of_the_period_enters_its_lists(trained):
     other = FUTURE.with_columns(pl.col("item").shuffle(0))
     twin = reclick.train(PAST, valid=other, epochs=1, **FEW_STEPS)

@@ -9,6 +9,8 @@ import pytest
 from folders import current
 from logs import events_with_taste
 
+from reclick.data.pipeline import event_weights
+from reclick.recommendation import next_period
 from reclick.training import trainer
 from reclick.training.fused.stepper import FusedStepper
 
@@ -101,9 +103,14 @@ def test_so_does_a_catch_up_that_is_stopped_at_each_step(run, signalled, more):
     assert current_files("broken") == current_files("unbroken")
 
 
-@pytest.mark.parametrize("log", ["log.csv", "events.csv"])
-def test_so_does_a_search_in_compiled_steps(run, signalled, log):
-    command = ["train", log, "--batch-size", 50, "--set", "max_epochs=9", "--resume", "--out"]
+@pytest.mark.parametrize(
+    ("log", "more"), [("log.csv", []), ("events.csv", []), ("events.csv", ["--ensemble", 2])]
+)
+def test_so_does_a_search_in_compiled_steps(run, signalled, log, more, monkeypatch):
+    monkeypatch.setattr(event_weights, "_FEWEST_EVENTS", 100)
+    monkeypatch.setattr(next_period, "_FINALISTS", 500)
+    flags = [*more, "--batch-size", 50, "--set", "max_epochs=9"]
+    command = ["train", log, *flags, "--resume", "--out"]
     run(*command, "unbroken")
     stops = [signalled([*command, "broken"], 3).status]
     while stops[-1]:

@@ -8,7 +8,18 @@ import numpy as np
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.data import NO_TIME, TRAIN, IdColumn, Picks, Pipeline, Rows, Rules, Samples, Schema
+from reclick.data import (
+    NO_TIME,
+    TRAIN,
+    IdColumn,
+    Picks,
+    Pipeline,
+    Rows,
+    Rules,
+    Samples,
+    Schema,
+    remembering_pairs,
+)
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.catalogue import TOP, Hits
 from reclick.model.predictor import Predictor
@@ -17,6 +28,7 @@ from reclick.recommendation.recommender import Recommender, best, present_of, ra
 MOST_USERS = 2000
 """Each pass is validated on a sample of so many."""
 _USERS_AT_ONCE = 250
+_FINALISTS = 100 * MOST_USERS
 
 
 @dataclass(frozen=True)
@@ -103,7 +115,7 @@ class NextPeriod:
 
 @dataclass(frozen=True)
 class Shortlists:
-    """A period's candidates. No weights chose them, so the scores of passes can be averaged."""
+    """A period's candidates. All passes score the same ones, so their scores can be averaged."""
 
     period: NextPeriod
     users: Indices
@@ -120,6 +132,18 @@ class Shortlists:
 
     def hits(self, scores: Floats) -> Hits:
         return self.period.hits(Picks(self.users, self.items, scores))
+
+    def finalists(self, scores: Floats) -> Indices:
+        """The places of each user's best candidates, in order."""
+        places = np.arange(len(scores))
+        most = _FINALISTS // len(self.period.users)
+        return np.sort(best(Picks(self.users, places, scores), most).items)
+
+    def narrowed(self, places: Indices, pipeline: Pipeline) -> "Shortlists":
+        """They are few enough to keep their signals."""
+        samples = self.samples.paired(*self.samples.pairs(places))
+        samples = remembering_pairs(samples, pipeline.own_widths)
+        return Shortlists(self.period, self.users[places], self.items[places], samples)
 
 
 def is_later(pipeline: Pipeline, events: Rows) -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from reclick.arrays import Indices
 from reclick.config import Config
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows, fingerprint, row_hashes
 from reclick.errors import InputError, Interrupted, ReclickError
@@ -30,6 +31,7 @@ _BASE_MODEL = "model to update"
 _FOLDER = ".checkpoint"
 _CATCH_UP = "catch-up"
 _SCORES = "scores.safetensors"
+_FINALISTS = "finalists"
 _MAY_CHANGE = ("device",)
 """A stopped run may go on with another GPU, or with none."""
 
@@ -55,6 +57,8 @@ class RunRecord:
     periods: list[PeriodResult] = field(default_factory=list)
     position: Position = field(default_factory=Position)
     selection: Selection = field(default_factory=Selection)
+    finalists: Indices | None = None
+    """The `Validator`'s."""
 
 
 class _StoredSnapshot(Config):
@@ -114,7 +118,7 @@ class Checkpoints:
             snapshots = {
                 name: self._read(version, name, each) for name, each in stored.snapshots.items()
             }
-            scores = {int(n): t.numpy().copy() for n, t in version.file(_SCORES).tensors().items()}
+            scores = {n: t.numpy().copy() for n, t in version.file(_SCORES).tensors().items()}
         except InputError as error:
             raise InputError(
                 f"The checkpoint in {self._folder} is damaged. Drop --resume to start afresh."
@@ -124,10 +128,13 @@ class Checkpoints:
             return None
         self._check_identity(stored.identity)
         state.restore(snapshots.pop("now"))
+        finalists = scores.pop(_FINALISTS, None)
         selection = Selection(
-            stored.members, {int(n): each for n, each in snapshots.items()}, scores
+            stored.members,
+            {int(n): each for n, each in snapshots.items()},
+            {int(n): each for n, each in scores.items()},
         )
-        return RunRecord(stored.results, stored.periods, stored.position, selection)
+        return RunRecord(stored.results, stored.periods, stored.position, selection, finalists)
 
     @contextmanager
     def catching_signals(self) -> Iterator[None]:
@@ -161,6 +168,8 @@ class Checkpoints:
         shutil.rmtree(self._folder / _CATCH_UP, ignore_errors=True)
         snapshots = {"now": now} | {str(n): each for n, each in record.selection.snapshots.items()}
         scores = {str(n): torch.from_numpy(each) for n, each in record.selection.scores.items()}
+        if record.finalists is not None:
+            scores[_FINALISTS] = torch.from_numpy(record.finalists)
         write_tensors(scores, draft / _SCORES)
         known, described = {}, {}
         for name, snapshot in snapshots.items():

@@ -72,12 +72,11 @@ class Trainer:
         """The batches of a pass over `samples`, with negatives if they are events."""
         negatives, loss = self.state.pipeline.settings.negatives, self.state.loss
         seed, draw = self.settings.seed, plan.epoch if negatives.redraw else 0
-        rows = len(samples) * (1 if samples.sampler is None else 1 + negatives.count)
         ranks = self.state.ranks
         return (partial(SharedFeed, ranks=ranks) if ranks.is_job else Feed)(
             self.state.pipeline.as_read(samples),
             negatives=negatives.count,
-            batch_size=self.settings.batch_size_for(rows),
+            batch_size=self.settings.batch_size_for,
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
             negatives_seed=[seed, _Stream.NEGATIVES, plan.period, draw],
             order_seed=[seed, _Stream.BATCHES, plan.epoch],

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from reclick.arrays import Indices
 from reclick.data import TEST, TRAIN, VALID, Drift, Pipeline, Rows, Samples
 from reclick.evaluation.periods import PeriodResult
 from reclick.model.state import TrainingState
@@ -20,6 +21,10 @@ class Validator:
     settings: TrainingSettings
     rows: dict[int, Rows]
     recalibrate: bool
+    narrows: bool = False
+    """Whether the first pass's best candidates are all that the later ones are validated on."""
+    finalists: Indices | None = None
+    """Their places in the shortlists."""
     _shortlists: dict[int, tuple[Pipeline, Shortlists | None]] = field(default_factory=dict)
 
     def measure(self, stage: Stage, part: int, raw: Scores | None = None) -> Measured | None:
@@ -29,6 +34,11 @@ class Validator:
         state, rate = self.state, self.settings.calibration.negative_rate
         samples = with_negatives_restored(stage.samples[part], stage.samples[TRAIN], rate)
         shortlists = self._shortlists_of(stage.pipeline, part)
+        if self.narrows and part == VALID and shortlists and self.finalists is None:
+            scores = state.predictor().raw_scores(shortlists.samples)
+            self.finalists = shortlists.finalists(scores)
+            shortlists = shortlists.narrowed(self.finalists, stage.pipeline)
+            self._shortlists[part] = stage.pipeline, shortlists
         raw = self._raw_scores(samples, shortlists) if raw is None else raw
         if not np.isfinite(raw).all():
             raise Trainer(state, self.settings).diverged("The scores are no longer finite")
@@ -67,6 +77,8 @@ class Validator:
         if part not in self._shortlists or self._shortlists[part][0] is not pipeline:
             rows = self.rows.get(part)
             found = None if rows is None else self._shortlisted(pipeline, rows, part)
+            if found and part == VALID and self.finalists is not None:
+                found = found.narrowed(self.finalists, pipeline)
             self._shortlists[part] = pipeline, found
         return self._shortlists[part][1]
 

@@ -8,9 +8,11 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from reclick import arrays
 from reclick.arrays import Indices
 from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers
 from reclick.data.batches.samples import Batch, Samples
+from reclick.data.batches.thinning import thinned
 
 FEWEST_ROWS_TO_WORK_AHEAD = 1 << 20
 
@@ -29,7 +31,7 @@ class Feed:
         samples: Samples,
         *,
         negatives: int,
-        batch_size: int,
+        batch_size: int | Callable[[int], int],
         by_users: bool,
         negatives_seed: list[int],
         order_seed: list[int],
@@ -39,14 +41,22 @@ class Feed:
         """With `share_lists`, an event's lists are packed once for it and its negatives.
 
         With `by_requests`, requests take the place of the users that batches hold whole.
+        A `batch_size` may be a function of the rows in the pass.
         """
+        whole = (samples.groups if by_requests else samples.users) if by_users else None
+        sampler, taken = samples.sampler, None
+        if sampler and samples.weight_floor and whole is None:
+            samples, taken = thinned(samples, [*order_seed, 0])
         self._samples, self._share_lists = samples, share_lists
         self._negatives, self._seed = negatives, negatives_seed
-        sampler, count = samples.sampler, len(samples)
-        self.rows = count + (negatives * int(sampler.drawable.sum()) if sampler else 0)
+        self.rows = count = len(samples if taken is None else taken)
+        if sampler:
+            drawable = arrays.gather(sampler.drawable, slice(None) if taken is None else taken)
+            self.rows += negatives * int(drawable.sum())
+        each = 1 + negatives if sampler else 1
+        batch_size = batch_size(count * each) if callable(batch_size) else batch_size
         self._cuts: ByRows | ByUsers
-        if by_users and (whole := samples.groups if by_requests else samples.users) is not None:
-            each = 1 + negatives if sampler else 1
+        if whole is not None:
             self._cuts = ByUsers(
                 whole,
                 sampler.drawable if sampler else samples.positive,
@@ -57,7 +67,7 @@ class Feed:
             )
         else:
             steps = min(-(-self.rows // batch_size), count)
-            self._cuts = ByRows(count, steps, order_seed)
+            self._cuts = ByRows(count, steps, order_seed, taken)
         self.steps = len(self._cuts)
 
     def batches(self, first: int = 0) -> Iterator[Batch]:

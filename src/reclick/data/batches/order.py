@@ -38,8 +38,11 @@ class ByRows:
     So large data is read in long stretches, and data that fits one window is shuffled fully.
     """
 
-    def __init__(self, count: int, steps: int, seed: list[int]) -> None:
-        self._count, self._steps, self._seed = count, steps, seed
+    def __init__(
+        self, count: int, steps: int, seed: list[int], among: Indices | None = None
+    ) -> None:
+        """`among` lists the rows, unless they are the first `count`."""
+        self._count, self._steps, self._seed, self._among = count, steps, seed, among
         self._windows = min(max(-(-count // WINDOW), 1), steps)
         starts = np.arange(0, count, RUN)
         np.random.default_rng(seed).shuffle(starts)
@@ -57,6 +60,7 @@ class ByRows:
             bounds = np.arange(start, end + 1) * self._count // self._steps
             rows = np.arange(bounds[0], bounds[-1])
             rows += self._shifts[self._ends.searchsorted(rows, "right")]
+            rows = rows if self._among is None else self._among[rows].astype(np.int64)
             np.random.default_rng([*self._seed, window + 1]).shuffle(rows)
             for batch in np.split(rows, bounds[1:-1] - bounds[0])[max(first - start, 0) :]:
                 yield BatchRows(batch)

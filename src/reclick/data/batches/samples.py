@@ -78,6 +78,8 @@ class Samples:
     impressions: Array | None = None
     """How many each sample stands for, if rows are counts."""
     wording: Wording | None = None
+    weight_floor: float = 0.0
+    """A pass takes only a share of the events that weigh less."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -9,6 +9,7 @@ from reclick.data.store.rows import Rows
 
 _HALF_LIFE, _PERIODS = 3, 16
 """In periods. All that is older than the last of them counts as in that one."""
+_FEWEST_EVENTS = 40_000
 
 
 def event_weights(rows: Rows, period: int) -> Array:
@@ -30,3 +31,12 @@ def event_weights(rows: Rows, period: int) -> Array:
         len(rows),
         lambda at: (0.5 ** (ages(at) / _HALF_LIFE) / events[cells(at)]).astype(np.float32),
     )
+
+
+def weight_floor(weights: Array) -> float:
+    """For weights around 1. A pass then takes about as many events as the weights are worth.
+
+    That is their effective sample size. A small log has none to spare, and is quick anyway.
+    """
+    squares = sum(np.square(weights[at], dtype=float).sum() for at in arrays.blocks(len(weights)))
+    return float(min(squares / len(weights), len(weights) / _FEWEST_EVENTS))

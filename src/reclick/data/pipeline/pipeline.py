@@ -14,7 +14,7 @@ from reclick.data.features.base import Feature, Query, drawn_cuts
 from reclick.data.infer.joins import Join
 from reclick.data.io.lookups import Lookup
 from reclick.data.pipeline.catalogue import catalogue_for, sampler_for
-from reclick.data.pipeline.event_weights import event_weights
+from reclick.data.pipeline.event_weights import event_weights, weight_floor
 from reclick.data.pipeline.stretches import stretches
 from reclick.data.pipeline.unseen import UnseenCounts, id_columns
 from reclick.data.schema.roles import Schema
@@ -165,11 +165,12 @@ class Pipeline(SharedState):
         log = self.log or EventLog.of({TRAIN: rows})
         samples, weights = encoded or self._of_events(query, log), _weights(rows)
         assert samples.items is not None and samples.catalogue is not None  # noqa: PT018
+        keys = samples.catalogue.to_series()
+        sampler = sampler_for(query, samples.items, keys, log, self.settings, self.max_age > 0)
         if part == TRAIN and self.max_age and self.settings.negatives.sampling == "hard":
             own, given = event_weights(rows, self.max_age), weights
             weights = _around_one(arrays.computed(len(rows), lambda at: own[at] * given[at]))
-        keys = samples.catalogue.to_series()
-        sampler = sampler_for(query, samples.items, keys, log, self.settings, self.max_age > 0)
+            samples = replace(samples, weight_floor=weight_floor(weights))
         return replace(samples, weights=weights, sampler=sampler)
 
     def _of_events(self, query: Query, log: EventLog) -> Samples:
