@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from enum import IntEnum
 from functools import partial
 from itertools import chain, count, islice
@@ -72,6 +73,9 @@ class Trainer:
         """The batches of a pass over `samples`, with negatives if they are events."""
         negatives, loss = self.state.pipeline.settings.negatives, self.state.loss
         seed, draw = self.settings.seed, plan.epoch if negatives.redraw else 0
+        if self.state.is_trained:
+            # An update or a catch-up has no later epoch to take the events that it leaves out.
+            samples = replace(samples, weight_floor=0.0)
         ranks = self.state.ranks
         return (partial(SharedFeed, ranks=ranks) if ranks.is_job else Feed)(
             self.state.pipeline.as_read(samples),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from logs import NO_SPLIT, events_with_taste, prepared
 
+import reclick
 from reclick import arrays
 from reclick.data.batches.feed import Feed
 from reclick.data.batches.thinning import thinned
@@ -51,6 +52,15 @@ def test_a_thinned_pass_knows_its_rows_and_resumes_anywhere(events):
 
 def test_a_ranking_loss_gets_every_event_of_a_user(events):
     assert feed_of(events, by_users=True).rows == 3 * 3000
+
+
+def test_only_the_first_training_is_thinned(monkeypatch):
+    monkeypatch.setattr(event_weights, "_FEWEST_EVENTS", 100)
+    log, split = events_with_taste(3000).sort("time"), {"split.valid": 0, "split.test": 0}
+    model = reclick.train(log[:2000], epochs=1, settings=split)
+    assert model.summary["passes"][0]["rows"] < 0.8 * 9 * 2000
+    model.update(log[2000:], force=True)
+    assert model.summary["passes"][0]["rows"] == 9 * 1000
 
 
 @pytest.mark.parametrize(
