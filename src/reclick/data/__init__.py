@@ -8,7 +8,7 @@ from reclick.data.batches.order import (
     by_users,
     count_users,
 )
-from reclick.data.batches.remembered import remembering_pairs
+from reclick.data.batches.remembered import remembering_batches
 from reclick.data.batches.samples import Batch, Samples
 from reclick.data.features.base import Query
 from reclick.data.io import output, sources
@@ -157,7 +157,7 @@ __all__ = [
     "read_other_system",
     "read_time",
     "refreshed",
-    "remembering_pairs",
+    "remembering_batches",
     "rereadable",
     "row_hashes",
     "score_column",

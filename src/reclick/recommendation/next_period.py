@@ -18,7 +18,7 @@ from reclick.data import (
     Rules,
     Samples,
     Schema,
-    remembering_pairs,
+    remembering_batches,
 )
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.catalogue import TOP, Hits
@@ -142,7 +142,7 @@ class Shortlists:
     def narrowed(self, places: Indices, pipeline: Pipeline) -> "Shortlists":
         """They are few enough to keep their signals."""
         samples = self.samples.paired(*self.samples.pairs(places))
-        samples = remembering_pairs(samples, pipeline.own_widths)
+        samples = remembering_batches(samples, pipeline.own_widths)
         return Shortlists(self.period, self.users[places], self.items[places], samples)
 
 

@@ -58,7 +58,7 @@ class RunRecord:
     position: Position = field(default_factory=Position)
     selection: Selection = field(default_factory=Selection)
     finalists: Indices | None = None
-    """The `Validator`'s."""
+    """The places in the validation shortlists that all passes are measured on, once chosen."""
 
 
 class _StoredSnapshot(Config):

@@ -12,6 +12,7 @@ from reclick.evaluation.outcomes import deciding, shares_in_the_mean, together
 from reclick.metrics import Metric, Metrics
 from reclick.metrics.bootstrap import deviations
 from reclick.metrics.catalogue import Hits
+from reclick.metrics.summary import CATALOGUE_METRICS
 from reclick.model.calibration import Calibration
 from reclick.recommendation.baselines import Baselines, of_catalogue, of_rows
 from reclick.recommendation.next_period import Shortlists
@@ -71,6 +72,8 @@ class Measured:
         return deviations(truth, self.outcome_scores[outcome])
 
     def _deciding_deviations(self, metric: Metric) -> Scores | None:
+        if self.hits and metric in CATALOGUE_METRICS:
+            return self.hits.deviations.get(metric)
         if metric not in self.metrics.get("mean", ()):
             return self.deviations.get(metric)
         weights = dict(enumerate(shares_in_the_mean(self.pipeline, self.samples)))
@@ -87,7 +90,9 @@ class Measured:
 
     def objective_of(self, raw: Scores, metric: Metric) -> float:
         """How other scores would do on the same samples."""
-        return objective(metric, deciding(replace(self, raw=raw).metrics, metric))
+        other = replace(self, raw=raw)
+        hits = other.hits if metric in CATALOGUE_METRICS else None
+        return objective(metric, deciding((hits or other).metrics, metric))
 
     def noise_against(self, other: Scores, metric: Metric) -> float:
         """The standard error of the metric's paired difference, or 0 with too few rows to tell."""

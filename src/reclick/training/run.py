@@ -77,7 +77,7 @@ class Run:
         # A trial without signals would be helped by the choice of one that has them.
         narrows = bool(self.search and self.search.has_signals and self.settings.ensemble > 1)
         given = self.state, self.settings, self.rows, self.recalibrate
-        return Validator(*given, narrows, self._record.finalists)
+        return Validator(*given, self._record, narrows)
 
     def train(
         self,
@@ -272,7 +272,6 @@ class Run:
     def _finish_pass(self, result: PassResult, valid: Measured | None) -> None:
         record, results = self._record, self.results
         record.results.append(result)
-        record.finalists = self._validator.finalists
         results.passes.append(result)
         record.position = Position(elapsed=result.elapsed)
         is_refit = valid is None and self.refit is not None

@@ -1,6 +1,6 @@
 """Keeping the signals of rows that pass after pass reads again."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,13 +13,11 @@ _MOST_NUMBERS = 1 << 26
 
 
 @dataclass(frozen=True)
-class Remembered:
-    """Each sample's numbers are worked out when they are first asked for."""
+class RememberedRows:
+    """For rows that hold their own items. Each one's numbers are made when first asked for."""
 
     make: PairInput
     shape: tuple[int, int]
-    pairs: NDArray[np.int64] | None
-    """Each sample's row and item as one number, sorted. None if rows hold their own items."""
 
     @cached_property
     def _kept(self) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
@@ -27,37 +25,48 @@ class Remembered:
 
     def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
         numbers, is_known = self._kept
-        places = rows if self.pairs is None else self.pairs.searchsorted(_pairs(rows, items))
         # Neighbouring rows read the same stretches of the log.
-        if len(new := np.sort(places[~is_known[places]])):
-            asked = (new, new) if self.pairs is None else np.divmod(self.pairs[new], 1 << 32)
-            numbers[new] = self.make(*asked)
+        if len(new := np.sort(rows[~is_known[rows]])):
+            numbers[new] = self.make(new, new)
             is_known[new] = True
-        return numbers[places]
+        return numbers[rows]
 
 
-def remembering(samples: Samples, widths: dict[str, int]) -> Samples:
+@dataclass
+class RememberedBatches:
+    """For pairs of a row and an item, which come again only as the very same batch."""
+
+    make: PairInput
+    room: int
+    """How many more samples are kept."""
+    _kept: dict[bytes, NDArray[np.float32]] = field(default_factory=dict)
+
+    def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
+        pairs = (rows.astype(np.int64) << 32 | items).tobytes()
+        if (numbers := self._kept.get(pairs)) is None:
+            numbers = self.make(rows, items)
+            if len(rows) <= self.room:
+                self.room -= len(rows)
+                self._kept[pairs] = numbers = np.ascontiguousarray(numbers)
+        return numbers
+
+
+def remembering_rows(samples: Samples, widths: dict[str, int]) -> Samples:
     """Events are left as they are, since their rows are also asked about with other items."""
-    return samples if samples.items is not None else _remembering(samples, widths, None)
-
-
-def remembering_pairs(samples: Samples, widths: dict[str, int]) -> Samples:
-    """For candidates that are scored as they are, and never paired anew."""
-    assert samples.items is not None
-    return _remembering(samples, widths, np.sort(_pairs(samples.rows, samples.items)))
-
-
-def _remembering(
-    samples: Samples, widths: dict[str, int], pairs: NDArray[np.int64] | None
-) -> Samples:
-    if len(samples) * sum(widths.values()) > _MOST_NUMBERS:
+    if samples.items is not None or len(samples) * sum(widths.values()) > _MOST_NUMBERS:
         return samples
     kept = {
-        name: Remembered(samples.by_pair[name], (len(samples), width), pairs)
+        name: RememberedRows(samples.by_pair[name], (len(samples), width))
         for name, width in widths.items()
     }
     return replace(samples, by_pair=samples.by_pair | kept)
 
 
-def _pairs(rows: Indices, items: Indices) -> NDArray[np.int64]:
-    return rows.astype(np.int64) << 32 | items
+def remembering_batches(samples: Samples, widths: dict[str, int]) -> Samples:
+    """For events and candidates. The first batches are kept, as many as fit."""
+    if samples.items is None or not widths:
+        return samples
+    # The key of a sample takes the room of two numbers.
+    room = 2 * _MOST_NUMBERS // sum(width + 2 for width in widths.values())
+    kept = {name: RememberedBatches(samples.by_pair[name], room) for name in widths}
+    return replace(samples, by_pair=samples.by_pair | kept)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from reclick import arrays
-from reclick.data.batches.remembered import remembering
+from reclick.data.batches.remembered import remembering_batches, remembering_rows
 from reclick.data.batches.samples import Samples
 from reclick.data.infer import outcomes
 from reclick.data.infer.histories import with_built
@@ -54,8 +54,14 @@ class Prepared:
             return self
         pipeline = replace(self.pipeline, pairs_users=True)
         train = pipeline.samples_by_part({TRAIN: self.rows[TRAIN]})[TRAIN]
-        samples = self.samples | {TRAIN: remembering(train, pipeline.own_widths)}
+        samples = self.samples | {TRAIN: remembering_rows(train, pipeline.own_widths)}
         return replace(self, pipeline=pipeline, samples=samples)
+
+    def for_a_search(self) -> "Prepared":
+        """Its trials make the same batches in the same epoch, and validate on the same rows."""
+        widths, read_again = self.pipeline.own_widths, self.samples.keys() - {TEST}
+        kept = {part: remembering_batches(self.samples[part], widths) for part in read_again}
+        return replace(self, samples=self.samples | kept)
 
 
 def prepare(
@@ -119,7 +125,7 @@ def prepare(
     samples = pipeline.samples_by_part(rows)
     _check_trainable(samples[TRAIN], name)
     _check_outcomes(schema, rows[TRAIN], name)
-    samples = {part: remembering(each, pipeline.own_widths) for part, each in samples.items()}
+    samples = {part: remembering_rows(each, pipeline.own_widths) for part, each in samples.items()}
     return Prepared(pipeline, rows, samples, whole, split_off, how, notices)
 
 

@@ -92,7 +92,7 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
             bool(pipeline.own_widths),
             state.loss.alternatives,
         )
-        passes = search.passes()
+        passes, prepared = search.passes(), prepared.for_a_search()
     else:
         planned = planned and planned + pretrains(settings.schedule)
         passes = until_done(repeated_passes(settings.schedule), results, settings, planned)
