@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reclick.data import TRAIN, VALID, Prepared, Rows, count_users
+import numpy as np
+
+from reclick.data import TRAIN, UNKNOWN, VALID, Prepared, Rows, count_users
 from reclick.metrics.bootstrap import FEWEST_UNITS
 from reclick.recommendation.next_period import NextPeriod
 from reclick.training.settings import TrainingSettings
@@ -13,8 +15,10 @@ _ROWS_TO_SEARCH = 100_000_000
 _FEWEST_PASSES = 5
 _NEGATIVES_FOR_IDS = 4
 _HARD_NEGATIVES = 8
-_HARD_ROWS = 20_000_000
-"""The most hard negatives in a pass, and the rows that a search over such passes may train on."""
+_MOST_HARD_NEGATIVES, _HARD_ROWS_TO_SEARCH = 20_000_000, 30_000_000
+"""In one pass, and in all the passes of a search. Both are counted before thinning."""
+_MOST_ROWS_OF_A_NARROW_MLP = 1_000_000
+_MANY_NEW_ITEMS = 0.25
 _MEMBERS = 3
 _MOST_IDS_OF_A_MEMBER = 1_000_000
 _BUDGETS = {"epochs", "max_epochs", "max_minutes"}
@@ -35,10 +39,17 @@ def defaults_for(
         count = (
             count
             if "negatives.count" in given
-            else _within(_HARD_ROWS // len(prepared.rows[TRAIN]), 1, _HARD_NEGATIVES)
+            else _within(_MOST_HARD_NEGATIVES // len(prepared.rows[TRAIN]), 1, _HARD_NEGATIVES)
         )
         defaults |= {"negatives.count": count, "negatives.sampling": "hard"}
         defaults |= {} if "negatives.count" in given else {"negatives.held_out": 1}
+        if VALID in prepared.rows and _share_of_new_items(prepared) > _MANY_NEW_ITEMS:
+            # Validation ranks only the items of training, so it cannot see a poor unknown row.
+            defaults["embeddings.unknown_rate"] = 0.2
+    is_small = len(prepared.rows[TRAIN]) <= _MOST_ROWS_OF_A_NARROW_MLP
+    if pipeline.max_age and is_small and given.get("network.name") in (None, "dnn"):
+        # Signals leave the MLP little to memorise. A wider one takes twice as long for no gain.
+        defaults |= {"network.hidden": (64, 32), "learning_rate": 0.003}
     if schema.keeps_events and VALID in prepared.rows:
         period = NextPeriod.held_out(pipeline, prepared.rows[VALID])
         if not isinstance(period, str) and len(period.users) >= FEWEST_UNITS:
@@ -71,9 +82,15 @@ def defaults_for(
             # A large or fast MLP would memorise pairs, and could undo the L2 by scaling its input.
             defaults |= {"network.name": "deepfm", "network.hidden": (32, 8), "learning_rate": 1e-4}
     if stated.schedule == "auto":
-        budget = _HARD_ROWS if ranks_catalogue else _ROWS_TO_SEARCH
+        budget = _HARD_ROWS_TO_SEARCH if ranks_catalogue else _ROWS_TO_SEARCH
         defaults["max_epochs"] = _within(budget // rows, _FEWEST_PASSES, stated.max_epochs)
     return defaults
+
+
+def _share_of_new_items(prepared: Prepared) -> float:
+    """Among the validation rows."""
+    pipeline, items = prepared.pipeline, prepared.rows[VALID].ids("item")
+    return float(np.mean(pipeline.encode(pipeline.keys["item"], items) == UNKNOWN))
 
 
 def _for_pairs(prepared: Prepared, given: Mapping[str, Any]) -> dict[str, Any]:
