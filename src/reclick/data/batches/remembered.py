@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from reclick.arrays import Indices
 from reclick.data.batches.samples import PairInput, Samples
 
-_MOST_NUMBERS = 1 << 26
+_MOST_NUMBERS_OF_ROWS, _MOST_NUMBERS_OF_BATCHES = 1 << 26, 1 << 27
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class RememberedBatches:
 
 def remembering_rows(samples: Samples, widths: dict[str, int]) -> Samples:
     """Events are left as they are, since their rows are also asked about with other items."""
-    if samples.items is not None or len(samples) * sum(widths.values()) > _MOST_NUMBERS:
+    if samples.items is not None or len(samples) * sum(widths.values()) > _MOST_NUMBERS_OF_ROWS:
         return samples
     kept = {
         name: RememberedRows(samples.by_pair[name], (len(samples), width))
@@ -63,10 +63,10 @@ def remembering_rows(samples: Samples, widths: dict[str, int]) -> Samples:
 
 
 def remembering_batches(samples: Samples, widths: dict[str, int]) -> Samples:
-    """For events and candidates. The first batches are kept, as many as fit."""
-    if samples.items is None or not widths:
-        return samples
+    """For events and candidates, unless they are too many. The first batches that fit are kept."""
     # The key of a sample takes the room of two numbers.
-    room = 2 * _MOST_NUMBERS // sum(width + 2 for width in widths.values())
+    room = _MOST_NUMBERS_OF_BATCHES // max(sum(width + 2 for width in widths.values()), 1)
+    if samples.items is None or len(samples) > room:
+        return samples
     kept = {name: RememberedBatches(samples.by_pair[name], room) for name in widths}
     return replace(samples, by_pair=samples.by_pair | kept)

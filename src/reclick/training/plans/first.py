@@ -92,7 +92,9 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
             bool(pipeline.own_widths),
             state.loss.alternatives,
         )
-        passes, prepared = search.passes(), prepared.for_a_search()
+        passes = search.passes()
+        # With up to two passes there is one trial, and no batch comes again.
+        prepared = prepared.for_a_search() if (settings.epochs or math.inf) > 2 else prepared
     else:
         planned = planned and planned + pretrains(settings.schedule)
         passes = until_done(repeated_passes(settings.schedule), results, settings, planned)
