@@ -3,9 +3,14 @@
 import json
 from pathlib import Path
 
-from reclick.losses import LOSSES, LossSettings
-from reclick.networks import NETWORKS, NetworkSettings
-from reclick.settings import SHORT_NAMES, setting_fields
+from reclick.config import Config
+
+# Reading the docstrings takes a quarter of a second, which no other program should pay.
+Config.model_config["use_attribute_docstrings"] = True
+
+from reclick.losses import LOSSES, LossSettings  # noqa: E402
+from reclick.networks import NETWORKS, NetworkSettings  # noqa: E402
+from reclick.settings import SHORT_NAMES, setting_fields  # noqa: E402
 
 INTRODUCTION = """# Settings
 

@@ -1,6 +1,6 @@
 import re
-import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -73,9 +73,11 @@ def workplace(run):
     return log
 
 
-def test_the_settings_page_is_current():
-    page = runpy.run_path(str(ROOT / "docs" / "write_settings.py"))["page"]()
-    assert (ROOT / "docs" / "settings.md").read_text(encoding="utf-8") == page
+def test_the_settings_page_is_current(tmp_path):
+    script = shutil.copy(ROOT / "docs" / "write_settings.py", tmp_path)
+    subprocess.run([sys.executable, script], check=True)
+    kept, new = (each / "settings.md" for each in (ROOT / "docs", tmp_path))
+    assert kept.read_text(encoding="utf-8") == new.read_text(encoding="utf-8")
 
 
 def test_the_readmes_examples_run(run):

@@ -21,10 +21,12 @@ from reclick.model.calibration import Calibration
 from reclick.model.order import Order
 from reclick.model.settings import ModelSettings
 from reclick.networks import Inputs, Network
+from reclick.networks.dnn import DNN
 from reclick.ranks import Ranks
 from reclick.ranks.shares import to_score
 
-_SCORING_BATCH, _SCORING_BATCH_ON_A_GPU = 2048, 8192
+_SCORING_BATCH, _LARGE_SCORING_BATCH = 2048, 8192
+_MOST_INPUTS_OF_A_LIGHT_NETWORK = 1024
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ class Predictor:
     def _own_scores(self, samples: Samples) -> Tensor:
         total = torch.from_numpy(arrays.zeros(len(samples) * len(self.heads), np.float64))
         total, done = total.view(-1, len(self.heads)), 0
-        for batch in _batches(samples, self.networks[0].shares_lists, is_host(self.device)):
+        for batch in _batches(samples, self.networks[0], is_host(self.device)):
             with sent_whole(batch, self.device):
                 total[done : done + batch.size] = self.batch_scores(batch, self.embedded)
             done += batch.size
@@ -101,9 +103,12 @@ class Predictor:
         return total.div_(len(self.pairs))
 
 
-def _batches(samples: Samples, share_lists: bool, on_host: bool) -> Iterator[Batch]:
+def _batches(samples: Samples, network: Network[Any], on_host: bool) -> Iterator[Batch]:
     """Signals, and all that a GPU waits for, are worked out on all threads, a batch each."""
-    size = _SCORING_BATCH if on_host else _SCORING_BATCH_ON_A_GPU
+    # A light network spends much of a small batch in Python, and needs little memory for a row.
+    is_light = type(network) is DNN and network.features.width <= _MOST_INPUTS_OF_A_LIGHT_NETWORK
+    size = _LARGE_SCORING_BATCH if is_light or not on_host else _SCORING_BATCH
+    share_lists = network.shares_lists
     makers = (
         partial(samples.batch, np.arange(at, min(at + size, len(samples))), None, share_lists)
         for at in range(0, len(samples), size)

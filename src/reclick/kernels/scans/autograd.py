@@ -1,6 +1,7 @@
 """A whole traced recurrence as one operation of autograd."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -33,11 +34,12 @@ def last_states(
     return tuple(part.reshape(each.shape) for part, each in zip(parts, state, strict=True))
 
 
+@dataclass(frozen=True)
 class _Plan:
-    def __init__(
-        self, code: Code, lines: int, shared_lines: Table, shares: list[groups.Rows]
-    ) -> None:
-        self.code, self.lines, self.shared_lines, self.shares = code, lines, shared_lines, shares
+    code: Code
+    lines: int
+    shared_lines: Table
+    shares: list[groups.Rows]
 
     def blank(self) -> Array:
         """With room for the last tile of a transposition."""
