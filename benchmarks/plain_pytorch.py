@@ -25,11 +25,11 @@ def _table(rows: int, width: int) -> nn.Embedding:
 
 
 class WithHistories(nn.Module):
-    def __init__(self, attention: bool) -> None:
+    def __init__(self, attention: bool, hidden: tuple[int, ...] = (200, 80)) -> None:
         super().__init__()
         self.tables = nn.ModuleDict({name: _table(size, DIM) for name, size in SIZES.items()})
         self.scorer = _mlp(8 * DIM, 80, 40) if attention else None
-        self.head = _mlp((9 if attention else 7) * DIM, 200, 80)
+        self.head = _mlp((9 if attention else 7) * DIM, *hidden)
 
     def forward(self, batch: dict[str, Tensor]) -> Tensor:
         names = ("item", "category")

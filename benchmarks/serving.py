@@ -116,8 +116,9 @@ def milliseconds(call: Callable[[object], object], inputs: list, count: int) -> 
 def latency(
     folder: Path, requests: dict[str, list[dict]], count: int, attention: bool = True
 ) -> dict[str, bool]:
-    """The server takes turns with plain passes of DIN, or without `attention` of DNN."""
-    model, plain = reclick.load(folder), WithHistories(attention).eval()
+    """The server takes turns with plain passes of DIN, or without `attention` of DNN, as wide."""
+    model = reclick.load(folder)
+    plain = WithHistories(attention, model._state.settings.network.hidden).eval()
     scorer, first = Scorer(model._predictor), next(iter(requests))
     rows = [plain_rows(scorer, request) for request in requests[first][:10]]
     bodies = {name: [json.dumps(each).encode() for each in some] for name, some in requests.items()}
