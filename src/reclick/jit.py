@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 from reclick.digest import source_digest
@@ -69,7 +70,9 @@ class _OptionalCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            found = self._cache.load_overload(signature, context)
+            # Numba would first set up its whole compiler, in half a second. Loading needs only this.
+            rtsys.initialize(context)
+            found = self._cache._load_overload(signature, context)
         except Exception:
             found = None
             # Numba cannot add to a damaged index, so it gets an empty one.

@@ -75,3 +75,8 @@ class Read(NamedTuple):
     ids: NDArray[np.int32]
     """All that the column has in the batch."""
     pooled: Pooled | None = None
+
+    @property
+    def rows(self) -> int:
+        """Those of its answer."""
+        return len(self.ids if self.pooled is None else self.pooled.starts)

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from reclick.embeddings.bank import Bank, Decay, Slot, Update
+from reclick.embeddings.lookup import Read
 from reclick.embeddings.settings import BETA1, BETA2
 from reclick.embeddings.tables import Table, aligned_zeros
 from reclick.kernels import reads as reading
@@ -38,10 +39,10 @@ _WORKSPACE = _Workspace()
 
 class NumbaBank(Bank):
     def _read(self, slots: list[Slot]) -> None:
-        _Addresses(self.tables, slots).answer()
+        Addresses.of(self.tables, slots).answer()
 
     def _update(self, updates: list[Update], rate: float) -> None:
-        due = [(_Addresses(self.tables, each.gradients), each) for each in updates]
+        due = [(Addresses.of(self.tables, each.gradients), each) for each in updates]
         tokens = sum(sources.tokens for sources, _ in due)
         threads, tasks = shares_for(tokens * _SECONDS_TO_UPDATE), list[Task]()
         for sources, (table, _, penalty) in sorted(due, key=lambda each: -each[0].tokens):
@@ -62,37 +63,44 @@ class NumbaBank(Bank):
         updating.decay(*arrays, rows, *decay)
 
 
-class _Addresses:
-    """Reads as the kernels take them. It checks their shapes, and keeps their arrays alive."""
+class Addresses:
+    """Reads as the kernels take them. It keeps their arrays alive."""
 
-    def __init__(self, tables: Mapping[str, Table], slots: list[Slot]) -> None:
+    def __init__(self) -> None:
         self.tokens = 0
         self._rows: list[tuple[int, ...]] = []
         self._alive: list[object] = []
-        for slot in slots:
-            self._add(tables[slot.read.table], slot)
 
-    def _add(self, table: Table, slot: Slot) -> None:
-        read, values, field = slot
-        rows, fields, width = values.shape
+    @classmethod
+    def of(cls, tables: Mapping[str, Table], slots: list[Slot]) -> "Addresses":
+        found = cls()
+        for read, values, field in slots:
+            (rows, fields, width), table = values.shape, tables[read.table]
+            if (read.rows, table.weights.shape[1], torch.float32) != (rows, width, values.dtype):
+                raise ValueError(f"{read.column} does not fit the other fields of its lookup.")
+            size = width * FLOAT
+            found.add(table, read, values.data_ptr() + field * size, fields * size)
+            found._alive.append(values)
+        return found
+
+    def add(self, table: Table, read: Read, answer: int, stride: int = 0) -> None:
         ids, pooling = np.ascontiguousarray(read.ids, np.int32), (0, 0, 0)
         if read.pooled is not None:
             starts, stops = (np.ascontiguousarray(each, np.int64) for each in read.pooled[:2])
             pooling = starts.ctypes.data, stops.ctypes.data, round(2 * read.pooled.exponent)
             self._alive += starts, stops
-        given = len(ids if read.pooled is None else starts), table.weights.shape[1], torch.float32
-        if given != (rows, width, values.dtype):
-            raise ValueError(f"{read.column} does not fit the other fields of its lookup.")
-        answer = values.data_ptr() + field * width * FLOAT, fields * width * FLOAT, rows
-        self._rows.append(
-            (table.weights.data_ptr(), width, ids.ctypes.data, len(ids), *answer, *pooling)
-        )
-        self._alive += ids, values
+        source = table.weights.data_ptr(), table.weights.shape[1], ids.ctypes.data, len(ids)
+        self._rows.append((*source, answer, stride, read.rows, *pooling))
+        self._alive.append(ids)
         self.tokens += len(ids)
+
+    @property
+    def reads(self) -> reading.Reads:
+        return np.array(self._rows, np.int64).reshape(-1, reading.HALVES + 1)
 
     def answer(self) -> None:
         if self._rows:
-            reads, shares = np.array(self._rows), shares_for(self.tokens * _SECONDS_TO_READ)
+            reads, shares = self.reads, shares_for(self.tokens * _SECONDS_TO_READ)
             run_all([partial(reading.answer, reads, at, shares) for at in range(shares)], shares)
 
     def update(
@@ -106,7 +114,6 @@ class _Addresses:
         size, width = table[0].shape
         pooled = sum(row[reading.ROWS] for row in self._rows)
         workspace = _WORKSPACE.of((pooled + min(self.tokens, size)) * width)
-        reads = np.array(self._rows)
         updating.update(
-            reads, shard, workspace, table, float(penalty), rate, epsilon, (BETA1, BETA2)
+            self.reads, shard, workspace, table, float(penalty), rate, epsilon, (BETA1, BETA2)
         )

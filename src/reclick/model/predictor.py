@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -18,15 +18,16 @@ from reclick.embeddings.transfer import is_host, sent_whole
 from reclick.kernels.threads import results_of
 from reclick.losses import Heads
 from reclick.model.calibration import Calibration
+from reclick.model.fused_scorer import FusedScorer
 from reclick.model.order import Order
 from reclick.model.settings import ModelSettings
 from reclick.networks import Inputs, Network
-from reclick.networks.dnn import DNN
 from reclick.ranks import Ranks
 from reclick.ranks.shares import to_score
 
 _SCORING_BATCH, _LARGE_SCORING_BATCH = 2048, 8192
-_MOST_INPUTS_OF_A_LIGHT_NETWORK = 1024
+
+Embedded = Callable[[tuple[int, int], Batch], Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ class Predictor:
     def _own_scores(self, samples: Samples) -> Tensor:
         total = torch.from_numpy(arrays.zeros(len(samples) * len(self.heads), np.float64))
         total, done = total.view(-1, len(self.heads)), 0
-        for batch in _batches(samples, self.networks[0], is_host(self.device)):
+        for batch in self._batches(samples):
             with sent_whole(batch, self.device):
-                total[done : done + batch.size] = self.batch_scores(batch, self.embedded)
+                total[done : done + batch.size] = self.batch_scores(batch)
             done += batch.size
         return total
 
@@ -91,28 +92,32 @@ class Predictor:
         return self.banks[pair[1]].lookup(self.networks[pair[0]].lookups, batch)
 
     @torch.no_grad()
-    def batch_scores(
-        self, batch: Batch, embedded: Callable[[tuple[int, int], Batch], Mapping[str, Tensor]]
-    ) -> Tensor:
+    def batch_scores(self, batch: Batch, embedded: Embedded | None = None) -> Tensor:
         """The members of an ensemble share the batch, whose signals can cost more than they do."""
         total = torch.zeros(batch.size, len(self.heads), dtype=torch.float64)
         for pair in self.pairs:
-            output = self.networks[pair[0]](Inputs(embedded(pair, batch), batch, self.device))
+            if embedded is None and (fused := self._fused[pair]):
+                outputs = fused(batch)
+            else:
+                inputs = Inputs((embedded or self.embedded)(pair, batch), batch, self.device)
+                outputs = self.networks[pair[0]](inputs).values
             # In float32 the sigmoid would turn large outputs into ties.
-            total += self.heads.scores(output.values.cpu().double())
+            total += self.heads.scores(outputs.cpu().double())
         return total.div_(len(self.pairs))
 
+    @cached_property
+    def _fused(self) -> dict[tuple[int, int], FusedScorer | None]:
+        return {(n, b): FusedScorer.of(self.networks[n], self.banks[b]) for n, b in self.pairs}
 
-def _batches(samples: Samples, network: Network[Any], on_host: bool) -> Iterator[Batch]:
-    """Signals, and all that a GPU waits for, are worked out on all threads, a batch each."""
-    # A light network spends much of a small batch in Python, and needs little memory for a row.
-    is_light = type(network) is DNN and network.features.width <= _MOST_INPUTS_OF_A_LIGHT_NETWORK
-    size = _LARGE_SCORING_BATCH if is_light or not on_host else _SCORING_BATCH
-    share_lists = network.shares_lists
-    makers = (
-        partial(samples.batch, np.arange(at, min(at + size, len(samples))), None, share_lists)
-        for at in range(0, len(samples), size)
-    )
-    threads = torch.get_num_threads() if samples.by_pair or not on_host else 1
-    while coming := list(islice(makers, threads)):
-        yield from results_of(coming, threads)
+    def _batches(self, samples: Samples) -> Iterator[Batch]:
+        """Signals, and all that a GPU waits for, are worked out on all threads, a batch each."""
+        on_host, share_lists = is_host(self.device), self.networks[0].shares_lists
+        # Only PyTorch on a CPU gains by batches that fit in the cache.
+        size = _SCORING_BATCH if on_host and not all(self._fused.values()) else _LARGE_SCORING_BATCH
+        makers = (
+            partial(samples.batch, np.arange(at, min(at + size, len(samples))), None, share_lists)
+            for at in range(0, len(samples), size)
+        )
+        threads = torch.get_num_threads() if samples.by_pair or not on_host else 1
+        while coming := list(islice(makers, threads)):
+            yield from results_of(coming, threads)
