@@ -82,10 +82,10 @@ class Scorer:
 
     def top(self, candidates: Sequence[Any], answer: Answer, k: int | None) -> dict[str, list[Any]]:
         """The `index`, `item` and `score` of the best. Of equal ones, the earlier comes first."""
-        order, size = np.argsort(-answer.scores, kind="stable").tolist(), k or len(candidates)
-        best = self._distinct(candidates, order[:size])
-        if len(best) < min(size, len(order)):
-            best = self._distinct(candidates, order)
+        ranked, size = np.argsort(-answer.scores, kind="stable"), k or len(candidates)
+        best = self._distinct(candidates, order := ranked[:size].tolist())
+        if len(best) < len(order):
+            best = self._distinct(candidates, order := ranked.tolist())
         places = [at for at in order if at in best][:k]
         items = [best[at] for at in places]
         return {"index": places, "item": items, "score": answer.scores[places].tolist()}

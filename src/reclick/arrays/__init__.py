@@ -160,7 +160,10 @@ def gather(values: Array, places: Places) -> Array:
         return values[places]
     if is_constant(values):
         return constant((len(places), *values.shape[1:]), values[0], values.dtype)
-    return computed(len(places), lambda block: values[places[block]], width_of(values))
+    width = width_of(values)
+    if len(places) * width * values.itemsize <= MOST_BYTES_IN_MEMORY:
+        return np.ascontiguousarray(values[places])
+    return computed(len(places), lambda block: values[places[block]], width)
 
 
 def where(keep: NDArray[np.bool_]) -> Indices:

@@ -16,7 +16,7 @@ from reclick.data.parse.times import time_part
 from reclick.data.parse.values import distinct
 from reclick.data.schema.roles import TimePart
 from reclick.data.store.fingerprint import id_hashes, value_hashes
-from reclick.data.store.index import KeyIndex
+from reclick.data.store.index import FEW_IDS, KeyIndex
 
 NO_TIME = np.iinfo(np.int64).max
 """Stands for a missing time, and sorts last."""
@@ -80,7 +80,7 @@ class IdColumn:
 
     def mapped(self, function: Callable[[pl.Series], Array], missing: int = -1) -> Indices:
         """For each row, the number that `function` gives for its ID. It sees each ID once."""
-        own = self.compacted()
+        own = self if len(self.keys) <= FEW_IDS else self.compacted()
         return arrays.gather(np.append(function(own.keys), missing).astype(np.int32), own.codes)
 
     def among(self, keys: pl.Series | KeyIndex) -> Indices:

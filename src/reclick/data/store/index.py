@@ -6,6 +6,9 @@ from numpy.typing import NDArray
 
 from reclick.arrays import Array
 
+FEW_IDS = 8192
+"""Finding so many costs about as much as the calls that it takes."""
+
 
 class KeyIndex:
     """Whole numbers are compared as they are, and text by a 64-bit hash, as in training."""
@@ -17,12 +20,22 @@ class KeyIndex:
             keys, places = keys.drop_nulls(), places[keys.is_not_null().to_numpy()]
         order = np.argsort(marks := self._marks(keys))
         self._sorted, self._places = marks[order], places[order]
+        self._last: tuple[pl.Series | None, NDArray[np.int64]] = None, np.empty(0, np.int64)
 
     def _marks(self, ids: pl.Series) -> Array:
         return (ids.hash() if self._is_text else ids).to_numpy()
 
     def find(self, ids: pl.Series) -> NDArray[np.int64]:
         """Where each ID stands among the keys, or -1."""
+        if len(ids) > FEW_IDS:
+            return self._find(ids)
+        # A request asks for its items once for each attribute, and all ask for the same categories.
+        asked, found = self._last
+        if ids is not asked:
+            self._last = ids, (found := self._find(ids))
+        return found.copy()
+
+    def _find(self, ids: pl.Series) -> NDArray[np.int64]:
         found = np.full(len(ids), -1)
         if self._is_text:
             ids = ids.cast(pl.String)
@@ -31,7 +44,7 @@ class KeyIndex:
             is_plain = whole.cast(pl.String) == ids.cast(pl.String)
             ids = whole if is_plain.all() else whole.set(~is_plain.fill_null(True), None)
         if ids.has_nulls():
-            found[ids.is_not_null().to_numpy()] = self.find(ids.drop_nulls())
+            found[ids.is_not_null().to_numpy()] = self._find(ids.drop_nulls())
         elif len(self._sorted):
             marks = self._marks(ids)
             at = np.minimum(self._sorted.searchsorted(marks), len(self._sorted) - 1)
