@@ -31,6 +31,7 @@ def logs(clicks):
     gaps = funnel(400).with_columns(like=pl.when(pl.col("user") % 3 > 0).then(pl.col("item") % 2))
     return {
         "rows": {"data": rows},
+        "few users": {"data": rows.with_columns(user=pl.col("user") % 5)},
         "events": {"data": events_with_taste(60), "join": item_table()},
         "outcomes": {"data": gaps.drop("spend"), "label": "click,buy,like"},
     }
@@ -69,6 +70,14 @@ def trained(log, settings, fused):
         ("rows", {"model": "deepfm", "embeddings.l2": 0.05, "embeddings.dim": 40}),
         ("outcomes", {"outcomes.weight.like": 3, "outcomes.after.buy": "click"}),
         ("outcomes", {"outcomes.after.buy": "none"}),
+        ("rows", {"loss": "smooth-auc", "loss.bce_mix": 2, "loss.tau": 0.3}),
+        ("rows", {"loss": "smooth-auc", "loss.on": "probabilities", "loss.bce_mix": 0}),
+        ("rows", {"loss": "smooth-auc", "loss.bce_warmup": 1, "loss.final_tau": 0.1, "epochs": 3}),
+        ("rows", {"loss": "bpr", "model": "deepfm", "loss.bce_mix": 0.1}),
+        ("few users", {"loss": "smooth-auc"}),
+        ("few users", {"loss": "bpr", "loss.bce_mix": 0.1, "embeddings.lazy_l2": 10}),
+        ("events", {"loss": "smooth-auc"}),
+        ("events", {"loss": "bpr", "loss.bce_mix": 0.1, "model": "deepfm"}),
         ("events", {"embeddings.lazy_l2": 10}),
         ("events", {"embeddings.muted": "user,item,category"}),
         ("events", {"model": "deepfm", "signals": False, "embeddings.muted": "category"}),
@@ -90,8 +99,9 @@ def test_the_same_weights_moments_and_losses(logs, log, settings):
 
 
 @pytest.mark.usefixtures("threads")
-def test_how_steps_are_cut_into_runs_changes_no_bit(logs, monkeypatch):
-    settings = {"embeddings.lazy_l2": 30, "epochs": 2}
+@pytest.mark.parametrize("loss", ["bce", "smooth-auc"])
+def test_how_steps_are_cut_into_runs_changes_no_bit(logs, monkeypatch, loss):
+    settings = {"embeddings.lazy_l2": 30, "epochs": 2, "loss": loss}
     whole = trained(logs["events"], settings, True)
     monkeypatch.setattr(trainer, "_ROWS_A_RUN", 150)
     cut = trained(logs["events"], settings, True)
@@ -120,7 +130,7 @@ def test_one_thread_can_take_every_share(logs, monkeypatch):
         {"embeddings.batch_l2": 1},
         {"embeddings.engine": "torch"},
         {"precision": "bfloat16"},
-        {"loss": "bpr"},
+        {"loss": "mse"},
     ],
 )
 def test_autograd_takes_what_it_cannot(logs, settings):

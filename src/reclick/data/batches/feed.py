@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from reclick import arrays
 from reclick.arrays import Indices
-from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers
+from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers, end_to_end
 from reclick.data.batches.samples import Batch, Samples
 from reclick.data.batches.thinning import thinned
 
@@ -77,15 +77,15 @@ class Feed:
     def runs(self, first: int, steps: int) -> Iterator[Callable[[], tuple[Batch, Bounds]]]:
         """So many batches at a time, end to end. Each call makes a run, on whichever thread."""
         cuts = self._cuts.starting_at(first)
-        while some := [cut.positions for cut in islice(cuts, steps)]:
+        while some := list(islice(cuts, steps)):
             yield partial(self._run, some)
 
-    def _run(self, cuts: list[Indices]) -> tuple[Batch, Bounds]:
-        positions, bounds = np.concatenate(cuts), np.cumsum([0, *map(len, cuts)])
+    def _run(self, cuts: list[BatchRows]) -> tuple[Batch, Bounds]:
+        whole, bounds = end_to_end(cuts), np.cumsum([0, *(len(cut.positions) for cut in cuts)])
         if (sampler := self._samples.sampler) is not None:
-            sizes = 1 + self._negatives * sampler.drawable[positions].astype(np.int64)
+            sizes = 1 + self._negatives * sampler.drawable[whole.positions].astype(np.int64)
             bounds = np.append(0, np.cumsum(sizes))[bounds]
-        return self._batch(BatchRows(positions)), bounds
+        return self._batch(whole), bounds
 
     def _batch(self, cut: BatchRows) -> Batch:
         samples, (positions, users) = self._samples, cut

@@ -31,6 +31,16 @@ class BatchRows(NamedTuple):
     users: BatchUsers | None = None
 
 
+def end_to_end(batches: list[BatchRows]) -> BatchRows:
+    """The users of each are numbered on from those of the one before."""
+    positions = np.concatenate([each.positions for each in batches])
+    if not (users := [each.users for each in batches if each.users]):
+        return BatchRows(positions)
+    firsts = np.cumsum([0, *(len(each.weights) for each in users[:-1])])
+    codes = np.concatenate([each.codes + first for each, first in zip(users, firsts, strict=True)])
+    return BatchRows(positions, BatchUsers(codes, np.concatenate([e.weights for e in users])))
+
+
 class ByRows:
     """Shuffled batches. Their sizes differ by one at most, so that none is a lone row.
 

@@ -1,6 +1,6 @@
 """The loop over steps, which any number of threads run together.
 
-Each half of a step is cut into shares. A thread takes its own, and then any that nobody has begun.
+Each phase of a step is cut into shares. A thread takes its own, and then any that nobody has begun.
 So the result depends on the number of shares alone, and no thread waits for one that never comes.
 """
 
@@ -19,7 +19,7 @@ _SUBNORMALS_AS_ZERO = 0x8040
 
 
 def new_board(shares: int) -> Array:
-    """How many halves each share has begun, and then how many all have ended; a line each."""
+    """How many phases each share has begun, and then how many all have ended; a line each."""
     return np.zeros((shares + 1, _LINE // 8), np.int64)
 
 
@@ -27,19 +27,22 @@ def new_board(shares: int) -> Array:
 def take_steps(net: Net, tables: Tables, steps: Steps, board: Array, own: int) -> None:
     shares, begun = len(board) - 1, address(board)
     ended, mode = begun + shares * _LINE, swap_float_mode(-1, _SUBNORMALS_AS_ZERO)
+    # A ranking loss needs the scores of all shares before any of them can go backward.
+    phases = 3 if len(steps.pairs.rows) else 2
     # Before the first step, its rows of the tables catch up.
-    for half in range(2 * len(steps.reads) + 1):
-        step = (half - 1) // 2
+    for turn in range(phases * len(steps.reads) + 1):
+        step, phase = divmod(turn - 1, phases)
         for offset in range(shares):
             share = (own + offset) % shares
-            if swap_if(begun + share * _LINE, half, half + 1):
-                if half % 2:
-                    run_rows(net, steps, step, share, shares, tables.penalty)
+            if swap_if(begun + share * _LINE, turn, turn + 1):
+                if phase < phases - 1:
+                    ways = phase == 0, phase == phases - 2
+                    run_rows(net, steps, step, (share, shares), ways, tables.penalty)
                 else:
                     step_tables(tables, steps, step, share, shares)
                     if step >= 0:
                         step_layers(net, steps, step, share, shares)
                 count_up(ended)
-        while watch(ended) < (half + 1) * shares:
+        while watch(ended) < (turn + 1) * shares:
             pass
     swap_float_mode(0, mode)

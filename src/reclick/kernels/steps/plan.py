@@ -55,6 +55,25 @@ class Tables(NamedTuple):
     """(shares, numbers): for adding up the gradients of an ID."""
 
 
+PLACE, FIRST_RIVAL, END_RIVAL = range(3)
+"""The columns of `Pairs.rows`. A row's rivals are its user's rows of the other class."""
+
+
+class Pairs(NamedTuple):
+    """For a ranking loss, or else empty. Places are in the order of the users and their classes."""
+
+    rows: Array
+    factors: Array
+    """For each row: its share times its user's weight, with a minus for a negative."""
+    shares: Array
+    """For each place: its row's share of the weight of its class."""
+    scores: Array
+    """For each place: filled by the forward pass."""
+    tau: float
+    """Smooth-AUC's, or 0 for BPR."""
+    on_probabilities: bool
+
+
 class Steps(NamedTuple):
     bounds: Array
     """Step s has the rows from `bounds[s]` to `bounds[s + 1]`."""
@@ -68,7 +87,9 @@ class Steps(NamedTuple):
     heads: Array
     """A row for each outcome, parents first: its place, its parent's or -1, and its weight."""
     weights: Array
+    """Those of the log loss."""
     corrections: Array
+    pairs: Pairs
     rates: Array
     """(steps, 3): Adam's step size, the root of its second bias correction, the tables' rate."""
     clocks: Array

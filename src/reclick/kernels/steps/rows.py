@@ -20,6 +20,7 @@ from reclick.kernels.lanes import (
 )  # fmt: skip
 from reclick.kernels.matmul import NO_FLOOR, multiply
 from reclick.kernels.rows import add_row, clear_row, dot, row_at, set_row
+from reclick.kernels.steps.pairs import add_slope, note_score
 from reclick.kernels.steps.plan import (
     GRADIENT,
     GRADIENT_STRIDE,
@@ -43,24 +44,34 @@ _BLOCK = 96
 
 
 @helper
-def run_rows(net: Net, steps: Steps, step: int, share: int, shares: int, penalty: float) -> None:
+def run_rows(
+    net: Net, steps: Steps, step: int, part: tuple[int, int], ways: tuple[bool, bool],
+    penalty: float,
+) -> None:  # fmt: skip
     """Shares are whole tiles, so that no two threads write to one."""
+    (share, shares), (forward, backward), last = part, ways, net.layers[len(net.layers) - 1]
     start, size = steps.bounds[step], steps.bounds[step + 1] - steps.bounds[step]
     tiles, loss = -(-size // LANES), 0.0
     lowest = tiles * share // shares * LANES
     highest = min(tiles * (share + 1) // shares * LANES, size)
     for first in range(lowest, highest, _BLOCK):
         end = min(first + _BLOCK, highest)
-        for at in range(steps.reads.shape[1]):
-            reads.answer_rows(steps.reads[step, at], first, end)
-        _fill_inputs(net, steps, start, first, end)
-        for row in range(first, end, ACROSS):
-            rows = min(ACROSS, end - row)
-            logits = _forward(net, row, rows, row_at(net.across, share))
-            loss += _loss(net, steps, logits, start, row, rows, size)
-        _backward(net, first, end - first)
-        _to_embeddings(net, first, end, np.float32(penalty / size))
-    steps.losses[step, share] = loss
+        if forward:
+            for at in range(steps.reads.shape[1]):
+                reads.answer_rows(steps.reads[step, at], first, end)
+            _fill_inputs(net, steps, start, first, end)
+            for row in range(first, end, ACROSS):
+                rows = min(ACROSS, end - row)
+                logits = _forward(net, row, rows, row_at(net.across, share))
+                loss += _loss(net, steps, logits, start, row, rows, size)
+        else:
+            for row in range(first, end):
+                gradient = last[GRADIENT] + row * last[GRADIENT_STRIDE]
+                loss += size * add_slope(steps.pairs, start + row, gradient)
+        if backward:
+            _backward(net, first, end - first)
+            _to_embeddings(net, first, end, np.float32(penalty / size))
+    steps.losses[step, share] += loss
 
 
 @helper
@@ -131,6 +142,8 @@ def _loss(
             total += weight * (0.5 * (logit + abs(logit)) - logit * label + math.log1p(small))
             chance = (1 if logit >= 0 else small) / (1 + small)
             joint[at], slopes[at] = logit, weight * (chance - label) / size
+        if len(steps.pairs.rows):
+            note_score(steps.pairs, start + row, joint[0])
         gradient = floats_at(last[GRADIENT] + row * last[GRADIENT_STRIDE])
         for head in range(len(heads) - 1, -1, -1):
             at, parent = int(heads[head, 0]), int(heads[head, 1])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -21,6 +21,7 @@ from reclick.kernels.steps.plan import Net, Steps, Tables
 from reclick.kernels.steps.weights import BETAS
 from reclick.kernels.threads import run_all
 from reclick.losses.bce import BCE
+from reclick.losses.ranking import BPR, RankingLoss, SmoothAUC
 from reclick.model.state import TrainingState
 from reclick.networks import Network
 from reclick.networks.deepfm import DeepFM
@@ -29,6 +30,7 @@ from reclick.networks.layers import plain_layers
 from reclick.networks.precision import bfloat16_pays, mixed_precision
 from reclick.training.fused.inputs import InputPlan
 from reclick.training.fused.layers import Layers, mlp_of
+from reclick.training.fused.pairs import NO_PAIRS, pairs_of
 from reclick.training.schedules.passes import Pass
 from reclick.training.step import has_hooks
 
@@ -47,7 +49,10 @@ class FusedStepper:
         moments = state.moments[state.pairs[0][0]]
         self._layers = Layers(network, moments, self._inputs, self._shares)
         self._room = aligned_zeros(self._shares, 0)
-        heads = state.heads
+        heads, self._epoch = state.heads, plan.epoch
+        loss = heads.losses[0]
+        is_ranking = isinstance(loss, RankingLoss) and not loss.is_warming_up(plan.epoch)
+        self._ranking = cast(RankingLoss[Any], loss) if is_ranking else None
         parents = [-1 if parent is None else parent for parent in heads.parents]
         self._heads = np.array(
             [(at, parents[at], heads.weights[at]) for at in heads.parents_first], np.float64
@@ -58,11 +63,11 @@ class FusedStepper:
         cls, state: TrainingState, plan: Pass, network: Network[Any], rows: int
     ) -> "FusedStepper | None":
         """None unless it takes the very steps that autograd would."""
-        bank = state.bank(plan.bank)
+        bank, losses = state.bank(plan.bank), [type(loss) for loss in state.heads.losses]
         if not (
             HAS_AVX2
             and type(network) in (DNN, DeepFM)
-            and all(type(loss) is BCE for loss in state.heads.losses)
+            and (set(losses) == {BCE} or losses in ([SmoothAUC], [BPR]))
             and (type(network) is DNN or len(state.heads) == 1)
             and type(bank) is NumbaBank
             and plan.frozen is None
@@ -90,16 +95,14 @@ class FusedStepper:
         net = self._layers.net(int(sizes.max()))
         found, alive = self._inputs.reads(bank, batch, bounds)
         corrections = np.zeros(batch.size) if batch.corrections is None else batch.corrections
-        given = (
-            batch.dense,
-            batch.labels,
-            batch.weights,
-            corrections,
-        )
+        pairs, mix = NO_PAIRS, 1.0
+        if ranking := self._ranking:
+            pairs, mix = pairs_of(batch, ranking, self._epoch), ranking.settings.bce_mix
+        given = batch.dense, batch.labels, mix * batch.weights, corrections
         dense, labels, weights, corrections = (np.require(e, np.float32, ["C", "W"]) for e in given)
         answers, writes = self._placed(found, net)
         steps = Steps(
-            bounds, answers, writes, dense, labels, self._heads, weights, corrections,
+            bounds, answers, writes, dense, labels, self._heads, weights, corrections, pairs,
             self._rates(np.array(rates)), bank.clocks(bounds), np.zeros((len(sizes), self._shares)),
         )  # fmt: skip
         run = partial(take_steps, net, self._tables(found), steps, new_board(self._shares))
