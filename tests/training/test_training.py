@@ -6,12 +6,29 @@ from folders import current
 from logs import FEW_STEPS, easy_to_memorise, events_with_taste
 from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
+from threadpoolctl import ThreadpoolController
 
 import reclick
+from reclick.training.trainer import Trainer
 
 
 def curve(model, metric="auc"):
     return [result["valid"][metric] for result in model.summary["passes"]]
+
+
+def test_numpy_has_one_thread_while_passes_run_and_gets_its_others_back(clicks, monkeypatch):
+    blas = ThreadpoolController().select(prefix="libscipy_openblas")
+    if not blas.info():
+        pytest.skip("This NumPy does not bring OpenBLAS.")
+
+    def threads():
+        return {each["num_threads"] for each in blas.info()}
+
+    seen, feed = [], Trainer.feed
+    monkeypatch.setattr(Trainer, "feed", lambda *given: seen.append(threads()) or feed(*given))
+    with blas.limit(limits=2):
+        reclick.train(clicks, epochs=1, **FEW_STEPS)
+        assert (seen[0], seen[-1], threads()) == ({1}, {1}, {2})
 
 
 def test_one_epoch_of_meda_is_ordinary_training(clicks):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
 from reclick.evaluation.evidence import digests
@@ -177,6 +178,8 @@ class Run:
             self._checkpoints = Checkpoints(folder, identity, seconds, self._is_catch_up)
             state.banks.scratch = self._checkpoints.scratch
         with ExitStack() as stack:
+            # After one small product, NumPy's threads would spin on the cores of the next pass.
+            stack.enter_context(threadpool_limits({"libscipy_openblas": 1}))
             if ranks.is_job:
                 from reclick.training.distributed import sharded
 
