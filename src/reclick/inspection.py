@@ -26,6 +26,7 @@ _SUSPECT_AUC = 0.75
 """Enough for a column that is named like an outcome."""
 _FEWEST_OF_A_CLASS = 10
 _ROWS_EXAMINED = 200_000
+_FOLDS = 5
 
 
 def describe(prepared: Prepared) -> dict[str, Any]:
@@ -113,16 +114,17 @@ def leak_warnings(prepared: Prepared) -> list[str]:
     rows = prepared.rows[TRAIN].balanced(_ROWS_EXAMINED, random)
     labels, values = rows.positive, prepared.pipeline.values(rows)
     frame = {name: each.series() for name, each in values.items()}
+    item = rows.schema.name_of("item")
     warnings = [
         f"Column {column.name!r} holds the row's own item in nearly every positive row. A history "
         f"must end before its row: cut it there, or pass --ignore {column.name}."
         for column in rows.schema.features
-        if column.history_of == rows.schema.name_of("item") is not None and column.name in frame
+        if column.history_of == item is not None and column.name in frame
         if _holds_its_own_item(frame[column.name], rows["item"], labels)
     ]
     if min(labels.sum(), (~labels).sum()) < _FEWEST_OF_A_CLASS:
         return warnings
-    folds = random.integers(5, size=len(rows))
+    folds = random.integers(_FOLDS, size=len(rows))
     strengths = {
         column.name: _auc_alone(column, frame[column.name], labels, folds)
         for column in prepared.pipeline.schema.features
@@ -167,11 +169,12 @@ def _holds_its_own_item(history: pl.Series, items: pl.Series, labels: np.ndarray
 def _auc_alone(column: Column, values: pl.Series, labels: np.ndarray, folds: np.ndarray) -> float:
     """The better of ranking by the value itself, and by the other folds' label rate for it."""
     value = codes(lists.lengths(values) if column.role == "list" else values) + 1
-    rate = np.empty(len(labels))
-    for fold in np.unique(folds):
-        own, size = folds == fold, value.max() + 1
-        hits = np.bincount(value[~own], labels[~own], size) + 0.01 * labels.mean()
-        rate[own] = (hits / (np.bincount(value[~own], minlength=size) + 0.01))[value[own]]
+    cells = value * _FOLDS + folds
+
+    def in_other_folds(weights: np.ndarray | None) -> np.ndarray:
+        return np.asarray(np.bincount(value, weights)[value] - np.bincount(cells, weights)[cells])
+
+    rate = (in_other_folds(labels) + 0.01 * labels.mean()) / (in_other_folds(None) + 0.01)
     by_rate = auc(labels, rate) or 0.5
     if column.role not in ("number", "list"):
         return by_rate

@@ -70,7 +70,7 @@ class _OptionalCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            # Numba would first set up its whole compiler, in half a second. Loading needs only this.
+            # Numba's own method first sets up the whole compiler, which takes half a second.
             rtsys.initialize(context)
             found = self._cache._load_overload(signature, context)
         except Exception:

@@ -1,4 +1,5 @@
 import io
+import re
 import subprocess
 import sys
 from functools import partial
@@ -167,3 +168,12 @@ def test_help_imports_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, "--schedule" in done.stdout) == (0, True)
+
+
+def test_figures_stay_under_their_headers_after_a_long_trial_name(clicks):
+    screen = Console(file=io.StringIO(), width=200)
+    reclick.train(clicks, epochs=9, batch_size=400, progress=run_display.RunDisplay(screen))
+    lines = screen.file.getvalue().splitlines()
+    header, row = (next(e for e in lines if words in e) for words in ("rows/s", "without IDs #1"))
+    ends = [found.end() for found in re.finditer(r"\d\.\d{4}", row)]
+    assert ends == [header.index(name) + len(name) for name in ("train loss", "auc", "logloss")]

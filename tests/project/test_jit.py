@@ -56,6 +56,17 @@ def test_a_full_cache_is_compiled_past_and_never_gives_another_entry(tmp_path, m
     assert fresh()(0.25) == fresh()(0.25) == 0.5
 
 
+def test_a_cached_kernel_is_loaded_without_the_compiler():
+    program = (
+        "import sys; from test_jit import fresh; "
+        "print(fresh()(1), 'numba.np.linalg' in sys.modules)"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    command = [sys.executable, "-c", program]
+    printed = [subprocess.check_output(command, env=environment, text=True) for _ in range(2)]
+    assert printed == ["2 True\n", "2 False\n"]
+
+
 def test_the_command_line_says_once_that_it_compiles():
     program = (
         "from test_jit import fresh; from reclick import cli; "

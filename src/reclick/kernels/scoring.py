@@ -101,7 +101,11 @@ def _fold(plan: Plan, flat: Flat, values: int, folded: Array) -> None:
     set_row(bias, plan[0, BIAS], units, 1)
     set_row(bias + line, weights, flat.embedded * units, 1)
     for view in range(len(views)):
-        pooled, product, candidate = views[view, POOLED], views[view, PRODUCT], views[view, CANDIDATE]
+        pooled, product, candidate = (
+            views[view, POOLED],
+            views[view, PRODUCT],
+            views[view, CANDIDATE],
+        )
         for at in range(flat.pooled[view, reads.WIDTH]):
             value = peek(values + (pooled + at) * FLOAT)
             add_row(bias, weights + (pooled + at) * line, units, value)

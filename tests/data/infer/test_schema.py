@@ -5,6 +5,7 @@ from logs import FEW_STEPS, events_with_taste, item_table, prepared, roles
 
 import reclick
 from reclick import InputError
+from reclick.data import Column, Schema
 from reclick.data.store.split import TRAIN
 
 ROWS = 600
@@ -351,3 +352,11 @@ def test_other_dates_are_ignored_and_versions_are_no_dates(clicks):
         "category",
         "number",
     ]
+
+
+def test_a_changed_schema_finds_its_own_columns():
+    old, new = (Column(name="price", role=role, reason="") for role in ("number", "ignored"))
+    schema, unread = (Schema(columns=(old,), events=False) for _ in range(2))
+    assert schema["price"] == old
+    assert schema == unread
+    assert schema.model_copy(update={"columns": (new,)})["price"] == new

@@ -99,6 +99,16 @@ def test_an_index_finds_the_ids_that_are_written_alike(keys, ids):
     assert KeyIndex(keys).find(ids).tolist() == [places.get(str(each), -1) for each in ids]
 
 
+def test_an_index_that_is_asked_again_gives_a_fresh_answer():
+    index, ids = KeyIndex(pl.Series([5, 7])), pl.Series([7, 1])
+    index.find(ids)[:] = 9
+    assert [index.find(each).tolist() for each in (ids, pl.Series([5, 5]), ids)] == [
+        [1, -1],
+        [0, 0],
+        [1, -1],
+    ]
+
+
 USUAL = {
     "category": [
         7,

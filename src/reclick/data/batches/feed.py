@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick import arrays
-from reclick.arrays import Indices
 from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers, end_to_end
 from reclick.data.batches.samples import Batch, Samples
 from reclick.data.batches.thinning import thinned

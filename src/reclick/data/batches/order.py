@@ -1,6 +1,7 @@
 """Which samples go into which batch: any rows, or whole users."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -72,8 +73,8 @@ class ByRows:
             rows += self._shifts[self._ends.searchsorted(rows, "right")]
             rows = rows if self._among is None else self._among[rows].astype(np.int64)
             np.random.default_rng([*self._seed, window + 1]).shuffle(rows)
-            for batch in np.split(rows, bounds[1:-1] - bounds[0])[max(first - start, 0) :]:
-                yield BatchRows(batch)
+            for low, high in pairwise((bounds[max(first - start, 0) :] - bounds[0]).tolist()):
+                yield BatchRows(rows[low:high])
 
 
 class ByUsers:

@@ -1,6 +1,8 @@
 """The schema: what each column is for, and why."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator
 
@@ -140,7 +142,17 @@ class Schema(Config):
     def __getitem__(self, name: str) -> Column:
         if is_outcome_key(name):
             return Column(name=name, role="number", reason="")
-        return next(column for column in self.columns if column.name == name)
+        return self._by_name[name]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in reversed(self.columns)}
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Pydantic would hand the index of the old columns on to the copy."""
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("_by_name", None)
+        return copy
 
     def name_of(self, role: Role) -> str | None:
         return next((column.name for column in self.columns if column.role == role), None)

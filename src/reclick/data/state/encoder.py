@@ -1,5 +1,6 @@
 """Vocabularies and number transforms, fitted on training rows alone."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -153,12 +154,12 @@ class Encoder:
         """The encoder after one more period of training rows."""
         period, position, grown = self.period + 1, schema.name_of("position"), {}
         unhashed = settings.model_copy(update={"hash_buckets": None})
+        readers = defaultdict[str, list[Column]](list)
+        for column in schema.features:
+            if column.name in values:
+                readers[table_of(column)].append(column)
         for name, vocabulary in self.vocabularies.items():
-            counted = [
-                _counted(column, values[column.name])
-                for column in schema.features
-                if table_of(column) == name and column.name in values
-            ]
+            counted = [_counted(column, values[column.name]) for column in readers[name]]
             grown[name] = vocabulary.grown(
                 counted, period, unhashed if name == position else settings
             )

@@ -49,7 +49,8 @@ def value_hashes(values: pl.Series) -> Hashes:
     if values.dtype.is_float():
         # Rounded, so that the last digit lost in a CSV does not make new content.
         with np.errstate(over="ignore"):
-            numbers = values.fill_nan(None).fill_null(0).to_numpy().astype(np.float32)
+            numbers = values.to_numpy().astype(np.float32)
+        numbers[np.isnan(numbers)] = 0
         # Adding 0 makes -0 the same as 0.
         hashes = (numbers + np.float32(0)).view(np.uint32).astype(np.uint64)
     elif values.dtype.is_integer():
