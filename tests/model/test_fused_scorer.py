@@ -85,3 +85,14 @@ def test_a_copy_does_not_read_the_weights_of_the_original(clicks):
 def test_other_layers_are_left_to_the_network(clicks):
     model = reclick.train(rows := clicks.head(300), settings=BASE | {"network.batch_norm": True})
     assert both_ways(model, lambda: model.predict(rows))[2] == set()
+
+
+@pytest.mark.parametrize("hidden", ["200,80", "64,32"])
+def test_equal_rows_get_equal_scores_however_many_they_are(hidden):
+    random = np.random.default_rng(0)
+    columns = {f"field{at}": random.integers(5, size=300) for at in range(26)}
+    rows = pl.DataFrame(columns | {"label": random.integers(2, size=300)})
+    model = reclick.train(rows, settings=BASE | {"network.hidden": hidden})
+    for at in range(4):
+        scores = [model.predict(rows[[at] * count]) for count in (1, 60, 100, 500)]
+        assert len(np.unique(np.concatenate(scores))) == 1

@@ -50,7 +50,9 @@ def multiply(
     """
     rows, depth, columns = shape
     paired = columns - columns % _PAIR
-    if rows > 4 * _ROWS and depth * b[1] > _FIRST_LEVEL_CACHE and paired > 4 * _PAIR:
+    # A deep product is summed in pieces for any number of rows, so that equal rows round alike.
+    may_pack = rows > 4 * _ROWS or depth > _DEPTH
+    if may_pack and depth * b[1] > _FIRST_LEVEL_CACHE and paired > 4 * _PAIR:
         _in_packed_pieces(out, start, a, b, (rows, depth, paired), floor)
     else:
         for at in range(0, paired, _PAIR):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
 from reclick.evaluation.evidence import digests
@@ -179,7 +179,8 @@ class Run:
             state.banks.scratch = self._checkpoints.scratch
         with ExitStack() as stack:
             # After one small product, NumPy's threads would spin on the cores of the next pass.
-            stack.enter_context(threadpool_limits({"libscipy_openblas": 1}))
+            blas = ThreadpoolController().select(prefix="libscipy_openblas")
+            stack.enter_context(blas.limit(limits=1))
             if ranks.is_job:
                 from reclick.training.distributed import sharded
 

@@ -26,7 +26,7 @@ class KeyIndex:
         return (ids.hash() if self._is_text else ids).to_numpy()
 
     def find(self, ids: pl.Series) -> NDArray[np.int64]:
-        """Where each ID stands among the keys, or -1."""
+        """Where each ID stands among the keys, or -1. `ids` must not be changed in place later."""
         if len(ids) > FEW_IDS:
             return self._find(ids)
         # A request asks for its items once for each attribute, and all ask for the same categories.

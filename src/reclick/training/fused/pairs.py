@@ -8,7 +8,8 @@ from reclick.data import Batch
 from reclick.kernels.steps.plan import Pairs
 from reclick.losses.ranking import RankingLoss, SmoothAUC
 
-NO_PAIRS = Pairs(np.empty((0, 3), np.int64), *np.empty((3, 0), np.float32), 0.0, False)
+_NONE = np.empty(0, np.float32)
+NO_PAIRS = Pairs(np.empty((0, 3), np.int64), _NONE, _NONE, _NONE, 0.0, False)
 
 
 def pairs_of(batch: Batch, loss: RankingLoss[Any], epoch: int) -> Pairs:
