@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import reclick
 from reclick.losses import pairs
+from reclick.training.fused.stepper import FusedStepper
 
 LOG, LATER = requests(2000).head(7500), requests(2000).tail(2500)
 QUICK = {"loss": "smooth-auc", "schedule": "direct", "epochs": 2, "batch_size": 100}
@@ -30,7 +31,10 @@ def test_auc_within_a_request_is_the_mean_of_each_requests_own():
 )
 def test_pairs_are_a_requests_unless_the_setting_says_a_users(dropped, settings, sizes):
     log = LOG.head(60).with_columns(user=np.repeat(range(6), [5, 10, 15] * 2))
-    with mock.patch.object(pairs, "loss_by_user", wraps=pairs.loss_by_user) as loss:
+    with (
+        mock.patch.object(FusedStepper, "of", return_value=None),
+        mock.patch.object(pairs, "loss_by_user", wraps=pairs.loss_by_user) as loss,
+    ):
         reclick.train(log.drop(dropped), settings=NO_SPLIT | NO_SIGNALS | settings, **QUICK)
     assert set(loss.call_args.args[3].unique(return_counts=True)[1].tolist()) == sizes
 

@@ -87,6 +87,7 @@ def test_other_layers_are_left_to_the_network(clicks):
     assert both_ways(model, lambda: model.predict(rows))[2] == set()
 
 
+@pytest.mark.filterwarnings("ignore:Column .* has drifted")
 @pytest.mark.parametrize("hidden", ["200,80", "64,32"])
 def test_equal_rows_get_equal_scores_however_many_they_are(hidden):
     random = np.random.default_rng(0)

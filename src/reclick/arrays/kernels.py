@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reclick.jit import kernel
+from reclick.jit import inlined, kernel
 from reclick.kernels.lanes import prefetch
 
 Array = NDArray[Any]
@@ -31,12 +31,21 @@ def pack_slices(values: Array, starts: Array, stops: Array) -> tuple[Array, Arra
     return packed, offsets
 
 
+@inlined
+def first_not_below(values: Array, low: int, high: int, limit: int) -> int:
+    """A kernel with `np.searchsorted` in it would import SciPy when it is loaded."""
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if values[middle] < limit else (low, middle)
+    return low
+
+
 @kernel
 def search_slices(values: Array, starts: Array, stops: Array, limits: Array) -> Array:
     """In each sorted slice of `values`, where the first value at or past its limit stands."""
     found = np.empty(len(starts), np.int64)
     for row in range(len(starts)):
-        found[row] = starts[row] + np.searchsorted(values[starts[row] : stops[row]], limits[row])
+        found[row] = first_not_below(values, int(starts[row]), int(stops[row]), limits[row])
     return found
 
 

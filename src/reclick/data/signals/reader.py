@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick.arrays import Array, Indices
+from reclick.arrays.kernels import first_not_below
 from reclick.data.signals import counts, neighbours, visits
 from reclick.data.signals.log import SignalLog
 from reclick.data.signals.plan import Plan
@@ -213,7 +214,7 @@ def _raise_clocks(
     last, other = -1, -1
     for row in range(len(limits)):
         if row == 0 or limits[row] != limits[row - 1] or asking[row] != asking[row - 1]:
-            other = last = np.searchsorted(times, limits[row]) - 1
+            other = last = first_not_below(times, 0, len(times), limits[row]) - 1
             while (
                 other >= 0 and users[other] == asking[row] >= 0 and last - other < LONGEST_OWN_RUN
             ):

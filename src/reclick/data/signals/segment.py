@@ -11,6 +11,7 @@ import polars as pl
 from reclick import arrays
 from reclick.arrays import Array, Indices, Places
 from reclick.arrays.groups import by_group, in_order
+from reclick.arrays.kernels import first_not_below
 from reclick.data.store.builders import IdColumnBuilder
 from reclick.data.store.columns import IdColumn
 from reclick.data.store.index import KeyIndex
@@ -173,14 +174,6 @@ class Segment:
 
 
 @inlined
-def _first_not_below(values: Array, low: int, high: int, limit: int) -> int:
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if values[middle] < limit else (low, middle)
-    return low
-
-
-@inlined
 def find_run(
     offsets: Array, seconds: Array, times: Array, first: int, second: int, limit: int
 ) -> tuple[int, int]:
@@ -189,11 +182,11 @@ def find_run(
         return 0, 0
     start, stop = int(offsets[first]), int(offsets[first + 1])
     if len(seconds):
-        start = _first_not_below(seconds, start, stop, second)
+        start = first_not_below(seconds, start, stop, second)
         if start == stop or seconds[start] != second:
             return 0, 0
-        stop = _first_not_below(seconds, start, stop, second + 1)
-    return start, _first_not_below(times, start, stop, limit)
+        stop = first_not_below(seconds, start, stop, second + 1)
+    return start, first_not_below(times, start, stop, limit)
 
 
 @helper
@@ -220,7 +213,7 @@ def find_runs(
 
 @helper
 def _search_together(values: Array, starts: Array, stops: Array, limits: Array) -> Array:
-    """`_first_not_below` for many. They take each step in turn, so their cache misses overlap."""
+    """`first_not_below` for many. They take each step in turn, so their cache misses overlap."""
     lows, sizes = starts.copy(), stops - starts
     going, count = np.empty(len(lows) + 1, np.uint64), 0
     for at in range(len(lows)):
