@@ -26,7 +26,7 @@ class SharedFeed(Feed):
         super().__init__(samples, negatives=negatives, **rest)
         self._ranks, self._sampler, self._drawn = ranks, samples.sampler, negatives
 
-    def _batch(self, cut: BatchRows) -> Share:
+    def _batch(self, cut: BatchRows, ahead: Any) -> Share:
         positions, users = cut
         rows = np.ones(len(positions), np.int64)
         if self._sampler is not None:
@@ -42,7 +42,7 @@ class SharedFeed(Feed):
             codes = users.codes[own]
             weights = users.weights[codes[0] : codes[-1] + 1] / np.float32(share or 1)
             users = BatchUsers(codes - codes[0], weights)
-        batch = super()._batch(BatchRows(positions[own], users))
+        batch = super()._batch(BatchRows(positions[own], users), ahead)
         made = {each.name: getattr(batch, each.name) for each in fields(batch)}
         return Share(**made, whole=whole, share=share)
 

@@ -17,7 +17,7 @@ from reclick.data import Batch, Feed, IdDropout, Samples
 from reclick.embeddings import Bank
 from reclick.embeddings.transfer import sent_whole
 from reclick.errors import TrainingError
-from reclick.kernels.threads import results_of
+from reclick.kernels.threads import results_of, run_all
 from reclick.model.state import TrainingState
 from reclick.networks import Network
 from reclick.ranks.shares import Share, SharedFeed
@@ -76,9 +76,9 @@ class Trainer:
         if self.state.is_trained:
             # An update or a catch-up has no later epoch to take the events that it leaves out.
             samples = replace(samples, weight_floor=0.0)
-        ranks = self.state.ranks
+        ranks, pipeline = self.state.ranks, self.state.pipeline
         return (partial(SharedFeed, ranks=ranks) if ranks.is_job else Feed)(
-            self.state.pipeline.as_read(samples),
+            pipeline.as_read(samples),
             negatives=negatives.count,
             batch_size=self.settings.batch_size_for,
             by_users=loss.meaning == "ranking" and not loss.is_warming_up(plan.epoch),
@@ -86,6 +86,9 @@ class Trainer:
             order_seed=[seed, _Stream.BATCHES, plan.epoch],
             by_requests=loss.within == "request",
             share_lists=self.state.networks[0].trains_on_shared_lists,
+            # A rank would work out the other ranks' rows too.
+            widths={} if ranks.is_job or pipeline.muted else pipeline.own_widths,
+            run_all=partial(run_all, threads=torch.get_num_threads()),
         )
 
     def start(self, plan: Pass, feed: Feed) -> bool:

@@ -71,3 +71,23 @@ def test_a_shared_history_is_packed_once_and_means_the_same(events):
     assert plain.ids["item_history"].owners is None
     assert len(plain.ids["item_history"].values) == 3 * len(shared.ids["item_history"].values)
     np.testing.assert_array_equal(plain.ages["item_history"](), shared.ages["item_history"]())
+
+
+@pytest.mark.parametrize("options", [{}, {"by_users": True}, {"share_lists": True}])
+@pytest.mark.parametrize("sampling", ["uniform", "hard"])
+@pytest.mark.parametrize("numbers", [1, 20_000, 1 << 25])
+def test_drawing_ahead_changes_no_batch(monkeypatch, options, sampling, numbers):
+    monkeypatch.setattr(feed, "_NUMBERS_DRAWN_AHEAD", numbers)
+    found = prepared(events_with_taste(600), NO_SPLIT | {"negatives.sampling": sampling})
+    samples, widths = found.samples[TRAIN], found.pipeline.own_widths
+    plain, ahead = feed_of(samples, **options), feed_of(samples, widths=widths, **options)
+
+    def whole(batch):
+        return content(batch), batch.dense, batch.labels, batch.corrections, batch.users
+
+    def made(each):
+        runs = [(whole(batch), bounds) for batch, bounds in (run() for run in each.runs(2, 3))]
+        return runs, list(map(whole, each.batches(1)))
+
+    assert sum(widths.values()) > 10
+    np.testing.assert_equal(made(ahead), made(plain))

@@ -3,7 +3,7 @@ import pytest
 from logs import FEW_STEPS, events_with_taste
 
 import reclick
-from reclick.data.batches import remembered
+from reclick.data.batches import feed, remembered
 from reclick.data.signals.reader import Reader
 
 
@@ -38,6 +38,7 @@ def test_a_search_on_events_reads_fewer_signals_and_gives_the_same_model(monkeyp
     monkeypatch.setattr(Reader, "__call__", counted)
     fewer, *ours = searched()
     monkeypatch.setattr(remembered, "_MOST_NUMBERS_OF_BATCHES", 0)
+    monkeypatch.setattr(feed, "_MOST_NUMBERS_KEPT", 0)
     every, *theirs = searched()
     np.testing.assert_equal(ours, theirs)
     assert fewer < 0.7 * every

@@ -1,6 +1,6 @@
 """Encoded rows, and the batches that are cut from them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from reclick import arrays
 from reclick.arrays import Array, Indices
 from reclick.arrays.groups import changes
 from reclick.arrays.ragged import Encoded, Ids, Slices
-from reclick.data.batches.negatives import Sampler
+from reclick.data.batches.negatives import Drawn, Sampler
 from reclick.data.batches.order import BatchUsers
 from reclick.data.schema.names import in_name_order
 
@@ -80,6 +80,8 @@ class Samples:
     wording: Wording | None = None
     weight_floor: float = 0.0
     """A pass takes only a share of the events that weigh less."""
+    kept_draws: dict[Hashable, Any] | None = None
+    """Where passes leave what they have drawn ahead, if later ones draw the same."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -112,7 +114,10 @@ class Samples:
     ) -> tuple["Samples", Indices]:
         """Some events, each followed by `count` negatives; and each sample's place in `events`."""
         assert self.sampler is not None and self.items is not None  # noqa: PT018
-        source, items, corrections = self.sampler.draw(events, self.items, count, seed)
+        return self.of_draw(self.sampler.draw(events, self.items, count, seed), weight)
+
+    def of_draw(self, drawn: Drawn, weight: float = 1.0) -> tuple["Samples", Indices]:
+        source, items, corrections = drawn
         is_event = changes(source)
         samples = replace(
             self,
@@ -191,16 +196,15 @@ class Samples:
                     ids[name] = Ids(column[at])
                 else:
                     dense[name] = column[at]
-        blocks = [
-            np.empty((len(positions), 0), np.float32),
-            *(dense[name] for name in in_name_order(dense)),
-        ]
+        blocks = [dense[name] for name in in_name_order(dense)]
+        if len(blocks) != 1:
+            blocks = [np.hstack([np.empty((len(positions), 0), np.float32), *blocks])]
         corrections = None if self.corrections is None else self.corrections[positions]
         targets = self.labels[positions], self.weights[positions]
         return Batch(
             len(positions),
             ids,
-            np.ascontiguousarray(np.hstack(blocks)),
+            np.ascontiguousarray(blocks[0], np.float32),
             *targets,
             ages,
             users,

@@ -59,9 +59,10 @@ class Prepared:
 
     def for_a_search(self) -> "Prepared":
         """Its trials make the same batches in the same epoch, and validate on the same rows."""
-        widths, read_again = self.pipeline.own_widths, self.samples.keys() - {TEST}
-        kept = {part: remembering_batches(self.samples[part], widths) for part in read_again}
-        return replace(self, samples=self.samples | kept)
+        samples = self.samples | {TRAIN: replace(self.samples[TRAIN], kept_draws={})}
+        if VALID in samples:
+            samples[VALID] = remembering_batches(samples[VALID], self.pipeline.own_widths)
+        return replace(self, samples=samples)
 
 
 def prepare(
