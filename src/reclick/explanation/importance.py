@@ -9,6 +9,7 @@ from reclick.arrays import Indices
 from reclick.data import Samples, Spelled, parts_of
 from reclick.errors import InputError, suggest
 from reclick.evaluation.evidence import sampling_of, truth_of
+from reclick.kernels.blas import one_numpy_thread
 from reclick.metrics import METRICS, Metric, Metrics, is_better
 from reclick.metrics.bootstrap import Floats, deviations_of, interval
 from reclick.metrics.summary import metrics_of
@@ -23,6 +24,7 @@ _ORDERED: list[Metric] = [name for name in METRICS if name != "calibration"]
 """A shuffle leaves the mean score about as it was."""
 
 
+@one_numpy_thread()
 def importance(
     predictor: Predictor, samples: Samples, usual: str, stated: str | None = None,
     outcome: int = 0, most: int = _MOST_ROWS,

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import ThreadpoolController
 
 from reclick.data import TEST, TRAIN, VALID, Pipeline, Rows
 from reclick.evaluation.evidence import digests
 from reclick.evaluation.periods import drop_warnings
 from reclick.explanation.importance import for_a_report
+from reclick.kernels.blas import one_numpy_thread
 from reclick.metrics import Metrics
 from reclick.model.state import TrainingState
 from reclick.ranks import current
@@ -80,6 +80,7 @@ class Run:
         given = self.state, self.settings, self.rows, self.recalibrate
         return Validator(*given, self._record, narrows)
 
+    @one_numpy_thread()
     def train(
         self,
         all_settings: Mapping[str, Any],
@@ -178,9 +179,6 @@ class Run:
             self._checkpoints = Checkpoints(folder, identity, seconds, self._is_catch_up)
             state.banks.scratch = self._checkpoints.scratch
         with ExitStack() as stack:
-            # After one small product, NumPy's threads would spin on the cores of the next pass.
-            blas = ThreadpoolController().select(prefix="libscipy_openblas")
-            stack.enter_context(blas.limit(limits=1))
             if ranks.is_job:
                 from reclick.training.distributed import sharded
 
