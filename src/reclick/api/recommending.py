@@ -17,12 +17,13 @@ from reclick.data import (
     Rows,
     Source,
     check_event_attributes,
+    ranks,
     read_id_list,
     read_time,
     refreshed,
 )
 from reclick.errors import InputError
-from reclick.recommendation.recommender import Recommenders, ranks
+from reclick.recommendation.recommender import Recommenders
 
 
 class Recommendations(Iterator[pl.DataFrame]):

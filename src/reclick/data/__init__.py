@@ -43,9 +43,10 @@ from reclick.data.pipeline.files import StoredPipeline, migrated, write_pipeline
 from reclick.data.pipeline.id_dropout import IdDropout
 from reclick.data.pipeline.item_scores import item_scores
 from reclick.data.pipeline.parts import Spelled, parts_of
+from reclick.data.pipeline.picks import Picks, ranks
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.pipeline.profile import Drift, Profile
-from reclick.data.pipeline.rules import Picks, Rules
+from reclick.data.pipeline.rules import Rules
 from reclick.data.pipeline.unseen import UnseenCounts
 from reclick.data.requests.encoder import OF_THE_CONTEXT, RequestEncoder
 from reclick.data.requests.events import event_columns
@@ -153,6 +154,7 @@ __all__ = [
     "output",
     "parts_of",
     "prepare_with_cache",
+    "ranks",
     "read_id_list",
     "read_other_system",
     "read_time",

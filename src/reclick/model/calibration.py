@@ -65,22 +65,24 @@ class Calibration(Config):
             return self
         soft = np.where(labels > 0, 1 - 1 / (positives + 2), 1 / (len(labels) - positives + 2))
         center, spread = float(logits.mean()), float(logits.std()) or 1.0
-        inputs = np.stack([(logits - center) / spread, np.ones(len(logits))], axis=1)
+        inputs = np.stack([(logits - center) / spread, np.ones(len(logits))])
         weights = weights / weights.sum()
 
         def loss(line: Floats) -> float:
-            return float(weights @ (np.logaddexp(0, inputs @ line) - soft * (inputs @ line)))
+            logits = line @ inputs
+            softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+            return float(weights @ (softplus - soft * logits))
 
         rate = float(weights @ soft)
         line = flat = np.array([_LEAST_SLOPE, math.log(rate / (1 - rate))])
+        least = loss(line)
         for _ in range(_NEWTON_STEPS):
-            chance = sigmoid(inputs @ line)
-            curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + 1e-12 * np.eye(2)
-            step = np.linalg.solve(curvature, inputs.T @ (weights * (chance - soft)))
-            before = loss(line)
-            while loss(line - step) > before:
+            chance = sigmoid(line @ inputs)
+            curvature = (inputs * (weights * chance * (1 - chance))) @ inputs.T + 1e-12 * np.eye(2)
+            step = np.linalg.solve(curvature, inputs @ (weights * (chance - soft)))
+            while (found := loss(line - step)) > least:
                 step /= 2
-            line = line - step
+            line, least = line - step, found
             if np.abs(step).max() < 1e-6:
                 break
         slope, intercept = (line if line[0] > _LEAST_SLOPE else flat).tolist()
@@ -96,4 +98,5 @@ class Calibration(Config):
 
 
 def sigmoid(logits: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -logits))
+    with np.errstate(over="ignore"):
+        return np.asarray(1 / (1 + np.exp(-logits)))

@@ -5,26 +5,27 @@ from functools import partial
 
 import numpy as np
 
-from reclick.data import IdColumn, Picks, Pipeline, Rows, Rules, Samples, item_scores
+from reclick.arrays import Indices
+from reclick.data import IdColumn, Picks, Pipeline, Rows, Rules, Samples, item_scores, ranks
 from reclick.evaluation.evidence import truth_of
 from reclick.metrics import METRICS, Metrics
 from reclick.metrics.assessment import assess
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.catalogue import TOP, Hits
 from reclick.recommendation.next_period import NextPeriod
-from reclick.recommendation.recommender import best, ranks
 
 Baselines = dict[str, Metrics]
 """By the rule's name: its metrics, their `intervals`, and the model's `difference` from them."""
 
-Rule = Callable[[IdColumn], Picks]
+Rule = Callable[[IdColumn, Indices], Picks]
+"""It gives at least so many of each user's best."""
 
 
 def of_catalogue(period: NextPeriod, model: Hits) -> Baselines:
     rules = period.rules
     firsts: dict[str, Rule | None] = {"recently popular": None}
     if rules.has_repeats:
-        firsts["own items, then popular"] = rules.own
+        firsts["own items, then popular"] = lambda users, _: rules.own(users)
     firsts["item neighbours"] = rules.neighbours
     popular = np.argsort(-rules.popularity, kind="stable")
     found = {name: period.hits_of(partial(_top, rules, popular, f)) for name, f in firsts.items()}
@@ -57,9 +58,6 @@ def _top(rules: Rules, popular: np.ndarray, first: Rule | None, rows: Rows) -> P
     owners = np.repeat(np.arange(len(users)), sizes)
     listed = [Picks(owners, popular[ranks(owners)], owners).pairs]
     if first is not None:
-        picks = first(users)
-        allowed = ~np.isin(picks.pairs, past)
-        listed.insert(0, best(Picks(*(each[allowed] for each in picks)), TOP).pairs)
+        listed.insert(0, first(users, sizes).without(past).best(TOP).pairs)
     found, places = np.unique(np.concatenate(listed), return_index=True)
-    allowed = ~np.isin(found, past)
-    return Picks(found[allowed] >> 32, found[allowed] & 0xFFFFFFFF, -places[allowed])
+    return Picks(found >> 32, found & 0xFFFFFFFF, -places).without(past)

@@ -18,12 +18,13 @@ from reclick.data import (
     Rules,
     Samples,
     Schema,
+    ranks,
     remembering_batches,
 )
 from reclick.metrics.bootstrap import Floats
 from reclick.metrics.catalogue import TOP, Hits
 from reclick.model.predictor import Predictor
-from reclick.recommendation.recommender import Recommender, best, present_of, ranks
+from reclick.recommendation.recommender import Recommender, present_of
 
 MOST_USERS = 2000
 """Each pass is validated on a sample of so many."""
@@ -89,8 +90,8 @@ class NextPeriod:
 
     def hits(self, picks: Picks) -> Hits:
         """Of each user's top 20 among `picks`."""
-        top, found = best(picks, TOP), np.zeros((len(self.users), TOP), bool)
-        found[top.users, ranks(top.users)] = np.isin(top.pairs, self.chosen)
+        top, found = picks.best(TOP), np.zeros((len(self.users), TOP), bool)
+        found[top.users, ranks(top.users)] = top.are_among(self.chosen)
         return Hits(found, np.bincount(self.chosen >> 32))
 
     def hits_of(self, top: Callable[[Rows], Picks]) -> Hits:
@@ -135,9 +136,8 @@ class Shortlists:
 
     def finalists(self, scores: Floats) -> Indices:
         """The places of each user's best candidates, in order."""
-        places = np.arange(len(scores))
         most = _FINALISTS // len(self.period.users)
-        return np.sort(best(Picks(self.users, places, scores), most).items)
+        return Picks(self.users, self.items, scores).places_of_best(most)
 
     def narrowed(self, places: Indices, pipeline: Pipeline) -> "Shortlists":
         """They are few enough to keep their signals."""

@@ -29,7 +29,6 @@ from reclick.data import (
 )
 from reclick.embeddings import Lookup
 from reclick.errors import InputError
-from reclick.jit import kernel
 from reclick.model.order import Order
 from reclick.model.predictor import Predictor
 
@@ -58,7 +57,7 @@ class Recommender:
         With `whole`, the model scores every item of the catalogue.
         """
         pairs = self.candidates(users, k, whole)
-        return best(Picks(*pairs, self.predictor.raw_scores(self.samples(users, *pairs))), k)
+        return Picks(*pairs, self.predictor.raw_scores(self.samples(users, *pairs))).best(k)
 
     def candidates(self, users: Rows, k: int, whole: bool = False) -> tuple[Indices, Indices]:
         """As `shortlist`, where the histories that `users` bring count as their own items."""
@@ -82,26 +81,22 @@ class Recommender:
         own = rules.own(users) if self.repeats else rules.past(users)
         own = own if listed is None else own.plus(listed)
         past = own.pairs if not self.repeats else np.empty(0, np.int64)
-
-        def allowed(found: Picks) -> Picks:
-            keep = ~np.isin(found.pairs, past)
-            return Picks(*(each[keep] for each in found))
-
         if whole or _is_scored_whole(rules, count, k):
             pairs = (everyone[:, None] << 32 | np.arange(count)).ravel()
             pairs = pairs[~np.isin(pairs, past)]
             return pairs >> 32, pairs & 0xFFFFFFFF
-        returns = best(allowed(own), _OWN * scale)
+        returns = own.without(past).among_best(_OWN * scale)
         # Popular items fill the room that own items leave, and make up for those that are barred.
         taken, barred = (np.bincount(e, minlength=len(users)) for e in (returns.users, past >> 32))
         sizes = np.minimum((_POPULAR + _OWN) * scale - taken + barred, count)
         owners = np.repeat(everyone, sizes)
         popular = self._by_popularity[np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]]
+        near = rules.neighbours(users, _NEIGHBOURS * scale + barred)
         sources = (
             returns,
-            best(allowed(rules.neighbours(users)), _NEIGHBOURS * scale),
-            allowed(Picks(owners, popular, popular)),
-            allowed(self._nearest(users, own, _NEAREST * scale)),
+            near.without(past).among_best(_NEIGHBOURS * scale),
+            Picks(owners, popular, popular).without(past),
+            self._nearest(users, own, _NEAREST * scale).without(past),
         )
         pairs = np.sort(np.concatenate([each.pairs for each in sources]))
         pairs = pairs[changes(pairs)]
@@ -239,40 +234,6 @@ def present_of(pipeline: Pipeline) -> int:
     if not (pipeline.schema.name_of("time") and pipeline.latest):
         return NO_TIME
     return pipeline.latest + pipeline.settings.history.lag_in_microseconds + 1
-
-
-def best(found: Picks, k: int) -> Picks:
-    """Each user's k highest, in order. `found` is by user. Of equal ones, the earlier wins."""
-    starts = np.append(np.flatnonzero(changes(found.users)), len(found.users))
-    near = np.flatnonzero(_among_the_best(np.array(found.scores, np.float64), starts, k))
-    order = near[np.lexsort((-found.scores[near], found.users[near]))]
-    order = order[ranks(found.users[order]) < k]
-    return Picks(*(each[order] for each in found))
-
-
-@kernel
-def _among_the_best(scores: Array, starts: Array, k: int) -> Array:
-    """Marks at least the k highest of each run, which leaves few to be sorted.
-
-    A run is dealt into k piles. Each pile's highest is no lower than the lowest of those.
-    """
-    marks, highest = np.ones(len(scores), np.bool_), np.empty(min(max(k, 1), len(scores)))
-    for run in range(len(starts) - 1):
-        own = scores[starts[run] : starts[run + 1]]
-        if len(own) > k > 0:
-            highest[:] = -np.inf
-            for at in range(len(own)):
-                highest[at % k] = max(highest[at % k], own[at])
-            floor = highest.min()
-            for at in range(len(own)):
-                marks[starts[run] + at] = not own[at] < floor
-    return marks
-
-
-def ranks(users: Indices) -> Indices:
-    """For sorted users, each row's place among its user's, from 0."""
-    places = np.arange(len(users))
-    return places - np.maximum.accumulate(places * changes(users))
 
 
 def _is_scored_whole(rules: Rules, items: int, k: int) -> bool:

@@ -79,3 +79,20 @@ def test_whether_users_repeat(columns):
     log = log_of(5, False).select(columns)
     assert Rules.of(prepared(log, NO_SPLIT).pipeline).has_repeats
     assert not Rules.of(prepared(log.unique(["user", "item"]), NO_SPLIT).pipeline).has_repeats
+
+
+def test_a_limit_on_neighbours_keeps_each_users_highest():
+    rules = Rules.of(prepared(log_of(3, False), NO_SPLIT).pipeline)
+    every, few = rules.neighbours(IDS), rules.neighbours(IDS, np.array([3, 3, 5, 3]))
+    assert len(few.users) < len(every.users) / 4
+    assert as_dict(rules, few.best(3)) == as_dict(rules, every.best(3))
+    assert np.count_nonzero(few.users == 2) >= 5
+
+
+def test_neighbours_in_a_catalogue_too_large_for_a_slot_an_item():
+    rules = Rules.of(prepared(log_of(3, False), NO_SPLIT).pipeline)
+    # The known items all fall into two slots.
+    items = np.arange(1000, 1000 + (len(rules.items) << 14))
+    items[:: 1 << 14] = rules.items
+    large = rules.over(pl.Series(items))
+    assert as_dict(large, large.neighbours(IDS)) == as_dict(rules, rules.neighbours(IDS))

@@ -118,7 +118,7 @@ def _summarise(seen: Array, out: Array) -> None:
     if seen[0]:
         best = min(int(seen[0]), 3)
         out[0], out[1], out[3] = seen[1] / seen[0], seen[2], seen[5]
-        out[2] = seen[2 : 2 + best].sum() / best
+        out[2] = (seen[2] + seen[3] * (best > 1) + seen[4] * (best > 2)) / best
     seen[:2], seen[2:5] = 0, -1
 
 

@@ -14,8 +14,8 @@ from reclick.data.parse.chunk import Chunk
 from reclick.data.parse.counts import as_weighted_rows
 from reclick.data.parse.numbers import parse_numbers
 from reclick.data.parse.typed import typed_column
+from reclick.data.pipeline.picks import Picks
 from reclick.data.pipeline.pipeline import Pipeline
-from reclick.data.pipeline.rules import Picks
 from reclick.data.schema.notices import Notices
 from reclick.data.schema.roles import ENTITIES
 from reclick.data.store.index import KeyIndex

@@ -6,7 +6,6 @@ They give a model its shortlists, and the baselines that it has to beat.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,39 +16,25 @@ from reclick.arrays.kernels import pack_slices
 from reclick.data.features.signals import Signals
 from reclick.data.parse.chunk import stack
 from reclick.data.parse.values import distinct
+from reclick.data.pipeline.picks import Picks, kth_highest
 from reclick.data.pipeline.pipeline import Pipeline
 from reclick.data.schema.history_settings import LONGEST, HistorySettings
 from reclick.data.schema.roles import ENTITIES
 from reclick.data.signals.log import Indexed, SignalLog, refreshes
-from reclick.data.signals.neighbours import PROFILE_LENGTH
+from reclick.data.signals.neighbours import LIST_LENGTH, PROFILE_LENGTH
 from reclick.data.signals.segment import ITEM, USER, Segment
 from reclick.data.state.events import EventLog
 from reclick.data.state.tables import look_up
 from reclick.data.store.columns import NO_TIME, IdColumn, ListColumn
 from reclick.data.store.index import KeyIndex
 from reclick.data.store.rows import Rows
+from reclick.jit import kernel
 
 _RECENT_SHARE = 0.1
 _MOST_HALVINGS = 30
 _NEWEST = 50
 _OWN_OVER_POPULAR = 4
 """A user's own items fade so many times slower than popularity does."""
-
-
-class Picks(NamedTuple):
-    """Some items of the catalogue for each of some users. No pair comes twice."""
-
-    users: Indices
-    items: Indices
-    scores: Array
-
-    @property
-    def pairs(self) -> Array:
-        """One number for each. They sort by user, and then by item."""
-        return np.asarray(self.users.astype(np.int64) << 32 | self.items)
-
-    def plus(self, other: "Picks") -> "Picks":
-        return _summed(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -161,7 +146,7 @@ class Rules:
         last = np.full(len(users), -NO_TIME)
         np.maximum.at(last, owners, times)
         halvings = (times - last[owners]) / (_OWN_OVER_POPULAR * self.half_life)
-        return _summed(owners, items, np.exp2(np.maximum(halvings, -_MOST_HALVINGS)))
+        return Picks.summed(owners, items, np.exp2(np.maximum(halvings, -_MOST_HALVINGS)))
 
     def past(self, users: IdColumn) -> Picks:
         """As `own`, with the events that give no signal: those within the lag, and the oldest."""
@@ -186,24 +171,28 @@ class Rules:
                 assert isinstance(lists, ListColumn)
                 owners = np.repeat(np.arange(len(users)), np.diff(lists.offsets))
                 found.append((owners, lists.values.among(self.index), np.ones(len(owners))))
-        return _summed(*map(np.concatenate, zip(*found, strict=True))) if found else None
+        return Picks.summed(*map(np.concatenate, zip(*found, strict=True))) if found else None
 
-    def neighbours(self, users: IdColumn) -> Picks:
-        """The similarities of items to each user's newest positives, added up."""
-        log, nothing = self.log, np.empty(0, np.intp)
-        found: list[tuple[Array, Array, Array]] = [(nothing, nothing, nothing)]
-        lists = log.lists_for(users, np.full(len(users), self.limit))
-        for each, owners, places in self._positives(users, PROFILE_LENGTH):
-            own = each.profiles(log.base)[places]
-            for at in np.unique(lists[lists >= 0]).tolist():
-                near, some = log.neighbours(at), (lists[owners] == at) & (own >= 0)
-                bounds = near.offsets[own[some]], near.offsets[own[some] + 1]
-                items, offsets = pack_slices(near.items, *bounds)
-                values, _ = pack_slices(near.similarities, *bounds)
-                found.append(
-                    (np.repeat(owners[some], np.diff(offsets)), self._places[items], values)
-                )
-        return _summed(*map(np.concatenate, zip(*found, strict=True)))
+    def neighbours(self, users: IdColumn, most: Indices | None = None) -> Picks:
+        """The similarities of items to each user's newest positives, added up.
+
+        With `most`, each user may have no more than so many of the highest, and their ties.
+        """
+        log, lists = self.log, self.log.lists_for(users, np.full(len(users), self.limit))
+        most = np.full(len(users), len(self.items)) if most is None else most.astype(np.int64)
+        found = [
+            (owners, each.profiles(log.base)[places])
+            for each, owners, places in self._positives(users, PROFILE_LENGTH)
+        ]
+        owners, own = map(np.concatenate, zip(*found, strict=True))
+        order = np.argsort(owners, kind="stable")
+        owners, own, summed = owners[order], own[order], [(np.empty(0, np.int64), np.empty(0))]
+        for at in np.unique(lists[lists >= 0]).tolist():
+            near, some = log.neighbours(at), (lists[owners] == at) & (own >= 0)
+            known = near.offsets, near.items, near.similarities, self._places, len(self.items)
+            summed.append(_add_up_lists(*known, owners[some], own[some], most))
+        pairs, sums = map(np.concatenate, zip(*summed, strict=True))
+        return Picks(pairs >> 32, pairs & 0xFFFFFFFF, sums).take(np.argsort(pairs))
 
     def _positives(self, users: IdColumn, most: int) -> Iterator[tuple[Indexed, Indices, Indices]]:
         """Each user's `most` newest: whose each is, and its place among a segment's by user."""
@@ -224,10 +213,41 @@ class Rules:
         return _known(pipeline, self.log, USER, NO_TIME)
 
 
-def _summed(users: Indices, items: Indices, values: Array) -> Picks:
-    known = items >= 0
-    pairs, pair = np.unique(Picks(users, items, values).pairs[known], return_inverse=True)
-    return Picks(pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(pair, values[known], len(pairs)))
+@kernel
+def _add_up_lists(
+    offsets: Array, items: Array, similarities: Array, places: Array, count: int,
+    owners: Array, profiles: Array, most: Array,
+) -> tuple[Array, Array]:  # fmt: skip
+    """Gives pairs of an owner and a place below `count`, and their sums. `owners` are sorted."""
+    longest = min(PROFILE_LENGTH * LIST_LENGTH, count)
+    mask = 1
+    while mask < min(2 * longest, count):
+        mask = 2 * mask + 1
+    slots, met = np.full(mask + 1, -1, np.int32), np.empty(longest + 1, np.int64)
+    totals, room = np.empty(longest + 1), np.empty(longest)
+    size = min(len(profiles) * LIST_LENGTH, len(most) * longest) + 1
+    pairs, sums, done, end = np.empty(size, np.int64), np.empty(size), 0, 0
+    while end < len(owners):
+        owner, found = owners[end], 0
+        while end < len(owners) and owners[end] == owner:
+            for at in range(offsets[profiles[end]], offsets[profiles[end] + 1]):
+                place = places[items[at]]
+                if place < 0:
+                    continue
+                slot = place & mask
+                while slots[slot] >= 0 and met[slots[slot]] != place:
+                    slot = (slot + 1) & mask
+                if slots[slot] < 0:
+                    slots[slot], met[found], totals[found] = found, place, 0
+                    found += 1
+                totals[slots[slot]] += similarities[at]
+            end += 1
+        floor = kth_highest(totals[:found], most[owner], room)
+        for at in range(found):
+            pairs[done], sums[done] = owner << 32 | met[at], totals[at]
+            done += totals[at] >= floor
+        slots[:] = -1
+    return pairs[:done], sums[:done]
 
 
 def _limit(log: SignalLog, time: int, lag: int) -> int:
