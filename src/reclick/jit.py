@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
@@ -40,12 +42,17 @@ def kernel(function: _Function) -> _Function:
 
 def helper(function: _Function) -> _Function:
     """A function that only kernels call. It needs no wrapper for Python, and no cache."""
-    return cast(_Function, _once_a_type(numba.njit(**_HELPER)(function)))
+    return cast(
+        _Function, _once_a_type(numba.njit(pipeline_class=_ForLinking, **_HELPER)(function))
+    )
 
 
 def inlined(function: _Function) -> _Function:
     """A helper for inner loops, whose vectors must stay in their registers."""
-    return cast(_Function, _once_a_type(numba.njit(forceinline=True, **_HELPER)(function)))
+    return cast(
+        _Function,
+        _once_a_type(numba.njit(forceinline=True, pipeline_class=_ForLinking, **_HELPER)(function)),
+    )
 
 
 def _once_a_type(dispatcher: Any) -> Any:
@@ -55,6 +62,31 @@ def _once_a_type(dispatcher: Any) -> Any:
         tuple(map(numba.types.unliteral, kinds)), named
     )
     return dispatcher
+
+
+class _ForLinking(Compiler):
+    def __init__(self, *given: Any) -> None:
+        super().__init__(*given)
+        self.state.library = _LinkedCode(self.state.targetctx.codegen(), "helper")
+
+
+class _LinkedCode(JITCodeLibrary):
+    """A helper's code, which only the kernel that links it optimises and turns into machine code.
+
+    Numba would do both for the helper too, and again for each helper on the way to the kernel.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._for_linking = self._final_module.clone()
+        for own in self._final_module.functions:
+            if not own.is_declaration:
+                if own.linkage.name == "external":
+                    self._for_linking.get_function(own.name).linkage = "linkonce_odr"
+                own.linkage = "available_externally"
+
+    def _get_module_for_linking(self) -> Any:
+        self._ensure_finalized()
+        return self._for_linking
 
 
 class _OptionalCache:
