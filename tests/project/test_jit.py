@@ -70,7 +70,7 @@ def test_a_cached_kernel_is_loaded_without_the_compiler():
 def test_the_command_line_says_once_that_it_compiles():
     program = (
         "from test_jit import fresh; from reclick import cli; "
-        "cli.dispatch = lambda _: print(fresh()(1), fresh()(0.5)); cli.main()"
+        "cli.dispatch = lambda *_: print(fresh()(1), fresh()(0.5)); cli.main()"
     )
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     first, second = (

@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import importlib
 import io
 import logging
 import os
@@ -9,7 +10,7 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
@@ -22,7 +23,7 @@ _BY_SIGNAL = 128
 _PIPE_CLOSED = 141
 _SECONDS_FOR_RANK_0 = 3
 _SELDOM = 20_000, 20, 100
-"""When to look for garbage. Imports make a million objects, and each full sweep visits them all."""
+"""When to look for garbage."""
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _COMPILING = "Compiling kernels for this processor. A first run is slower while it does."
 
@@ -34,8 +35,8 @@ def main() -> NoReturn:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     _CompilingNotice().listen()
     gc.set_threshold(*_SELDOM)
-    status = run(sys.argv[1:])
-    # Or the exit would sweep all of PyTorch's objects once more.
+    status = run(sys.argv[1:], _import_api)
+    # Or the exit would sweep every object once more.
     gc.freeze()
     if status and is_quiet():
         # torchrun ends all ranks when one exits, and rank 0 may not have said why yet.
@@ -43,15 +44,23 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def run(arguments: Sequence[str]) -> int:
-    """Run one command, and give its exit status."""
+def _import_api() -> None:
+    """Imports make a million objects that live to the end, so no sweep need ever visit them."""
+    gc.disable()
+    importlib.import_module("reclick.api")
+    gc.freeze()
+    gc.enable()
+
+
+def run(arguments: Sequence[str], get_ready: Callable[[], None] = lambda: None) -> int:
+    """Run one command, and give its exit status. `get_ready` is as for `dispatch`."""
     try:
         if is_launched() and not {"train", "update"} & set(arguments[:1]):
             raise InputError("Only train and update run under torchrun. Run this without it.")
         with warnings.catch_warnings():
             warnings.simplefilter("always", ReclickWarning)
             warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}", "yellow")
-            dispatch(arguments)
+            dispatch(arguments, get_ready)
         # A failure to write the last lines must not wait for the exit, where nothing handles it.
         print(end="", flush=True)
     except ReclickError as error:

@@ -1,7 +1,7 @@
 """The commands. Listing them imports none of them, nor the parser, so `--help` is quick."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import reclick
 from reclick.cli.plugins import load_plugins
@@ -50,7 +50,8 @@ def overview() -> str:
     return "\n".join([*lines, "", ending])
 
 
-def dispatch(arguments: Sequence[str]) -> None:
+def dispatch(arguments: Sequence[str], get_ready: Callable[[], None]) -> None:
+    """`get_ready` is called before any command that needs PyTorch."""
     if not arguments or arguments[0] in ("--help", "-h"):
         print(overview(), flush=True)
         return
@@ -71,6 +72,8 @@ def dispatch(arguments: Sequence[str]) -> None:
     except CycloptsError as error:
         raise InputError(f"{' '.join(str(error).split())} See --help.") from None
     load_plugins(given.arguments.get("plugin"))
+    if command.__name__ != "simulate":
+        get_ready()
     result = command(*given.args, **given.kwargs)
     if given.arguments.get("json") and not is_quiet():
         print(json.dumps(result, allow_nan=False))
