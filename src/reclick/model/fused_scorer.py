@@ -22,6 +22,8 @@ from reclick.networks.layers import plain_layers
 
 _FEWEST_ROWS_TO_FOLD = 8
 """For each history. Folding one costs about as much as it saves four rows."""
+_TO_WAKE = 1e-3
+"""Between requests the other threads sleep. Fewer seconds of work are not worth waking them."""
 _LINE = 16
 _UNFOLDED = np.empty(0, np.int64)
 
@@ -32,7 +34,7 @@ class FusedScorer:
     def __init__(self, network: DNN, bank: Bank) -> None:
         parameters, self._sigmoid = plain_layers(list(network.head))
         self._bank, self._stack, self._units = bank, Stack(parameters), len(parameters[0])
-        self._width = network.features.width
+        self._plan, self._width = self._stack.plan(), network.features.width
         dim, lookups = network.layout.dim, network.lookups
         columns = {each: at * dim for at, each in enumerate(lookups["fields"].fields)}
         self._fields = [(lookups["fields"], each, at) for each, at in columns.items()]
@@ -70,7 +72,8 @@ class FusedScorer:
         dense = np.require(batch.dense, np.float32, ["C", "W"])
         flat = Flat(fields.reads, pooled.reads, self._views, dense, self._embedded, owners)
         out = np.empty((batch.size, self._stack.outputs), np.float32)
-        count = min(pieces_for(batch.size * self._stack.seconds_a_row), batch.size // BLOCK + 1)
+        seconds = batch.size * self._stack.seconds_a_row
+        count = min(pieces_for(seconds), batch.size // BLOCK + 1) if seconds > _TO_WAKE else 1
         ends = pairwise(batch.size * at // count for at in range(count + 1))
         run_all([partial(self._score, flat, *each, out) for each in ends], count)
         return torch.from_numpy(out)
@@ -80,7 +83,7 @@ class FusedScorer:
         x = aligned_zeros(BLOCK, (-(-self._width // _LINE) | 1) * _LINE)
         hidden = aligned_zeros(BLOCK, self._stack.hidden_width)
         folded = aligned_zeros(1 + self._own_width if len(flat.owners) else 0, self._units)
-        score(self._stack.plan(), flat, first, end, x, hidden, folded, out, self._sigmoid)
+        score(self._plan, flat, first, end, x, hidden, folded, out, self._sigmoid)
 
     def _owners(self, batch: Batch) -> np.ndarray:
         """Each row's history, if all histories are shared alike and by enough rows to be folded."""

@@ -5,9 +5,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from reclick.arrays import Array
+from reclick.jit import kernel
 
 FEW_IDS = 8192
 """Finding so many costs about as much as the calls that it takes."""
+_SEARCHES_AT_ONCE = 64
 
 
 class KeyIndex:
@@ -23,7 +25,7 @@ class KeyIndex:
         self._last: tuple[pl.Series | None, NDArray[np.int64]] = None, np.empty(0, np.int64)
 
     def _marks(self, ids: pl.Series) -> Array:
-        return (ids.hash() if self._is_text else ids).to_numpy()
+        return (ids.hash() if self._is_text else ids).to_numpy().astype(np.int64)
 
     def find(self, ids: pl.Series) -> NDArray[np.int64]:
         """Where each ID stands among the keys, or -1. `ids` must not be changed in place later."""
@@ -46,7 +48,21 @@ class KeyIndex:
         if ids.has_nulls():
             found[ids.is_not_null().to_numpy()] = self._find(ids.drop_nulls())
         elif len(self._sorted):
-            marks = self._marks(ids)
-            at = np.minimum(self._sorted.searchsorted(marks), len(self._sorted) - 1)
-            np.copyto(found, self._places[at], where=self._sorted[at] == marks)
+            _look_up(self._sorted, self._places, self._marks(ids), found)
         return found
+
+
+@kernel
+def _look_up(keys: Array, places: Array, wanted: Array, found: Array) -> None:
+    """Several binary searches take each step in turn, so that their cache misses overlap."""
+    for first in range(0, len(wanted), _SEARCHES_AT_ONCE):
+        end, size = min(first + _SEARCHES_AT_ONCE, len(wanted)), len(keys)
+        for at in range(first, end):
+            found[at] = 0
+        while size > 1:
+            half = size >> 1
+            for at in range(first, end):
+                found[at] += half * (keys[np.uint64(found[at] + half - 1)] < wanted[at])
+            size -= half
+        for at in range(first, end):
+            found[at] = places[found[at]] if keys[found[at]] == wanted[at] else -1
