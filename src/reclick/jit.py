@@ -64,13 +64,13 @@ def _once_a_type(dispatcher: Any) -> Any:
     return dispatcher
 
 
-class _ForLinking(Compiler):
+class _ForLinking(Compiler):  # type: ignore[misc]
     def __init__(self, *given: Any) -> None:
         super().__init__(*given)
         self.state.library = _LinkedCode(self.state.targetctx.codegen(), "helper")
 
 
-class _LinkedCode(JITCodeLibrary):
+class _LinkedCode(JITCodeLibrary):  # type: ignore[misc]
     """A helper's code, which only the kernel that links it optimises and turns into machine code.
 
     Numba would do both for the helper too, and again for each helper on the way to the kernel.

@@ -127,6 +127,8 @@ def concatenate(chunks: Sequence[Chunk]) -> Chunk:
 
 def stack(parts: Sequence[pl.Series]) -> pl.Series:
     """Put series end to end, under a type that loses no digits."""
+    if len(parts) == 1:
+        return parts[0].clone()
     types = {part.dtype for part in parts} - {pl.Null()}
     mixable = any(t.is_nested() for t in types) or all(t in (pl.Date, pl.Datetime) for t in types)
     if len(types) > 1 and not mixable:

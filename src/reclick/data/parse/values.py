@@ -111,7 +111,8 @@ def distinct(*parts: pl.Series) -> pl.Series:
 
 def codes(ids: pl.Series) -> NDArray[np.int64]:
     """A small integer for each distinct value, in sorted order, and -1 for null."""
-    return (ids.rank("dense").cast(pl.Int64).fill_null(0) - 1).to_numpy()
+    ranks = ids.rank("dense")
+    return (ranks.fill_null(0) if ranks.has_nulls() else ranks).to_numpy().astype(np.int64) - 1
 
 
 def as_numbers(values: pl.Series, comma: Comma | None = None) -> pl.Series:

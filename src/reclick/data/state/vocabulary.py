@@ -8,14 +8,19 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
+from reclick.arrays import Array
 from reclick.config import Config
 from reclick.data.parse.chunk import stack
-from reclick.data.parse.values import as_ids
-from reclick.data.store.columns import Counted
+from reclick.data.parse.values import as_ids, codes
+from reclick.data.store.columns import Counted, IdColumn
 from reclick.data.store.fingerprint import id_hashes
 from reclick.data.store.index import KeyIndex
 
 _COLUMNS = {"id": pl.Int64, "count": pl.Int64, "seen": pl.Int64, "since": pl.Int64}
+_TALLY = np.dtype(
+    [("count", "i8"), *((name, "i4") for name in ("source", "place", "seen", "since"))]
+)
+"""`source` is where its ID stands in a series. It and `place` may be -1 for none."""
 
 
 class VocabularySettings(Config):
@@ -98,34 +103,28 @@ class Vocabulary:
         self, counted: list[Counted], period: int, settings: VocabularySettings
     ) -> "Vocabulary":
         """The vocabulary after a period whose columns hold the `counted` IDs."""
-        ids, counts = zip(*counted, strict=True)
-        new = pl.DataFrame({"id": as_ids(stack(ids)), "count": np.concatenate(counts)})
+        met, counts = zip(*counted, strict=True)
+        new = pl.DataFrame({"id": as_ids(stack(met)), "count": np.concatenate(counts)})
         if self.hashed:
             return self._shared(new, period, self.frame.height)
-        tally = self._tallied(new, period)
+        ids, tally = self._tallied(new, period)
         if settings.evict_after:
-            tally = tally.filter(pl.col("seen") > period - settings.evict_after)
+            tally = tally[tally["seen"] > period - settings.evict_after]
         # Frequent IDs first, so that the rows that most batches touch lie together in memory.
-        tally = tally.sort("seen", "count", "id", descending=[True, True, False])
-        earned = (pl.col("count") >= settings.min_count) | pl.col("place").is_not_null()
-        most = settings.max_ids or tally.height
-        tally = tally.with_columns(stays=earned & (earned.cum_sum() <= most))
-        waiting = tally.filter(~pl.col("stays") & pl.col("place").is_null()).head(most)
-
-        placed = tally.filter("stays")
-        if settings.hash_buckets and placed.height > settings.hash_buckets:
+        tally = tally[np.lexsort((-tally["count"], -tally["seen"]))]
+        has_row, most = tally["place"] >= 0, settings.max_ids or len(tally)
+        earned = has_row | (tally["count"] >= settings.min_count)
+        stays = earned & (earned.cumsum() <= most)
+        placed, waiting = tally[stays], tally[~stays & ~has_row][:most]
+        if settings.hash_buckets and len(placed) > settings.hash_buckets:
             return self._shared(new, period, max(settings.hash_buckets, self.frame.height))
-        places = placed["place"].fill_null(-1).to_numpy().copy()
-        size, is_new = max(self.frame.height, placed.height), places < 0
-        places[is_new] = np.setdiff1d(np.arange(size), places)[: is_new.sum()]
-        at = pl.repeat(None, size, dtype=pl.Int64, eager=True).scatter(
-            places, np.arange(len(places))
-        )
-        frame = placed.with_columns(pl.col("since").fill_null(period)).select(
-            pl.col(*_COLUMNS).gather(at)
-        )
-        frame = frame.with_columns(pl.col("count", "seen", "since").fill_null(0))
-        return Vocabulary(frame, waiting.select(*_COLUMNS))
+
+        rows, is_new = np.zeros(max(self.frame.height, len(placed)), _TALLY), placed["place"] < 0
+        rows["source"], placed["since"][is_new] = -1, period
+        rows[placed["place"][~is_new]] = placed[~is_new]
+        rows[np.flatnonzero(rows["source"] < 0)[: is_new.sum()]] = placed[is_new]
+        no_row = pl.Series("since", [], pl.Int64).clear(len(waiting))
+        return Vocabulary(_as_frame(ids, rows), _as_frame(ids, waiting).replace_column(3, no_row))
 
     def _shared(self, new: pl.DataFrame, period: int, size: int) -> "Vocabulary":
         frame = pl.concat([self.frame, self.frame.clear(size - self.frame.height)])
@@ -140,15 +139,23 @@ class Vocabulary:
         )
         return replace(table, frame=frame)
 
-    def _tallied(self, new: pl.DataFrame, period: int) -> pl.DataFrame:
-        """One row for each ID, old or new, with its `place` if it has one."""
-        new = new.with_columns(seen=pl.lit(period))
-        old = pl.concat(
-            [self.frame.with_row_index("place"), self.waiting], how="diagonal"
-        ).drop_nulls("id")
-        both = pl.concat([old.drop("id"), new.drop("id")], how="diagonal_relaxed").cast(pl.Int64)
-        return (
-            both.with_columns(id=stack([old["id"], new["id"]]))
-            .group_by("id")
-            .agg(pl.col("count").sum(), pl.col("seen", "since", "place").max())
-        )
+    def _tallied(self, new: pl.DataFrame, period: int) -> tuple[pl.Series, Array]:
+        """The old and the new IDs end to end, and a `_TALLY` for each distinct one, sorted."""
+        old = pl.concat([self.frame, self.waiting])
+        ids = stack([old["id"], new["id"]])
+        code = codes(ids)
+        tally = np.zeros(code.max(initial=-1) + 2, _TALLY)
+        tally["source"][code], tally["place"] = np.arange(len(code)), -1
+        olds, news = code[: len(old)], code[len(old) :]
+        tally["place"][olds[: self.frame.height]] = np.arange(self.frame.height)
+        tally["since"][olds[: self.frame.height]] = self.frame["since"].to_numpy()
+        tally["seen"][olds] = old["seen"].to_numpy()
+        tally["seen"][news] = period
+        np.add.at(tally["count"], code, np.append(old["count"].to_numpy(), new["count"].to_numpy()))
+        # The last has the nulls of evicted IDs.
+        return ids, tally[:-1]
+
+
+def _as_frame(ids: pl.Series, tally: Array) -> pl.DataFrame:
+    numbers = {name: tally[name].astype(np.int64) for name in ("count", "seen", "since")}
+    return pl.DataFrame({"id": IdColumn(tally["source"].copy(), ids).series()} | numbers)
