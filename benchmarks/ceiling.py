@@ -1,26 +1,56 @@
 """The most rows a second that a machine's matrix products allow a network."""
 
+from functools import partial
 from itertools import pairwise
 
+import numba
 import numpy as np
 import torch
 from passes import DIM, seconds_of
 from workloads import FIELDS, LONGEST_HISTORY
 
-_SIDE = 2048
+from reclick.embeddings.tables import aligned_zeros
+from reclick.kernels.matmul import NO_FLOOR, multiply
+from reclick.kernels.rows import from_row
+from reclick.kernels.threads import run_all
+
+_SIDE, _BLOCK, _BLOCKS, _TRIES = 2048, (96, 128, 64), 10_000, 20
 
 
 def operations_a_second(device: str) -> float:
-    """The best of twenty large products, by the faster of PyTorch's and NumPy's libraries."""
+    """The best of twenty products, by the fastest of PyTorch's, NumPy's and reclick's own code."""
     if device == "cpu":
         matrices = [torch.randn(_SIDE, _SIDE), np.ones((_SIDE, _SIDE), np.float32)]
     else:
         matrices = [torch.randn(4 * _SIDE, 4 * _SIDE, device=device, dtype=torch.bfloat16)]
+    own = _of_small_products() if device == "cpu" else 0
     return max(
-        2 * len(each) ** 3 / seconds_of(lambda each=each: each @ each)
-        for each in matrices
-        for _ in range(20)
+        own,
+        *(
+            2 * len(each) ** 3 / seconds_of(lambda each=each: each @ each)
+            for each in matrices
+            for _ in range(_TRIES)
+        ),
     )
+
+
+def _of_small_products() -> float:
+    """A library may leave half of a CPU unused, and reclick would then pass its own ceiling."""
+    (rows, depth, columns), threads = _BLOCK, torch.get_num_threads()
+    shapes = (rows, columns), (rows, depth), (depth, columns)
+    tasks = [partial(_repeat, *(aligned_zeros(*each) for each in shapes)) for _ in range(threads)]
+    for task in tasks:
+        task.args[1][:] = task.args[2][:] = 1
+    least = min(seconds_of(partial(run_all, tasks, threads)) for _ in range(_TRIES))
+    assert (tasks[0].args[0] == depth).all()
+    return 2 * rows * depth * columns * _BLOCKS * threads / least
+
+
+@numba.njit(nogil=True)
+def _repeat(out: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    strided = (*from_row(left, 0), left.strides[1])
+    for _ in range(_BLOCKS):
+        multiply(from_row(out, 0), (0, 0), strided, from_row(right, 0), _BLOCK, NO_FLOOR)
 
 
 def operations_a_row(network: str) -> float:
