@@ -128,7 +128,8 @@ def test_names_from_the_data_stay_text(run, clicks):
 def test_progress_shows_the_pace(clicks, monkeypatch, terminal):
     monkeypatch.setattr("reclick.display.live._SECONDS_BETWEEN_FRAMES", 0)
     monkeypatch.setattr(run_display, "_SECONDS_BETWEEN_LINES", 0)
-    monkeypatch.setattr("reclick.training.trainer._ROWS_A_RUN", 800)
+    monkeypatch.setattr("reclick.training.trainer._FEWEST_ROWS_A_RUN", 800)
+    monkeypatch.setattr("reclick.training.trainer._ROWS_A_ROUND", 0)
     screen = Console(
         file=io.StringIO(), force_terminal=terminal, width=80, _environ={"TERM": "xterm"}
     )
@@ -161,13 +162,16 @@ def test_the_demo_names_its_extra(run, monkeypatch):
     assert "pip install '.[demo]'" in run("demo").err
 
 
-def test_help_imports_nothing_heavy():
+@pytest.mark.parametrize(
+    ("words", "printed"), [(["train", "--help"], "--schedule"), (["--version"], ".")]
+)
+def test_help_imports_nothing_heavy(words, printed):
     code = (
-        "import sys; from reclick import cli; cli.run(['train', '--help']);"
-        "sys.exit(bool({'torch', 'polars', 'numba'} & set(sys.modules)))"
+        "import atexit, sys; from reclick import cli; heavy = {'torch', 'polars', 'numba'};"
+        "atexit.register(lambda: print(*heavy & set(sys.modules), file=sys.stderr)); cli.main()"
     )
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (done.returncode, "--schedule" in done.stdout) == (0, True)
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    assert (done.returncode, printed in done.stdout, done.stderr) == (0, True, "\n")
 
 
 def test_figures_stay_under_their_headers_after_a_long_trial_name(clicks):

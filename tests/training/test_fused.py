@@ -103,7 +103,8 @@ def test_the_same_weights_moments_and_losses(logs, log, settings):
 def test_how_steps_are_cut_into_runs_changes_no_bit(logs, monkeypatch, loss):
     settings = {"embeddings.lazy_l2": 30, "epochs": 2, "loss": loss}
     whole = trained(logs["events"], settings, True)
-    monkeypatch.setattr(trainer, "_ROWS_A_RUN", 150)
+    monkeypatch.setattr(trainer, "_FEWEST_ROWS_A_RUN", 150)
+    monkeypatch.setattr(trainer, "_ROWS_A_ROUND", 0)
     cut = trained(logs["events"], settings, True)
     assert whole[1] == cut[1]
     for name, tensor in whole[0].items():

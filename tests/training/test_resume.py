@@ -68,7 +68,8 @@ def signalled(run, clicks, monkeypatch):
         with monkeypatch.context() as patched:
             patched.setattr(trainer, "take_step", counted(trainer.take_step))
             patched.setattr(FusedStepper, "take", counted(FusedStepper.take))
-            patched.setattr(trainer, "_ROWS_A_RUN", 100)
+            patched.setattr(trainer, "_FEWEST_ROWS_A_RUN", 100)
+            patched.setattr(trainer, "_ROWS_A_ROUND", 0)
             return run(*arguments)
 
     return signalled

@@ -50,7 +50,7 @@ def overview() -> str:
     return "\n".join([*lines, "", ending])
 
 
-def dispatch(arguments: Sequence[str], get_ready: Callable[[], None]) -> None:
+def dispatch(arguments: Sequence[str], get_ready: Callable[[], None] = lambda: None) -> None:
     """`get_ready` is called before any command that needs PyTorch."""
     if not arguments or arguments[0] in ("--help", "-h"):
         print(overview(), flush=True)
@@ -72,7 +72,8 @@ def dispatch(arguments: Sequence[str], get_ready: Callable[[], None]) -> None:
     except CycloptsError as error:
         raise InputError(f"{' '.join(str(error).split())} See --help.") from None
     load_plugins(given.arguments.get("plugin"))
-    if command.__name__ != "simulate":
+    # Otherwise it is the parser's own, for --help or --version.
+    if command.__module__.startswith("reclick.") and command.__name__ != "simulate":
         get_ready()
     result = command(*given.args, **given.kwargs)
     if given.arguments.get("json") and not is_quiet():

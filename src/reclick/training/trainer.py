@@ -29,8 +29,8 @@ from reclick.training.settings import TrainingSettings
 from reclick.training.step import seed_pytorch, take_step
 from reclick.training.tally import Tally
 
-_ROWS_A_RUN = 8192
-"""What a thread makes batches of at a time. A run cannot stop for a checkpoint."""
+_ROWS_A_ROUND, _FEWEST_ROWS_A_RUN = 65_536, 8192
+"""In a round, each thread makes a run of batches. A run cannot stop for a checkpoint."""
 _ROWS_A_RUN_FOR_A_GPU, _STEPS_A_RUN_FOR_A_GPU, _THREADS_FOR_A_GPU = 32_768, 32, 8
 
 _Batches = tuple[Batch, NDArray[np.int64]]
@@ -163,10 +163,10 @@ class Trainer:
 
     def _fused_steps(self, walk: _Walk, stepper: FusedStepper) -> Iterator[Taken]:
         """All threads make batches, and then all train on them, so that none is in the way."""
-        step, length = walk.first, _ROWS_A_RUN * walk.feed.steps // walk.feed.rows
-        for batch, bounds in chain.from_iterable(
-            self._rounds(walk, length, torch.get_num_threads())
-        ):
+        feed, step, threads = walk.feed, walk.first, torch.get_num_threads()
+        rows = max(min(_ROWS_A_ROUND, feed.rows) // threads, _FEWEST_ROWS_A_RUN)
+        rounds = self._rounds(walk, -(-rows * feed.steps // feed.rows), threads)
+        for batch, bounds in chain.from_iterable(rounds):
             steps, sizes = range(step, step + len(bounds) - 1), np.diff(bounds).tolist()
             losses = stepper.take(batch, bounds, [self._rate(walk, each) for each in steps])
             for each in zip(steps, sizes, losses.tolist(), strict=True):

@@ -139,7 +139,7 @@ def _loss(
             if math.isnan(label):
                 label, weight = np.float32(0), 0.0
             small = math.exp(-abs(logit))
-            total += weight * (0.5 * (logit + abs(logit)) - logit * label + math.log1p(small))
+            total += weight * (0.5 * (logit + abs(logit)) - logit * label + math.log(1 + small))
             chance = (1 if logit >= 0 else small) / (1 + small)
             joint[at], slopes[at] = logit, weight * (chance - label) / size
         if len(steps.pairs.rows):
