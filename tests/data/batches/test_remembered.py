@@ -17,7 +17,9 @@ def test_only_the_very_same_batch_is_answered_from_memory_while_there_is_room():
     kept = remembered.RememberedBatches(make, room=5)
     batches = [([0, 1], [2, 3]), ([0, 1], [3, 2]), ([4, 5, 6], [0, 0, 0]), ([7], [7])]
     for rows, items in batches * 2:
-        assert kept(np.array(rows), np.array(items)).T.tolist() == [rows, items]
+        numbers = kept(np.array(rows), np.array(items))
+        assert numbers.T.tolist() == [rows, items]
+        numbers *= 2
     assert asked == [2, 2, 3, 1, 3]
 
 

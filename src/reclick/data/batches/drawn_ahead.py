@@ -18,6 +18,8 @@ from reclick.data.batches.samples import Samples
 RunAll = Callable[[Sequence[Callable[[], None]]], None]
 """Runs tasks, in any order and on any threads."""
 
+NUMBERS_BESIDE = 5
+"""About what a sample takes beside its signals: its item, its correction and its event's place."""
 _ROWS_A_TASK = 8192
 
 
@@ -62,7 +64,7 @@ class DrawnAhead:
     @property
     def size(self) -> int:
         """In numbers."""
-        return len(self.items) * 2 + sum(each.size for each in self.numbers.values())
+        return len(self.items) * NUMBERS_BESIDE + sum(each.size for each in self.numbers.values())
 
     def drawn(self, samples: Samples, events: Indices) -> tuple[Samples, Indices]:
         """What `samples.drawn` gives, good only for one batch of all its samples in order."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reclick import arrays
-from reclick.data.batches.drawn_ahead import DrawnAhead, RunAll
+from reclick.data.batches.drawn_ahead import NUMBERS_BESIDE, DrawnAhead, RunAll
 from reclick.data.batches.order import MOST_ROWS_OF_A_USER, BatchRows, ByRows, ByUsers, end_to_end
 from reclick.data.batches.samples import Batch, Samples
 from reclick.data.batches.thinning import thinned
@@ -97,7 +97,8 @@ class Feed:
         if not self._widths:
             yield from ((cut, None) for cut in cuts)
             return
-        stretches = -(-self.rows * sum(self._widths.values()) // _NUMBERS_DRAWN_AHEAD)
+        width = sum(self._widths.values()) + NUMBERS_BESIDE
+        stretches = -(-self.rows * width // _NUMBERS_DRAWN_AHEAD)
         while some := list(islice(cuts, -(-self.steps // (stretches * steps)) * steps)):
             yield from product(some, [self._drawn_ahead(some)])
 

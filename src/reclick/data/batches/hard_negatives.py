@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from reclick.arrays import Array, Indices
-from reclick.arrays.kernels import mix
+from reclick.arrays.kernels import first_not_below, mix
 from reclick.jit import kernel
 
 OWN_LENGTH = 200
@@ -58,7 +58,7 @@ def _harden(
                 item = own[np.int64(state % np.uint64(len(own)))]
             elif chance < POPULAR_SHARE + own_share:
                 item = earlier[np.int64(state % np.uint64(len(earlier)))]
-            place = np.searchsorted(forbidden, item)
+            place = first_not_below(forbidden, 0, len(forbidden), item)
             if item >= 0 and (place == len(forbidden) or forbidden[place] != item):
                 items[at] = item
         repeats, drawn = 0, items[at]

@@ -43,12 +43,14 @@ class RememberedBatches:
 
     def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
         pairs = (rows.astype(np.int64) << 32 | items).tobytes()
-        if (numbers := self._kept.get(pairs)) is None:
+        if pairs not in self._kept:
             numbers = self.make(rows, items)
-            if len(rows) <= self.room:
-                self.room -= len(rows)
-                self._kept[pairs] = numbers = np.ascontiguousarray(numbers)
-        return numbers
+            if len(rows) > self.room:
+                return numbers
+            self.room -= len(rows)
+            self._kept[pairs] = np.ascontiguousarray(numbers)
+        # A network may change its inputs in place.
+        return self._kept[pairs].copy()
 
 
 def remembering_rows(samples: Samples, widths: dict[str, int]) -> Samples:

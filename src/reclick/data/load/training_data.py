@@ -57,12 +57,13 @@ class Prepared:
         samples = self.samples | {TRAIN: remembering_rows(train, pipeline.own_widths)}
         return replace(self, pipeline=pipeline, samples=samples)
 
-    def for_a_search(self) -> "Prepared":
+    def for_a_search(self, draws_ahead: bool) -> "Prepared":
         """Its trials make the same batches in the same epoch, and validate on the same rows."""
-        samples = self.samples | {TRAIN: replace(self.samples[TRAIN], kept_draws={})}
-        if VALID in samples:
-            samples[VALID] = remembering_batches(samples[VALID], self.pipeline.own_widths)
-        return replace(self, samples=samples)
+        widths, read_again = self.pipeline.own_widths, self.samples.keys() - {TEST}
+        kept = {part: remembering_batches(self.samples[part], widths) for part in read_again}
+        if draws_ahead:
+            kept[TRAIN] = replace(self.samples[TRAIN], kept_draws={})
+        return replace(self, samples=self.samples | kept)
 
 
 def prepare(

@@ -94,7 +94,8 @@ def plan_training(prepared: Prepared, model: ModelSettings, settings: TrainingSe
         )
         passes = search.passes()
         # With up to two passes there is one trial, and no batch comes again.
-        prepared = prepared.for_a_search() if (settings.epochs or math.inf) > 2 else prepared
+        if (settings.epochs or math.inf) > 2:
+            prepared = prepared.for_a_search(draws_ahead=not state.ranks.is_job)
     else:
         planned = planned and planned + pretrains(settings.schedule)
         passes = until_done(repeated_passes(settings.schedule), results, settings, planned)
