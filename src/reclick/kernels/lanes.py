@@ -164,6 +164,11 @@ def at_least(builder: Any, vector: Any, floor: Any) -> Any:
 
 
 @_operation(_V(_V, _V))
+def at_most(builder: Any, vector: Any, ceiling: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", ceiling, vector), ceiling, vector)
+
+
+@_operation(_V(_V, _V))
 def where_positive(builder: Any, test: Any, vector: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", test, FORM(None)), vector, FORM(None))
 

@@ -1,13 +1,15 @@
 """Tables of unit vectors, and how close a candidate is to the items of a history."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from reclick import arrays
 from reclick.arrays import Array, Indices
-from reclick.jit import helper, inlined, kernel
+from reclick.jit import inlined, kernel
+from reclick.kernels.lanes import LANES, at_least, at_most, load, splat, store
+from reclick.kernels.rows import clear_row, row_at
 
 SLOTS = 1 << 16
 """The length of a vector of words. Each word has the place that its hash gives."""
@@ -105,21 +107,27 @@ def _project(units: Array, center: Array, directions: Array, out: Array) -> None
 
 
 @inlined
-def _take_in(cosine: float, seen: Array) -> None:
-    """`seen` has the count, the sum, the three largest and the last."""
-    seen[0], seen[1], seen[5] = seen[0] + 1, seen[1] + cosine, cosine
-    for at in range(2, 5):
-        seen[at], cosine = max(seen[at], cosine), min(seen[at], cosine)
+def _nothing_seen() -> tuple[Any, ...]:
+    """The sum of the cosines, the three largest and the last. Each lane is one candidate's."""
+    return splat(0), splat(-1), splat(-1), splat(-1), splat(0)
 
 
-@helper
-def _summarise(seen: Array, out: Array) -> None:
-    """And make `seen` ready for the next row."""
-    if seen[0]:
-        best = min(int(seen[0]), 3)
-        out[0], out[1], out[3] = seen[1] / seen[0], seen[2], seen[5]
-        out[2] = (seen[2] + seen[3] * (best > 1) + seen[4] * (best > 2)) / best
-    seen[:2], seen[2:5] = 0, -1
+@inlined
+def _taken_in(cosines: Any, seen: tuple[Any, ...]) -> tuple[Any, ...]:
+    total, first, second, third, _ = seen
+    third = at_least(third, at_most(second, cosines))
+    second = at_least(second, at_most(first, cosines))
+    return total + cosines, at_least(first, cosines), second, third, cosines
+
+
+@inlined
+def _summarise(seen: tuple[Any, ...], count: int, room: Array) -> None:
+    """`room` gets a row for each of the SUMMARIES."""
+    total, first, second, third, last = seen
+    best = first + second * splat(count > 1) + third * splat(count > 2)
+    summaries = total / splat(max(count, 1)), first, best / splat(min(max(count, 1), 3)), last
+    for at in range(SUMMARIES):
+        store(row_at(room, at), LANES, summaries[at] if count else splat(0))
 
 
 @kernel
@@ -128,24 +136,46 @@ def _of_words(
     their_offsets: Array, their_slots: Array, their_weights: Array, held: Array,
     wanted: Array, starts: Array, stops: Array, out: Array,
 ) -> None:  # fmt: skip
-    spread, seen = np.zeros(SLOTS, np.float32), np.array([0.0, 0, -1, -1, -1, 0])
-    for row in range(len(wanted)):
-        own = wanted[row]
-        if own < 0:
+    """Neighbouring rows with one history read it once, each in a lane of a table of their words."""
+    longest = 0
+    for own in wanted:
+        longest = max(longest, offsets[own + 1] - offsets[own] if own >= 0 else 0)
+    # Line 0 of the table stays empty, for the words that none of the rows has.
+    lines, room = np.zeros(SLOTS, np.uint32), np.empty((SUMMARIES, LANES), np.float32)
+    table, first = np.zeros((min(longest * LANES, SLOTS) + 1, LANES), np.float32), 0
+    for end in range(1, len(wanted) + 1):
+        has_room = end < min(first + LANES, len(wanted))
+        if has_room and starts[end] == starts[first] and stops[end] == stops[first]:
             continue
-        for at in range(offsets[own], offsets[own + 1]):
-            spread[slots[at]] += weights[at]
-        for event in range(starts[row], stops[row]):
-            other = held[event]
-            if other >= 0 and their_offsets[other + 1] > their_offsets[other]:
-                cosine = 0.0
-                first, end = np.uint64(their_offsets[other]), np.uint64(their_offsets[other + 1])
-                for word in range(first, end):
-                    cosine += spread[np.uint32(their_slots[word])] * their_weights[word]
-                _take_in(cosine, seen)
-        _summarise(seen, out[row])
-        for at in range(offsets[own], offsets[own + 1]):
-            spread[slots[at]] = 0
+        used = 0
+        for row in range(first, end):
+            for at in range(*_bounds(offsets, wanted[row])):
+                if lines[slots[at]] == 0:
+                    used += 1
+                    lines[slots[at]] = used
+                table[lines[slots[at]], row - first] += weights[at]
+        seen, count = _nothing_seen(), 0
+        for event in range(starts[first], stops[first]):
+            (low, high), cosines = _bounds(their_offsets, held[event]), splat(0)
+            for word in range(np.uint64(low), np.uint64(high)):
+                line = row_at(table, lines[np.uint32(their_slots[word])])
+                cosines += load(line, LANES) * splat(their_weights[word])
+            if low < high:
+                seen, count = _taken_in(cosines, seen), count + 1
+        _summarise(seen, count, room)
+        for row in range(first, end):
+            for at in range(SUMMARIES if wanted[row] >= 0 else 0):
+                out[row, at] = room[at, row - first]
+            for at in range(*_bounds(offsets, wanted[row])):
+                lines[slots[at]] = 0
+        clear_row(row_at(table, 1), used * LANES)
+        first = end
+
+
+@inlined
+def _bounds(offsets: Array, text: int) -> tuple[Any, Any]:
+    """Those of a text's words. -1 has none."""
+    return (np.int64(offsets[text]), np.int64(offsets[text + 1])) if text >= 0 else (0, 0)
 
 
 @kernel
@@ -153,9 +183,9 @@ def _of_vectors(
     units: Array, their_units: Array, coordinates: Array, held: Array,
     wanted: Array, starts: Array, stops: Array, out: Array,
 ) -> None:  # fmt: skip
-    seen = np.array([0.0, 0, -1, -1, -1, 0])
+    room = np.empty((SUMMARIES, LANES), np.float32)
     for row in range(len(wanted)):
-        own, mean = units[wanted[row]], out[row, SUMMARIES:]
+        own, mean, seen, count = units[wanted[row]], out[row, SUMMARIES:], _nothing_seen(), 0
         for event in range(starts[row], stops[row]):
             other = held[event]
             if other >= 0:
@@ -164,6 +194,8 @@ def _of_vectors(
                     cosine += own[at] * theirs[at]
                 for at in range(len(mean)):
                     mean[at] += coordinates[other, at]
-                _take_in(float(cosine), seen)
-        mean /= max(seen[0], 1)
-        _summarise(seen, out[row])
+                seen, count = _taken_in(splat(cosine), seen), count + 1
+        mean /= max(count, 1)
+        _summarise(seen, count, room)
+        for at in range(SUMMARIES):
+            out[row, at] = room[at, 0]

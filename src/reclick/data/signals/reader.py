@@ -21,6 +21,7 @@ LONGEST_OWN_RUN = 1024
 _BEFORE_ALL = -(2**62)
 _SIMILARITY_UNIT = 1e-3
 _PER_CENT = 100
+_LINE = 16
 
 
 class Sums(NamedTuple):
@@ -69,17 +70,13 @@ class Reader:
         )
 
     def __call__(self, rows: Indices, items: Indices) -> NDArray[np.float32]:
-        kept, mean, deviation = self._standard
-        numbers = self.numbers(self.sums(rows, items))[kept]
-        numbers -= mean
-        numbers /= deviation
-        return numbers.T
+        return _standardised(self.numbers(self.sums(rows, items)), *self._standard)
 
     @cached_property
     def _standard(self) -> tuple[Array, Array, Array]:
         plan = self.plan
-        mean, deviation = np.array([plan.mean, plan.deviation], np.float32)[:, :, None]
-        return np.array(plan.kept, np.intp), mean, deviation
+        mean, deviation = np.array([plan.mean, plan.deviation], np.float32)
+        return np.array(plan.kept, np.intp), mean, 1 / deviation
 
     def _asked(self, rows: Indices, items: Indices) -> tuple[list[list[Indices]], Array, Array]:
         """Each segment's codes, and the times of the newest row and of another user's newest."""
@@ -204,6 +201,18 @@ class Reader:
         ]
         out = np.concatenate([*blocks, np.array(extras) + 1], dtype=np.float32)
         return np.log(out, out=out)
+
+
+@kernel
+def _standardised(numbers: Array, kept: Array, mean: Array, scale: Array) -> Array:
+    """From (numbers, samples) to (samples, kept), a cache line of samples at a time."""
+    out = np.empty((numbers.shape[1], len(kept)), np.float32)
+    for first in range(0, len(out), _LINE):
+        for at in range(len(kept)):
+            own, shift, factor = np.uint64(kept[at]), mean[at], scale[at]
+            for row in range(np.uint64(first), np.uint64(min(first + _LINE, len(out)))):
+                out[row, at] = (numbers[own, row] - shift) * factor
+    return out
 
 
 @kernel
