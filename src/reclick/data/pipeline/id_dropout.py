@@ -16,6 +16,7 @@ from reclick.jit import kernel
 # An ID seen n times is dropped with chance _RARITY / (_RARITY + n), or at the floor if higher.
 # New IDs resemble rare ones, so those teach the unknown row the most.
 _RARITY = 0.25
+_BLOCK = 1024
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,19 @@ class IdDropout:
 @kernel
 def _dropped(values: Array, chance: Array, most: float, seeds: Array, ends: Array) -> Array:
     """Reading an ID's chance is a cache miss, so only draws below the highest chance read one."""
-    draws, places, count = np.empty(len(values) + 1), np.empty(len(values) + 1, np.uint32), 0
+    result, draws, places = values.copy(), np.empty(_BLOCK), np.empty(_BLOCK + 1, np.uint32)
     for step in range(len(seeds)):
-        for at in range(ends[step], ends[step + 1]):
-            bits = mix(seeds[step] + np.uint64(at - ends[step]))
-            draws[count], places[count] = (bits >> np.uint64(11)) * 2.0**-53, at
-            count += draws[count] < most
-    result = values.copy()
-    for at in range(count):
-        if draws[at] < chance[values[places[at]]]:
-            result[places[at]] = UNKNOWN
+        for first in range(ends[step], ends[step + 1], _BLOCK):
+            size, count = min(_BLOCK, ends[step + 1] - first), np.uint64(0)
+            seed = seeds[step] + np.uint64(first - ends[step])
+            # In a loop of their own, the draws fill vector registers.
+            for at in range(size):
+                draws[at] = np.int64(mix(seed + np.uint64(at)) >> np.uint64(11)) * 2.0**-53
+            for at in range(size):
+                places[count] = at
+                count += np.uint64(draws[at] < most)
+            for nth in range(count):
+                place = np.uint64(first + places[nth])
+                is_dropped = draws[places[nth]] < chance[values[place]]
+                result[place] = UNKNOWN if is_dropped else values[place]
     return result
