@@ -70,6 +70,14 @@ def test_the_example_scores_raw_rows_as_predict_does_with_no_pytorch(ensemble, e
     np.testing.assert_allclose(scores, ensemble.predict(ROWS), atol=1e-6)
 
 
+def test_the_command_ends_without_a_librarys_complaint_of_leaks(ensemble, tmp_path):
+    ensemble.save(tmp_path / "model")
+    command = [sys.executable, "-m", "reclick", "export", "model", "--out", "export"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "Wrote" in done.stdout + done.stderr
+    assert "leaked" not in done.stderr
+
+
 def test_an_export_takes_newer_events_and_tables_and_any_number_of_rows(ensemble, exported):
     loaded = reclick.load_export(exported, threads=1)
     for newer in (

@@ -36,8 +36,6 @@ def main() -> NoReturn:
     _CompilingNotice().listen()
     gc.set_threshold(*_SELDOM)
     status = run(sys.argv[1:], _import_api)
-    # Or the exit would sweep every object once more.
-    gc.freeze()
     if status and is_quiet():
         # torchrun ends all ranks when one exits, and rank 0 may not have said why yet.
         time.sleep(_SECONDS_FOR_RANK_0)

@@ -138,7 +138,7 @@ class RunDisplay(LiveDisplay):
         self._row(["pass", second, "train loss", *self._headers.values(), "rows/s"], style="bold")
 
     def _row(self, cells: list[str], suffix: str = "", style: str = "") -> None:
-        widths = [20 if self._by_trial else 10, 10, *map(len, self._headers.values()), 9]
+        widths = [22 if self._by_trial else 10, 10, *map(len, self._headers.values()), 9]
         line = cells[0].rjust(end := 4)
         # The cells after a long trial's name give up their padding, and so get back in line.
         for cell, width in zip(cells[1:], widths, strict=True):
