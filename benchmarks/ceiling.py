@@ -19,19 +19,14 @@ _SIDE, _BLOCK, _BLOCKS, _TRIES = 2048, (96, 128, 64), 10_000, 20
 
 def operations_a_second(device: str) -> float:
     """The best of twenty products, by the fastest of PyTorch's, NumPy's and reclick's own code."""
-    if device == "cpu":
-        matrices = [torch.randn(_SIDE, _SIDE), np.ones((_SIDE, _SIDE), np.float32)]
-    else:
-        matrices = [torch.randn(4 * _SIDE, 4 * _SIDE, device=device, dtype=torch.bfloat16)]
-    own = _of_small_products() if device == "cpu" else 0
-    return max(
-        own,
-        *(
-            2 * len(each) ** 3 / seconds_of(lambda each=each: each @ each)
-            for each in matrices
-            for _ in range(_TRIES)
-        ),
-    )
+    if device != "cpu":
+        return _of_squaring(torch.randn(4 * _SIDE, 4 * _SIDE, device=device, dtype=torch.bfloat16))
+    matrices = torch.randn(_SIDE, _SIDE), np.ones((_SIDE, _SIDE), np.float32)
+    return max(_of_small_products(), *map(_of_squaring, matrices))
+
+
+def _of_squaring(matrix: torch.Tensor | np.ndarray) -> float:
+    return 2 * len(matrix) ** 3 / min(seconds_of(lambda: matrix @ matrix) for _ in range(_TRIES))
 
 
 def _of_small_products() -> float:

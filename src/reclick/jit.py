@@ -19,50 +19,6 @@ _log = logging.getLogger("reclick.jit")
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Serial: Numba's thread pools change PyTorch's thread count and do not survive a fork.
-# No "nnan" or "ninf": a diverging run must stay visibly non-finite.
-_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
-_HELPER = _OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-
-def kernel(function: _Function) -> _Function:
-    """Compile `function` on first use, and cache it on disk where some folder is writable."""
-    # Numba's cache misses an edit to a callee or a constant in another file. It is keyed by the
-    # function's name, so the name carries a digest of all that the function's module imports.
-    function.__qualname__ += f"_{source_digest(function.__module__)[:8]}"
-    try:
-        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
-    except RuntimeError:
-        dispatcher = numba.njit(**_OPTIONS)(function)
-    # NUMBA_DISABLE_JIT gives the function itself back.
-    if dispatcher is not function:
-        dispatcher._cache = _OptionalCache(dispatcher._cache, function.__name__)
-    return cast(_Function, dispatcher)
-
-
-def helper(function: _Function) -> _Function:
-    """A function that only kernels call. It needs no wrapper for Python, and no cache."""
-    return cast(
-        _Function, _once_a_type(numba.njit(pipeline_class=_ForLinking, **_HELPER)(function))
-    )
-
-
-def inlined(function: _Function) -> _Function:
-    """A helper for inner loops, whose vectors must stay in their registers."""
-    return cast(
-        _Function,
-        _once_a_type(numba.njit(forceinline=True, pipeline_class=_ForLinking, **_HELPER)(function)),
-    )
-
-
-def _once_a_type(dispatcher: Any) -> Any:
-    """Numba would compile it again for each constant that a caller passes."""
-    typed = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda kinds, named: typed(
-        tuple(map(numba.types.unliteral, kinds)), named
-    )
-    return dispatcher
-
 
 class _ForLinking(Compiler):  # type: ignore[misc]
     def __init__(self, *given: Any) -> None:
@@ -87,6 +43,50 @@ class _LinkedCode(JITCodeLibrary):  # type: ignore[misc]
     def _get_module_for_linking(self) -> Any:
         self._ensure_finalized()
         return self._for_linking
+
+
+# Serial: Numba's thread pools change PyTorch's thread count and do not survive a fork.
+# No "nnan" or "ninf": a diverging run must stay visibly non-finite.
+_OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "arcp"}, "error_model": "numpy"}
+_HELPER = _OPTIONS | {
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _ForLinking,
+}
+
+
+def kernel(function: _Function) -> _Function:
+    """Compile `function` on first use, and cache it on disk where some folder is writable."""
+    # Numba's cache misses an edit to a callee or a constant in another file. It is keyed by the
+    # function's name, so the name carries a digest of all that the function's module imports.
+    function.__qualname__ += f"_{source_digest(function.__module__)[:8]}"
+    try:
+        dispatcher = numba.njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:
+        dispatcher = numba.njit(**_OPTIONS)(function)
+    # NUMBA_DISABLE_JIT gives the function itself back.
+    if dispatcher is not function:
+        dispatcher._cache = _OptionalCache(dispatcher._cache, function.__name__)
+    return cast(_Function, dispatcher)
+
+
+def helper(function: _Function) -> _Function:
+    """A function that only kernels call. It needs no wrapper for Python, and no cache."""
+    return cast(_Function, _once_a_type(numba.njit(**_HELPER)(function)))
+
+
+def inlined(function: _Function) -> _Function:
+    """A helper for inner loops, whose vectors must stay in their registers."""
+    return cast(_Function, _once_a_type(numba.njit(forceinline=True, **_HELPER)(function)))
+
+
+def _once_a_type(dispatcher: Any) -> Any:
+    """Numba would compile it again for each constant that a caller passes."""
+    typed = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda kinds, named: typed(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+    return dispatcher
 
 
 class _OptionalCache:

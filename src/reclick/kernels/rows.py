@@ -10,6 +10,7 @@ from reclick.kernels.lanes import (
     FLOAT,
     LANES,
     at_least,
+    at_most,
     load,
     power_of_two,
     rounded,
@@ -69,8 +70,7 @@ def dot(left: int, right: int, width: int) -> Any:
 @inlined
 def exp(x: Any) -> Any:
     """Of a vector: a power of two, times the series of what is left."""
-    zero, lowest = splat(0), splat(-_WIDEST_EXPONENT)
-    x = zero - at_least(zero - at_least(x, lowest), lowest)
+    x = at_most(at_least(x, splat(-_WIDEST_EXPONENT)), splat(_WIDEST_EXPONENT))
     twos = rounded(x * splat(1 / _LN2))
     rest, series = x - twos * splat(_LN2), splat(1 / 720)
     for factor in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):

@@ -30,7 +30,7 @@ class SharedFeed(Feed):
         positions, users = cut
         rows = np.ones(len(positions), np.int64)
         if self._sampler is not None:
-            rows += self._drawn * self._sampler.drawable[positions]
+            rows = self._sampler.sizes(positions, self._drawn)
         # A rank gets whole users, where the batch is of such: those whose middle is in its part.
         groups = np.arange(len(rows)) if users is None else users.codes
         sizes, whole = np.bincount(groups, rows), int(rows.sum())

@@ -60,4 +60,4 @@ def _top(rules: Rules, popular: np.ndarray, first: Rule | None, rows: Rows) -> P
     if first is not None:
         listed.insert(0, first(users, sizes).without(past).best(TOP).pairs)
     found, places = np.unique(np.concatenate(listed), return_index=True)
-    return Picks(found >> 32, found & 0xFFFFFFFF, -places).without(past)
+    return Picks.of_pairs(found, -places).without(past)

@@ -42,7 +42,7 @@ class DrawnAhead:
         """`count` negatives for each of the sorted `events`."""
         sampler = samples.sampler
         assert sampler is not None
-        bounds = np.append(0, np.cumsum(1 + count * sampler.drawable[events].astype(np.int64)))
+        bounds = np.append(0, np.cumsum(sampler.sizes(events, count)))
         size, step = bounds[-1], max(_ROWS_A_TASK // (1 + count), 1)
         items = np.empty(size, np.int32)
         corrections = np.empty(size, np.float32) if sampler.proposal else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice, product, starmap
+from itertools import islice, repeat, starmap
 from typing import cast
 
 import numpy as np
@@ -100,7 +100,7 @@ class Feed:
         width = sum(self._widths.values()) + NUMBERS_BESIDE
         stretches = -(-self.rows * width // _NUMBERS_DRAWN_AHEAD)
         while some := list(islice(cuts, -(-self.steps // (stretches * steps)) * steps)):
-            yield from product(some, [self._drawn_ahead(some)])
+            yield from zip(some, repeat(self._drawn_ahead(some)))
 
     def _drawn_ahead(self, cuts: list[BatchRows]) -> DrawnAhead:
         """The first that fit are kept, since every trial of a search begins with those."""
@@ -117,7 +117,7 @@ class Feed:
     def _run(self, cuts: list[BatchRows], ahead: DrawnAhead | None) -> tuple[Batch, Bounds]:
         whole, bounds = end_to_end(cuts), np.cumsum([0, *(len(cut.positions) for cut in cuts)])
         if (sampler := self._samples.sampler) is not None:
-            sizes = 1 + self._negatives * sampler.drawable[whole.positions].astype(np.int64)
+            sizes = sampler.sizes(whole.positions, self._negatives)
             bounds = np.append(0, np.cumsum(sizes))[bounds]
         return self._batch(whole, ahead), bounds
 

@@ -130,6 +130,10 @@ class Sampler:
             drawable = arrays.computed(len(blocks), lambda at: ~np.isin(blocks[at], stuck))
         return cls(pool, blocks, offsets.finish(), barred.finish(), drawable)
 
+    def sizes(self, events: Indices, count: int) -> NDArray[np.int64]:
+        """How many samples `draw` gives for each event, itself among them."""
+        return 1 + count * self.drawable[events].astype(np.int64)
+
     def draw(self, events: Indices, own: Indices, count: int, seed: list[int]) -> Drawn:
         """`count` items for each event, or none if nothing is left. `own` has all events' items.
 

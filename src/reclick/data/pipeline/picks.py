@@ -17,11 +17,15 @@ class Picks(NamedTuple):
     scores: Array
 
     @classmethod
+    def of_pairs(cls, pairs: Array, scores: Array) -> "Picks":
+        return cls(pairs >> 32, pairs & 0xFFFFFFFF, scores)
+
+    @classmethod
     def summed(cls, users: Indices, items: Indices, values: Array) -> "Picks":
         """Here pairs may come twice, and an item of -1 is left out."""
         known = items >= 0
         pairs, pair = np.unique(cls(users, items, values).pairs[known], return_inverse=True)
-        return cls(pairs >> 32, pairs & 0xFFFFFFFF, np.bincount(pair, values[known], len(pairs)))
+        return cls.of_pairs(pairs, np.bincount(pair, values[known], len(pairs)))
 
     @property
     def pairs(self) -> Array:

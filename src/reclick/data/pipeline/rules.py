@@ -192,7 +192,7 @@ class Rules:
             known = near.offsets, near.items, near.similarities, self._places, len(self.items)
             summed.append(_add_up_lists(*known, owners[some], own[some], most))
         pairs, sums = map(np.concatenate, zip(*summed, strict=True))
-        return Picks(pairs >> 32, pairs & 0xFFFFFFFF, sums).take(np.argsort(pairs))
+        return Picks.of_pairs(pairs, sums).take(np.argsort(pairs))
 
     def _positives(self, users: IdColumn, most: int) -> Iterator[tuple[Indexed, Indices, Indices]]:
         """Each user's `most` newest: whose each is, and its place among a segment's by user."""
