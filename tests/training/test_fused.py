@@ -12,6 +12,7 @@ from logs import NO_SPLIT, events_with_taste, funnel, item_table
 import reclick
 from reclick.kernels.lanes import HAS_AVX2
 from reclick.training import trainer
+from reclick.training.fused import stepper
 from reclick.training.fused.stepper import FusedStepper
 
 pytestmark = pytest.mark.skipif(not HAS_AVX2, reason="The compiled steps need AVX2.")
@@ -109,6 +110,27 @@ def test_how_steps_are_cut_into_runs_changes_no_bit(logs, monkeypatch, loss):
     assert whole[1] == cut[1]
     for name, tensor in whole[0].items():
         assert torch.equal(tensor, cut[0][name]), name
+
+
+@pytest.mark.parametrize(
+    ("log", "settings"),
+    [
+        ("rows", {"embeddings.lazy_l2": 30, "batch_size": 250, "network.hidden": "300,160"}),
+        ("rows", {"model": "deepfm", "embeddings.staleness": 2}),
+        ("outcomes", {}),
+        ("events", {"loss": "smooth-auc"}),
+    ],
+)
+def test_the_number_of_shares_changes_no_bit(logs, monkeypatch, log, settings):
+    monkeypatch.setattr(stepper, "_LEAST_PRODUCTS_A_SHARE", 1)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 5)
+    found = []
+    for count in (1, 2, 5):
+        monkeypatch.setattr(stepper, "free_threads", lambda count=count: count)
+        found.append(trained(logs[log], settings, True))
+    for tensors, losses, _ in found[1:]:
+        assert losses == found[0][1]
+        assert all(torch.equal(tensor, found[0][0][name]) for name, tensor in tensors.items())
 
 
 def test_one_thread_can_take_every_share(logs, monkeypatch):

@@ -1,6 +1,7 @@
 """The search of `auto`, on made-up validation curves, and then on real training."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -27,8 +28,14 @@ def race(value_of, stated=None, thin=(), **options):
     chosen = TrainingSettings(**options)
     results, available = Results(chosen.metric), {0}
     search = Search(results, chosen, Regularisers(**stated or {}), thin)
+    foreseen = {}
     for plan in search.passes():
         number = len(results) + 1
+        for each in (each for course in search.expected for each in course):
+            foreseen.setdefault((each.trial.name, each.epoch), each)
+        if guess := foreseen.get((plan.trial.name, plan.epoch)):
+            assert guess.after in (None, plan.after), "it was expected to start elsewhere"
+            assert replace(guess, after=plan.after, keeping=plan.keeping) == plan
         assert plan.after in (None, number - 1, *available), "its weights were not kept"
         available = (available | {number - 1}) & plan.keeping
         trial = search.trial_of(SimpleNamespace(trial=plan.trial.name))

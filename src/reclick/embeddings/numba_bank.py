@@ -15,8 +15,9 @@ from reclick.embeddings.settings import BETA1, BETA2
 from reclick.embeddings.tables import Table, aligned_zeros
 from reclick.kernels import reads as reading
 from reclick.kernels import updates as updating
+from reclick.kernels.crew import Task
 from reclick.kernels.lanes import FLOAT
-from reclick.kernels.threads import Task, run_all, shares_for
+from reclick.kernels.threads import run_all, shares_for
 
 _SECONDS_TO_READ, _SECONDS_TO_UPDATE = 5e-9, 15e-9
 """The rough cost of one token, which decides how many threads are worth waking."""

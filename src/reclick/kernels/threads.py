@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import torch
 
-Task = Callable[[], object]
+from reclick.kernels.crew import Crew, Task
 
 _Result = TypeVar("_Result")
 _Callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -33,6 +33,11 @@ def pieces_for(seconds: float) -> int:
     return shares if shares == 1 else shares * min(max(int(seconds / shares / _PIECE), 1), 4)
 
 
+def free_threads() -> int:
+    """How many would work on this thread's tasks right now. No result may depend on it."""
+    return 1 + max(crew.spare, 0) if (crew := Crew.at_work()) else torch.get_num_threads()
+
+
 def run_all(tasks: Iterable[Task], threads: int) -> None:
     """No task may depend on another, or on the thread that takes it."""
     waiting, failures = deque(tasks), list[BaseException]()
@@ -42,14 +47,16 @@ def run_all(tasks: Iterable[Task], threads: int) -> None:
             task()
         return
 
-    def work(_: object = None) -> None:
+    def work(_: object = None, goes_on: Callable[[], bool] = lambda: True) -> None:
         try:
-            while (task := _next(waiting)) is not None:
+            while goes_on() and (task := _next(waiting)) is not None:
                 finished.append(task())
         except BaseException as failure:
             failures.append(failure)
 
-    if parallel := _openmp():
+    if crew := Crew.at_work():
+        crew.share(lambda goes_on: work(None, goes_on), lambda: min(len(waiting), threads) - 1)
+    elif parallel := _openmp():
         parallel(_Callback(work), None, torch.get_num_threads(), 0)
     else:
         helpers = min(threads, count, torch.get_num_threads()) - 1

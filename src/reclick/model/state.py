@@ -228,10 +228,17 @@ class TrainingState:
 
     def branch(self, device: torch.device) -> "TrainingState":
         """A copy to train, which leaves this state as it is whatever happens to it."""
+        return self._copy(device, BankStore(self.banks.release(), Scratch()))
+
+    def twin(self) -> "TrainingState":
+        """A copy with untrained banks, to `restore` this state's snapshots into."""
+        return self._copy(self.device, BankStore([None] * len(self.banks), self.banks.scratch))
+
+    def _copy(self, device: torch.device, banks: BankStore) -> "TrainingState":
         return replace(
             self,
             device=device,
-            banks=BankStore(self.banks.release(), Scratch()),
+            banks=banks,
             networks=[copy.deepcopy(network).to(device) for network in self.networks],
             moments=[
                 {name: t.to(device, copy=True) for name, t in m.items()} for m in self.moments

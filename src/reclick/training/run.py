@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import inf
@@ -32,9 +32,10 @@ from reclick.training.schedules.choice import explain
 from reclick.training.schedules.passes import Pass, replay
 from reclick.training.selection import Keep
 from reclick.training.settings import TrainingSettings
+from reclick.training.side_by_side import SideBySide
 from reclick.training.stages import Stage
 from reclick.training.summary import Summary
-from reclick.training.trainer import Trainer
+from reclick.training.trainer import Trained, Trainer
 from reclick.training.validation import Validator
 
 _ROWS_CHECKED = 256
@@ -99,14 +100,14 @@ class Run:
                 for stage in self.stages:
                     self._train_stage(stage)
                 kept, members = self._chosen()
-                state.pipeline = _as_in(self._plans[kept.number - 1], stage)
+                state.pipeline = stage.pipeline_for(self._plans[kept.number - 1])
                 scores = self._record.selection.mean_scores(members)
                 valid = self._validator.measure(stage, VALID, scores)
                 calibration = state.calibration
                 if self.refit is not None:
                     passes, members = replay(self._plans, self.results, members)
                     self._train_stage(stage := self.refit(passes))
-                    state.pipeline = _as_in(passes[-1], stage)
+                    state.pipeline = stage.pipeline_for(passes[-1])
             if self.keep != "banks":
                 self._record.selection.assemble(state, members, last=len(self.results))
             state.calibration = calibration
@@ -197,7 +198,7 @@ class Run:
 
     def _train_stage(self, stage: Stage) -> None:
         """The passes that a checkpoint has are not trained again, but the schedule sees them."""
-        state, record, stated, loss = self.state, self._record, self.state.settings, self.state.loss
+        state, record = self.state, self._record
         scored = [each.period for each in record.periods]
         if stage.preview and stage.pipeline.encoder.period not in scored:
             record.periods.append(self._validator.before_training_on(stage.preview))
@@ -207,48 +208,66 @@ class Run:
             number = stage.pipeline.encoder.period
             self.gate.check_period(next(each for each in record.periods if each.period == number))
         state.pipeline = stage.pipeline
-        for plan in stage.passes:
-            self._plans.append(plan)
-            if len(self._plans) <= len(record.results):
-                self.results.passes.append(record.results[len(self.results)])
-                continue
-            embeddings = stated.embeddings.model_copy(update=plan.overrides)
-            state.settings = stated.model_copy(update={"embeddings": embeddings})
-            state.pipeline = _as_in(plan, stage)
-            state.loss = loss.with_settings(plan.trial.loss) if plan.trial else loss
-            self._finish_pass(*self._train_pass(plan, stage))
-            state.settings, state.loss = stated, loss
+        with closing(SideBySide(state, stage, self.search)) as others:
+            for plan in stage.passes:
+                self._plans.append(plan)
+                if len(self._plans) <= len(record.results):
+                    self.results.passes.append(record.results[len(self.results)])
+                    continue
+                with stage.set_for(plan, state):
+                    trained = self._train_pass(plan, stage, others)
+                    self._finish_pass(*self._validated(plan, stage, trained))
         if self.keep == "banks" and len(self.results) == len(record.results):
             state.pairs = [state.pair_of(each.bank - 1) for each in self._last_of_each_bank()]
 
-    def _train_pass(self, plan: Pass, stage: Stage) -> tuple[PassResult, Measured | None]:
-        state, record, samples = self.state, self._record, stage.samples[TRAIN]
-        trainer = Trainer(state, self.settings)
-        number, at = len(self.results) + 1, record.position
+    def _train_pass(self, plan: Pass, stage: Stage, others: SideBySide) -> Trained:
+        state, selection, at = self.state, self._record.selection, self._record.position
         if not at.step:
-            record.selection.set_up(state, plan, number - 1, keep_untrained=self.refit is not None)
-        began = time.perf_counter() - at.seconds
-        feed = trainer.feed(plan, samples)
+            selection.set_up(state, plan, len(self.results), keep_untrained=self.refit is not None)
+        began, ahead = time.perf_counter() - at.seconds, others.expect(plan, selection.snapshots)
+        trainer = Trainer(state, self.settings)
+        feed = trainer.feed(plan, stage.samples[TRAIN])
+        if ahead:
+            self._announce(stage, feed.rows)
+            if ended := others.wait_for(ahead, self._count):
+                state.restore(ended.weights)
+                return ended.trained
         fresh = at.fresh if at.step else trainer.start(plan, feed)
-        for watcher in self._watchers:
-            watcher.stage_started(state, stage.samples)
-            watcher.pass_started(number, self.planned, feed.rows - at.rows)
+        self._announce(stage, feed.rows - at.rows)
         step, rows, tally = at.step, at.rows, trainer.tally(plan, at.loss)
         for taken in trainer.steps(plan, feed, at.step, tally):
             step, rows = step + taken.steps, rows + taken.rows
-            for watcher in self._watchers:
-                watcher.rows_trained(taken.rows)
+            self._count(taken.rows)
             if self._checkpoints and self._checkpoints.is_due():
                 now = time.perf_counter()
-                record.position = Position(
+                self._record.position = Position(
                     step=step, rows=rows, loss=tally.read(), fresh=fresh,
                     seconds=now - began, elapsed=now - self._began,
                 )  # fmt: skip
-                self._checkpoints.save(record, state)
-        seconds = time.perf_counter() - began
+                self._checkpoints.save(self._record, state)
+        trained = Trained(fresh, rows, tally.read(), time.perf_counter() - began)
+        if others.begin(trainer, plan, feed):
+            others.expect(plan, selection.snapshots)
+        return trained
+
+    def _announce(self, stage: Stage, rows: int) -> None:
+        for watcher in self._watchers:
+            watcher.stage_started(self.state, stage.samples)
+            watcher.pass_started(len(self.results) + 1, self.planned, rows)
+
+    def _count(self, rows: int) -> None:
+        for watcher in self._watchers:
+            watcher.rows_trained(rows)
+
+    def _validated(
+        self, plan: Pass, stage: Stage, trained: Trained
+    ) -> tuple[PassResult, Measured | None]:
+        state, number = self.state, len(self.results) + 1
         # The last step can break the weights after the last loss was seen.
-        if not np.isfinite(state.predictor().raw_outcome_scores(samples.head(_ROWS_CHECKED))).all():
-            raise trainer.diverged(f"The scores stopped being finite in epoch {plan.epoch}")
+        checked = stage.samples[TRAIN].head(_ROWS_CHECKED)
+        if not np.isfinite(state.predictor().raw_outcome_scores(checked)).all():
+            symptom = f"The scores stopped being finite in epoch {plan.epoch}"
+            raise Trainer(state, self.settings).diverged(symptom)
         valid = self._validator.measure(stage, VALID)
         result = PassResult(
             number=number,
@@ -258,14 +277,14 @@ class Run:
             after=number - 1 if plan.after is None else plan.after,
             rate=plan.rate,
             bank=plan.bank + 1,
-            fresh=fresh,
+            fresh=trained.fresh,
             warm_up=plan.warm_up or state.loss.is_warming_up(plan.epoch),
-            rows=rows,
-            seconds=seconds,
-            rows_per_second=rows / seconds,
-            train_loss=tally.read() / rows,
+            rows=trained.rows,
+            seconds=trained.seconds,
+            rows_per_second=trained.rows / trained.seconds,
+            train_loss=trained.loss / trained.rows,
             valid=valid.metrics if valid else None,
-            noise=record.selection.noise_of(valid, plan, self.settings),
+            noise=self._record.selection.noise_of(valid, plan, self.settings),
             elapsed=time.perf_counter() - self._began,
         )
         # Schedules read the times too, and all ranks must be given the same passes.
@@ -355,7 +374,3 @@ class Run:
             loss=state.loss.with_settings(trial.loss if trial else {}).title,
             ranks=current().count,
         )
-
-
-def _as_in(plan: Pass, stage: Stage) -> Pipeline:
-    return replace(stage.pipeline, muted=True) if plan.mutes_signals else stage.pipeline

@@ -1,7 +1,8 @@
 """The data side of a run: one stage for each period. It never depends on the weights."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from reclick.data import (
     Samples,
     VocabularySettings,
 )
+from reclick.model.state import TrainingState
 from reclick.training.schedules.passes import Pass
 
 
@@ -38,6 +40,20 @@ class Stage:
     def samples(self) -> dict[int, Samples]:
         """By part. A resumed run never asks for those of the stages that it has finished."""
         return self.encode()
+
+    def pipeline_for(self, plan: Pass) -> Pipeline:
+        return replace(self.pipeline, muted=True) if plan.mutes_signals else self.pipeline
+
+    @contextmanager
+    def set_for(self, plan: Pass, state: TrainingState) -> Iterator[None]:
+        """Give `state` the inputs of `plan`, and for a while the settings of its trial."""
+        stated, loss = state.settings, state.loss
+        embeddings = stated.embeddings.model_copy(update=plan.overrides)
+        state.settings = stated.model_copy(update={"embeddings": embeddings})
+        state.pipeline = self.pipeline_for(plan)
+        state.loss = loss.with_settings(plan.trial.loss) if plan.trial else loss
+        yield
+        state.settings, state.loss = stated, loss
 
 
 def period_stages(

@@ -51,6 +51,16 @@ class Taken(NamedTuple):
     rows: int
 
 
+class Trained(NamedTuple):
+    """A whole pass, before it is validated."""
+
+    fresh: bool
+    rows: int
+    loss: float
+    """The sum over those rows."""
+    seconds: float
+
+
 class _Walk(NamedTuple):
     """A pass, from its `first` step on. Each step has one of the `seeds`."""
 
@@ -110,6 +120,12 @@ class Trainer:
     def tally(self, plan: Pass, total: float = 0.0) -> Tally:
         symptom = "The loss became {} in step {} of epoch {}".format
         return Tally(total, lambda loss, step: self.diverged(symptom(loss, step + 1, plan.epoch)))
+
+    def is_fused(self, plan: Pass, feed: Feed) -> bool:
+        """Whether a started pass takes compiled steps."""
+        state = self.state
+        network, rows = state.networks[state.pairs[0][0]], round(feed.rows / feed.steps)
+        return FusedStepper.of(state, plan, network, rows) is not None
 
     def steps(
         self, plan: Pass, feed: Feed, first: int = 0, tally: Tally | None = None

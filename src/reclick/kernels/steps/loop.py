@@ -1,7 +1,8 @@
 """The loop over steps, which any number of threads run together.
 
 Each phase of a step is cut into shares. A thread takes its own, and then any that nobody has begun.
-So the result depends on the number of shares alone, and no thread waits for one that never comes.
+So no thread waits for one that never comes. No sum is split between shares, so their number changes
+no bit of the result.
 """
 
 import numpy as np

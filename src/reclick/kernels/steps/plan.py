@@ -95,4 +95,4 @@ class Steps(NamedTuple):
     clocks: Array
     """The bank's clock at each of `bounds`."""
     losses: Array
-    """(steps, shares): filled with the sums of the rows' losses."""
+    """Filled with each row's. No sum then depends on the number of shares."""

@@ -51,7 +51,7 @@ def run_rows(
     """Shares are whole tiles, so that no two threads write to one."""
     (share, shares), (forward, backward), last = part, ways, net.layers[len(net.layers) - 1]
     start, size = steps.bounds[step], steps.bounds[step + 1] - steps.bounds[step]
-    tiles, loss = -(-size // LANES), 0.0
+    tiles = -(-size // LANES)
     lowest = tiles * share // shares * LANES
     highest = min(tiles * (share + 1) // shares * LANES, size)
     for first in range(lowest, highest, _BLOCK):
@@ -63,15 +63,14 @@ def run_rows(
             for row in range(first, end, ACROSS):
                 rows = min(ACROSS, end - row)
                 logits = _forward(net, row, rows, row_at(net.across, share))
-                loss += _loss(net, steps, logits, start, row, rows, size)
+                _loss(net, steps, logits, start, row, rows, size)
         else:
             for row in range(first, end):
                 gradient = last[GRADIENT] + row * last[GRADIENT_STRIDE]
-                loss += size * add_slope(steps.pairs, start + row, gradient)
+                steps.losses[start + row] += size * add_slope(steps.pairs, start + row, gradient)
         if backward:
             _backward(net, first, end - first)
             _to_embeddings(net, first, end, np.float32(penalty / size))
-    steps.losses[step, share] += loss
 
 
 @helper
@@ -116,9 +115,9 @@ def _forward(net: Net, row: int, rows: int, room: int) -> int:
 @helper
 def _loss(
     net: Net, steps: Steps, logits: int, start: int, first: int, rows: int, size: int
-) -> float:
+) -> None:
     """The weighted log loss. It leaves each logit's gradient, for the mean over `size` rows."""
-    last, total, heads = net.layers[len(net.layers) - 1], 0.0, steps.heads
+    last, heads = net.layers[len(net.layers) - 1], steps.heads
     # For each outcome: its logit, the loss's slope there, and that logit's by its own output and
     # by its parent's logit.
     joint, slopes, by_own, by_parent = np.empty((4, len(heads)))
@@ -139,7 +138,8 @@ def _loss(
             if math.isnan(label):
                 label, weight = np.float32(0), 0.0
             small = math.exp(-abs(logit))
-            total += weight * (0.5 * (logit + abs(logit)) - logit * label + math.log(1 + small))
+            loss = 0.5 * (logit + abs(logit)) - logit * label + math.log(1 + small)
+            steps.losses[start + row] += weight * loss
             chance = (1 if logit >= 0 else small) / (1 + small)
             joint[at], slopes[at] = logit, weight * (chance - label) / size
         if len(steps.pairs.rows):
@@ -150,7 +150,6 @@ def _loss(
             gradient[at] = slopes[at] * by_own[at]
             if parent >= 0:
                 slopes[parent] += slopes[at] * by_parent[at]
-    return total
 
 
 @helper

@@ -19,7 +19,7 @@ from reclick.kernels.steps import plan as columns
 from reclick.kernels.steps.loop import new_board, take_steps
 from reclick.kernels.steps.plan import Net, Steps, Tables
 from reclick.kernels.steps.weights import BETAS
-from reclick.kernels.threads import run_all
+from reclick.kernels.threads import free_threads, run_all
 from reclick.losses.bce import BCE
 from reclick.losses.ranking import BPR, RankingLoss, SmoothAUC
 from reclick.model.state import TrainingState
@@ -103,14 +103,15 @@ class FusedStepper:
         answers, writes = self._placed(found, net)
         steps = Steps(
             bounds, answers, writes, dense, labels, self._heads, weights, corrections, pairs,
-            self._rates(np.array(rates)), bank.clocks(bounds), np.zeros((len(sizes), self._shares)),
+            self._rates(np.array(rates)), bank.clocks(bounds), np.zeros(batch.size),
         )  # fmt: skip
-        run = partial(take_steps, net, self._tables(found), steps, new_board(self._shares))
-        run_all([partial(run, share) for share in range(self._shares)], self._shares)
+        tables, shares = self._tables(found), min(self._shares, free_threads())
+        run = partial(take_steps, net, tables, steps, new_board(shares))
+        run_all([partial(run, share) for share in range(shares)], shares)
         del alive
         self._layers.write_back(len(sizes))
         bank.steps, bank.rows_trained = bank.steps + len(sizes), bank.rows_trained + batch.size
-        return np.asarray(steps.losses.sum(axis=1) / sizes)
+        return np.asarray(np.add.reduceat(steps.losses, bounds[:-1]) / sizes)
 
     def _placed(self, found: NDArray[np.int64], net: Net) -> Iterator[NDArray[np.int64]]:
         """The reads, with the places of their answers, and then with those of their gradients."""

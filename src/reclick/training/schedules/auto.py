@@ -110,6 +110,8 @@ class Search:
     of_the_loss: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     """Other values to try for settings of the loss, the one that matters most first."""
     trials: list[Trial] = field(default_factory=list)
+    expected: list[list[Pass]] = field(default_factory=list)
+    """In a race: for each trial that can still win, the passes that it would get next."""
 
     def passes(self) -> Iterator[Pass]:
         """The first is one ordinary epoch, so the best of them is never worse than that."""
@@ -213,7 +215,20 @@ class Search:
             trial = max(self.trials, key=self._upper_bound)
             if self._upper_bound(trial) <= self._level_to_beat(trial):
                 return
+            self.expected = list(self._courses())
             yield from self._advance(trial)
+            self.expected = []
+
+    def _courses(self) -> Iterator[list[Pass]]:
+        """In the order in which the race would run them as it stands, and within its budget."""
+        left = self._passes_left()
+        for trial in sorted(self.trials, key=self._upper_bound, reverse=True):
+            if left > 0 and self._upper_bound(trial) > self._level_to_beat(trial):
+                first = self._next_pass(trial)
+                owed = range(first.epoch + 1, trial.fewest_passes + 1)
+                course = [first, *(replace(first, epoch=each, after=None) for each in owed)]
+                yield course[:left]
+                left -= len(course)
 
     def _tune_strength(self) -> Iterator[Pass]:
         """Walk the best decay's strength up or down for as long as that helps."""
@@ -240,19 +255,22 @@ class Search:
         """One more pass. A trial is done at its second failure to improve."""
         before = self._best_of(trial)
         live = (each for each in self.trials if each.method == "meda" or each.failures < 2)
+        keeping = frozenset({0, *(number for each in live for number in self._needs(each))})
+        yield replace(self._next_pass(trial), keeping=keeping)
+        trial.passes.append(last := self.results.last)
+        trial.gain = self.results.objective(last) - before
+        trial.failures += before > -inf and trial.gain <= _NEGLIGIBLE * abs(before)
+
+    def _next_pass(self, trial: Trial) -> Pass:
         start, epoch = self._start(trial)
-        yield Pass(
+        return Pass(
             epoch,
             bank_start="fresh" if trial.method == "meda" else "kept",
             rate=_RATE_CUT if trial.failures and trial.method != "meda" else 1.0,
             trial=StoredTrial(name=trial.name, remedies=trial.overrides, loss=trial.loss),
             mutes_signals=trial.without == "signals",
             after=start,
-            keeping=frozenset({0, *(number for each in live for number in self._needs(each))}),
         )
-        trial.passes.append(last := self.results.last)
-        trial.gain = self.results.objective(last) - before
-        trial.failures += before > -inf and trial.gain <= _NEGLIGIBLE * abs(before)
 
     def _start(self, trial: Trial) -> tuple[int, int]:
         """The pass that a trial goes on from, and its next epoch. A rate cut starts at the peak."""
