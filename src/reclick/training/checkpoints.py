@@ -93,6 +93,8 @@ class Checkpoints:
         self._signal: int | None = None
         self._ranks = current()
         self.scratch = Scratch(model_folder)
+        self._networks: dict[str, StoredFile] = {}
+        """Those of the passes that are kept. They never change, so each is written once."""
 
     def is_due(self) -> bool:
         is_late = time.monotonic() - self._saved_at >= self._seconds
@@ -171,14 +173,17 @@ class Checkpoints:
         if record.finalists is not None:
             scores[_FINALISTS] = torch.from_numpy(record.finalists)
         write_tensors(scores, draft / _SCORES)
-        known, described = {}, {}
+        write_tensors(now.tensors, draft / "now.safetensors")
+        self._networks = {
+            str(n): self._networks.get(str(n)) or self.scratch.write(each.tensors)
+            for n, each in record.selection.snapshots.items()
+        }
+        files = {f"{name}.safetensors": file for name, file in self._networks.items()}
+        described = {}
         for name, snapshot in snapshots.items():
-            write_tensors(snapshot.tensors, draft / f"{name}.safetensors")
             banks = [() if bank is None else bank.files for bank in snapshot.banks]
-            for at, files in enumerate(banks):
-                for shard, file in enumerate(files):
-                    file.link_as(path := draft / _bank_name(name, at, shard))
-                    known[path.name] = file.checksum
+            for at, shards in enumerate(banks):
+                files |= {_bank_name(name, at, shard): file for shard, file in enumerate(shards)}
             described[name] = _StoredSnapshot(
                 banks=list(map(len, banks)), pairs=snapshot.pairs, calibration=snapshot.calibration
             )
@@ -191,7 +196,9 @@ class Checkpoints:
             snapshots=described,
         )
         (draft / "state.json").write_bytes(stored.model_dump_json().encode())
-        return known
+        for name, file in files.items():
+            file.link_as(draft / name)
+        return {name: file.checksum for name, file in files.items()}
 
     def _read(self, version: folder.Version, name: str, stored: _StoredSnapshot) -> Snapshot:
         banks = [
