@@ -105,7 +105,7 @@ class Checkpoints:
         write = partial(self._write, record, state.snapshot())
         self._ranks.by_first(partial(folder.publish, self._folder, write, keep=1))
         self._saved_at = time.monotonic()
-        self._stop_if_asked()
+        self.stop_if_asked()
 
     def restore(self, state: TrainingState) -> RunRecord | None:
         """Give `state` the weights of the last checkpoint, if there is one."""
@@ -159,9 +159,9 @@ class Checkpoints:
         finally:
             for number, handler in before.items():
                 signal.signal(number, handler or signal.SIG_DFL)
-        self._stop_if_asked()
+        self.stop_if_asked()
 
-    def _stop_if_asked(self) -> None:
+    def stop_if_asked(self) -> None:
         if number := self._ranks.most(self._signal or 0):
             raise Interrupted(number)
 

@@ -228,8 +228,9 @@ class Run:
         trainer = Trainer(state, self.settings)
         feed = trainer.feed(plan, stage.samples[TRAIN])
         if ahead:
-            self._announce(stage, feed.rows)
-            if ended := others.wait_for(ahead, self._count):
+            # Watchers take their pace from the rows that are left, so there is always one.
+            self._announce(stage, left := max(feed.rows - ahead.rows_done, 1))
+            if ended := others.wait_for(ahead, feed.rows - left, self._while_waiting):
                 state.restore(ended.weights)
                 return ended.trained
         fresh = at.fresh if at.step else trainer.start(plan, feed)
@@ -246,7 +247,7 @@ class Run:
                 )  # fmt: skip
                 self._checkpoints.save(self._record, state)
         trained = Trained(fresh, rows, tally.read(), time.perf_counter() - began)
-        if others.begin(trainer, plan, feed):
+        if others.begin(trainer, plan, feed, trained.seconds):
             others.expect(plan, selection.snapshots)
         return trained
 
@@ -254,6 +255,13 @@ class Run:
         for watcher in self._watchers:
             watcher.stage_started(self.state, stage.samples)
             watcher.pass_started(len(self.results) + 1, self.planned, rows)
+
+    def _while_waiting(self, rows: int) -> None:
+        """The checkpoint of the pass before is the one to stop at."""
+        if rows:
+            self._count(rows)
+        if self._checkpoints:
+            self._checkpoints.stop_if_asked()
 
     def _count(self, rows: int) -> None:
         for watcher in self._watchers:

@@ -21,8 +21,10 @@ from reclick.training.schedules.passes import Pass
 from reclick.training.stages import Stage
 from reclick.training.trainer import Trained, Trainer
 
+_MOST_PRODUCTS_A_THREAD = 1 << 25
+"""Multiplications in a step's forward pass. Threads share a larger step well."""
 _MOST_ROWS = 2_000_000
-"""Of a pass. A longer one has batches that threads share well, and needs checkpoints within it."""
+"""Of a pass. The draws of a longer one are seldom kept, so each trial would hold its own."""
 _MOST_BYTES_OF_A_BANK, _MOST_AT_ONCE = 1 << 27, 4
 """Each pass that is under way has a bank of its own."""
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -59,11 +61,11 @@ class SideBySide:
         self._expected: list[Ahead] = []
         self._crew: Crew | None = None
 
-    def begin(self, trainer: Trainer, plan: Pass, feed: Feed) -> bool:
+    def begin(self, trainer: Trainer, plan: Pass, feed: Feed, seconds: float) -> bool:
         """Whether it does so now. The steps of `plan` have left kernels and signals ready."""
         if self._crew or not (self._search and self._search.expected[1:]):
             return False
-        if not _pays(trainer, plan, feed):
+        if not _pays(trainer, plan, feed, seconds):
             self._search = None
             return False
         settings, loss = self._stated
@@ -94,18 +96,19 @@ class SideBySide:
                 each.give_up()
         return own
 
-    def wait_for(self, ahead: Ahead, rows_trained: Callable[[int], None]) -> Ended | None:
-        """It raises what the pass raised."""
+    def wait_for(self, ahead: Ahead, told: int, look: Callable[[int], None]) -> Ended | None:
+        """Every so often, `look` gets the rows trained beyond those `told`. It may raise."""
         assert self._crew is not None
-        told = 0
-        with nullcontext() if ahead.end.done() else self._crew.resting():
-            while True:
-                is_over = wait([ahead.end], _SECONDS_BETWEEN_LOOKS).done
-                if more := ahead.rows_done - told:
+        try:
+            with nullcontext() if ahead.end.done() else self._crew.resting():
+                while True:
+                    is_over = wait([ahead.end], _SECONDS_BETWEEN_LOOKS).done
+                    look(more := max(ahead.rows_done - told, 0))
                     told += more
-                    rows_trained(more)
-                if is_over:
-                    return ahead.end.result()
+                    if is_over:
+                        return ahead.end.result()
+        finally:
+            ahead.give_up()
 
     def close(self) -> None:
         for each in self._expected:
@@ -144,12 +147,18 @@ class SideBySide:
             return Ended(trained, state.snapshot())
 
 
-def _pays(trainer: Trainer, plan: Pass, feed: Feed) -> bool:
-    """Autograd's steps would only queue for Python's lock."""
+def _pays(trainer: Trainer, plan: Pass, feed: Feed, seconds: float) -> bool:
+    threads, settings = torch.get_num_threads(), trainer.settings
+    weights = sum(each.numel() for each in trainer.state.networks[0].parameters())
     return (
-        torch.get_num_threads() > 1
-        and trainer.settings.checkpoint_seconds > 0
+        threads > 1
+        and weights * feed.rows / feed.steps <= _MOST_PRODUCTS_A_THREAD * threads
         and feed.rows <= _MOST_ROWS
+        # A pass that is trained ahead has no checkpoint within it, and may get only one thread.
+        and seconds * threads < settings.checkpoint_seconds
+        # Trials that the time will not reach would slow down those that it does.
+        and settings.max_minutes is None
+        # Autograd's steps would only queue for Python's lock.
         and trainer.is_fused(plan, feed)
         and sum(each.nbytes for each in trainer.state.bank(plan.bank).state_dict().values())
         <= _MOST_BYTES_OF_A_BANK
