@@ -23,7 +23,7 @@ from reclick.training.schedules.auto import Search
 from reclick.training.settings import TrainingSettings
 
 
-def race(value_of, stated=None, thin=(), **options):
+def race(value_of, stated=None, thin=(), noise=0.0, **options):
     """Runs the search with `value_of(method, strength, muted, epoch)` in place of training."""
     chosen = TrainingSettings(**options)
     results, available = Results(chosen.metric), {0}
@@ -45,6 +45,7 @@ def race(value_of, stated=None, thin=(), **options):
         result = PassResult.model_construct(
             number=number, epoch=plan.epoch, trial=plan.trial.name, rate=plan.rate,
             after=plan.after, warm_up=False, elapsed=60 * number, valid={chosen.metric: value},
+            noise=noise,
         )  # fmt: skip
         results.passes.append(result)
     return results
@@ -75,6 +76,15 @@ def test_a_slow_starter_wins_and_losers_are_dropped_early(winner):
 @pytest.mark.parametrize("strength", [10 / 3, 30, 270])
 def test_the_strength_is_found_in_either_direction(strength):
     assert race(peaking("lazy_l2", strength)).best().trial == f"lazy_l2 {strength:.3g}"
+
+
+@pytest.mark.parametrize(("effect", "is_tuned"), [(0.002, False), (0.004, True), (-0.004, True)])
+def test_the_strength_is_tuned_only_if_the_decay_has_a_clear_effect(effect, is_tuned):
+    def value_of(method, strength, muted, epoch):
+        return 0.7 if epoch == 1 else 0.72 + effect * bool(strength)
+
+    trials = {each.trial for each in race(value_of, noise=0.001).passes}
+    assert (trials > {"meda", "lazy_l2 30", "staleness 2"}) == is_tuned
 
 
 def test_a_rate_cut_goes_back_to_the_peak():

@@ -34,6 +34,8 @@ _GAINS_TO_COME = 3
 _STEP = 3
 """The factor between the strengths that are tried."""
 _MOST_STEPS = 3
+_CLEAR_EFFECT = 3
+"""In standard errors. Another strength changes only a part of what a decay does."""
 _RATE_CUT = 0.3
 _FEW_ROWS_AN_ID = 20
 _THIN_STRENGTH = 10
@@ -236,6 +238,9 @@ class Search:
         if not decays or self._leader().without or not self._has_a_lead():
             return
         start = best = max(decays, key=self._best_of)
+        plain = max(self._best_of(each) for each in self.trials if not each.strength)
+        if abs(self._best_of(start) - plain) < _CLEAR_EFFECT * self._noise_of(start):
+            return
         # A trial that fell soon after its peak needs a stronger decay.
         peak = self.results.best(start.passes).epoch
         for factor in (_STEP, 1 / _STEP) if peak <= 4 else (1 / _STEP, _STEP):
