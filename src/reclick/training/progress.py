@@ -16,7 +16,10 @@ class Progress:
     """Watches a run. This one does nothing."""
 
     def stage_started(self, state: TrainingState, samples: Mapping[int, Samples]) -> None:
-        """Gives the state that the next pass trains in place, and the period's samples by part."""
+        """Gives the state that the next pass changes, and the period's samples by part.
+
+        A pass of a search may be trained on another thread, and then changes it only at its end.
+        """
 
     def resumed(self, passes: int, steps: int) -> None:
         """The run goes on from a checkpoint after so many passes, and steps of the next."""

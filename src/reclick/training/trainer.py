@@ -125,7 +125,7 @@ class Trainer:
         """Whether a started pass takes compiled steps."""
         state = self.state
         network, rows = state.networks[state.pairs[0][0]], round(feed.rows / feed.steps)
-        return FusedStepper.of(state, plan, network, rows) is not None
+        return FusedStepper.fits(state, plan, network, rows)
 
     def steps(
         self, plan: Pass, feed: Feed, first: int = 0, tally: Tally | None = None

@@ -62,7 +62,13 @@ class FusedStepper:
     def of(
         cls, state: TrainingState, plan: Pass, network: Network[Any], rows: int
     ) -> "FusedStepper | None":
-        """None unless it takes the very steps that autograd would."""
+        if not cls.fits(state, plan, network, rows):
+            return None
+        return cls(state, plan, cast(DNN | DeepFM, network), rows)
+
+    @staticmethod
+    def fits(state: TrainingState, plan: Pass, network: Network[Any], rows: int) -> bool:
+        """Whether it takes the very steps that autograd would."""
         bank, losses = state.bank(plan.bank), [type(loss) for loss in state.heads.losses]
         if not (
             HAS_AVX2
@@ -74,7 +80,7 @@ class FusedStepper:
             and not state.ranks.is_job
             and not any(map(has_hooks, network.modules()))
         ):
-            return None
+            return False
         assert isinstance(network, DNN | DeepFM)
         parameters, sigmoid = plain_layers(list(mlp_of(network)))
         with mixed_precision(state.settings.precision, state.device):
@@ -82,10 +88,9 @@ class FusedStepper:
         # In `dnn` the penalty also counts a second read of the candidate, which is spared here.
         is_penalised = bank.settings.batch_l2 or (bank.settings.l2 and isinstance(network, DNN))
         if not is_plain or sigmoid or is_penalised:
-            return None
-        stepper = cls(state, plan, network, rows)
-        has_inputs = stepper._inputs.places if type(network) is DNN else stepper._inputs.sources
-        return stepper if has_inputs else None
+            return False
+        inputs = InputPlan.of(network, bank.settings.muted)
+        return bool(inputs.places if type(network) is DNN else inputs.sources)
 
     def take(
         self, batch: Batch, bounds: NDArray[np.int64], rates: Sequence[float]
